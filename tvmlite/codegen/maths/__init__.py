@@ -1,0 +1,45 @@
+"""Vector maths and float16 conversions as LLVM IR text that needs neither libm nor compiler-rt."""
+
+from collections.abc import Callable
+from functools import cache
+
+from tvmlite.codegen.maths import error_function, exponential, half, logarithm, power, trigonometric
+from tvmlite.codegen.maths.builder import Builder, Routine, Value
+
+__all__ = ["MAX_LANES", "ROUTINES", "Routine", "routine"]
+
+MAX_LANES = 256
+
+# Each routine's body, and the element types of its operands.
+_RECIPES: dict[str, tuple[Callable[..., Value], tuple[str, ...]]] = {
+    "exp": (exponential.exp, ("float",)),
+    "exp2": (exponential.exp2, ("float",)),
+    "sigmoid": (exponential.sigmoid, ("float",)),
+    "tanh": (exponential.tanh, ("float",)),
+    "log": (logarithm.log, ("float",)),
+    "log2": (logarithm.log2, ("float",)),
+    "erf": (error_function.erf, ("float",)),
+    "sin": (trigonometric.sin, ("float",)),
+    "cos": (trigonometric.cos, ("float",)),
+    "pow": (power.power, ("float", "float")),
+    "half_to_float": (half.half_to_float, ("i16",)),
+    "float_to_half": (half.float_to_half, ("float",)),
+    "double_to_half": (half.double_to_half, ("double",)),
+}
+
+ROUTINES: frozenset[str] = frozenset(_RECIPES)
+
+
+@cache
+def routine(name: str, lanes: int, *, fma: bool, native_half: bool) -> Routine:
+    """The routine `name` on `lanes` lanes, where one lane means scalar types.
+
+    `fma` promises that the CPU has fused multiply-add, and `native_half` that it converts between float16 and float32.
+    """
+    if name not in _RECIPES:
+        raise ValueError(f"no maths routine is named {name!r}; there are {', '.join(sorted(ROUTINES))}")
+    if not 1 <= lanes <= MAX_LANES:
+        raise ValueError(f"a maths routine takes 1 to {MAX_LANES} lanes, not {lanes}")
+    body, operands = _RECIPES[name]
+    builder = Builder(name, lanes, fma=fma, native_half=native_half)
+    return builder.finish(body(*map(builder.parameter, operands)))

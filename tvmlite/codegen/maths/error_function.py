@@ -1,0 +1,12 @@
+"""erf."""
+
+from tvmlite.codegen.maths import coefficients
+from tvmlite.codegen.maths.builder import Value, multiply_add, polynomial
+from tvmlite.codegen.maths.exponential import normal_exp2
+
+
+def erf(x: Value) -> Value:
+    magnitude = abs(x).at_most(4.0)  # erf rounds to 1 from 3.92 on
+    near_zero = multiply_add(magnitude, polynomial(magnitude * magnitude, coefficients.ERF), magnitude)
+    tail = 1.0 - normal_exp2(polynomial(magnitude - 1.0, coefficients.LOG2_ERFC))
+    return near_zero.replaced(magnitude > 1.0, tail).sign_flipped(x.bits())
