@@ -1,0 +1,1 @@
+"""What a program reads and writes, and where each value comes from."""

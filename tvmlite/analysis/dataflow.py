@@ -1,0 +1,307 @@
+"""The rule of legality: a rewrite keeps the result if every live read still sees the value it saw before.
+
+A value is named by the statement that computes it and that statement's identity (its block's axes), not
+by when or how often it is computed. So the rule allows reordering, recomputation, and dropping work that
+nobody needs. Three refinements:
+
+- A sum is named by its first value and the set of terms added since, so terms may be added in any order.
+- A copy that only one of the two programs has is seen through, so caches may come and go.
+- A read is live if its value reaches a parameter's final contents. A dead one need only stay in bounds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tvmlite.analysis.bounds import may_leave_bounds, outside_buffer
+from tvmlite.analysis.operations import Operation, function_place, operations, shape_vars
+from tvmlite.analysis.relations import Touch, element_text, last_writes, memory_name
+from tvmlite.arith.integer_sets import Query, UndecidedError, query
+from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
+from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.stmt import BufferStore, sequence
+
+if TYPE_CHECKING:
+    import islpy as isl
+
+_ROUNDS = 12  # of following values backwards, before giving up on precision
+
+
+@dataclass(frozen=True)
+class Violation:
+    """A concrete reason why a program is wrong, in the user's names."""
+
+    text: str
+    culprits: tuple[Operation, ...]
+    is_certain: bool = True
+
+
+class _AmbiguousError(UndecidedError):
+    """One name stands for two values, as in a time loop that no block axis is bound to."""
+
+
+def changed_read(before: PrimFunc, after: PrimFunc, memories: Set[Var]) -> Violation | None:
+    """A live read that sees another value in `after`; None if there is none. May raise UndecidedError.
+
+    `memories` must hold all that the moved or changed statements touch. Statements correspond by `uid`.
+    """
+    old, new, memories = _relevant_operations(before, after, memories)
+    try:
+        return _compare(before, after, old, new, memories, with_loops=False)
+    except _AmbiguousError:
+        return _compare(before, after, old, new, memories, with_loops=True)
+
+
+def _relevant_operations(
+    before: PrimFunc, after: PrimFunc, memories: Set[Var]
+) -> tuple[list[Operation], list[Operation], Set[Var]]:
+    """Whether two runs of one instance agree depends on their inputs, so a repeated statement brings its own."""
+    while True:
+        old, new = operations(before, memories), operations(after, memories)
+        repeated = _repeated(old) + _repeated(new)
+        wider = {*memories, *[access.buffer.data for op in repeated for access in (*op.reads, *op.writes)]}
+        if len(wider) == len(memories):
+            return old, new, memories
+        memories = wider
+
+
+def _repeated(found: Sequence[Operation]) -> list[Operation]:
+    uids = [op.stmt.uid for op in found]
+    return [op for op in found if not op.runs_once or uids.count(op.stmt.uid) > 1]
+
+
+def _compare(
+    before: PrimFunc,
+    after: PrimFunc,
+    old_ops: list[Operation],
+    new_ops: list[Operation],
+    memories: Set[Var],
+    with_loops: bool,
+) -> Violation | None:
+    with query(shape_vars(before)) as q:
+        names = _Names(old_ops, new_ops, with_loops)
+        old, new = _Flow(q, before, old_ops, memories, names), _Flow(q, after, new_ops, memories, names)
+        expected = new.read_names.apply_range(old.values_by_name())
+        was_undefined = expected.intersect_range(old.undefined).domain()
+        missing, extra = expected.subtract(new.values), new.values.subtract(expected)
+        wrong = missing.domain().union(extra.domain()).union(new.counted_twice.domain()).subtract(was_undefined)
+        if not wrong.is_empty() and not (wrong := wrong.intersect(new.live_reads)).is_empty():
+            return new.explain(*[pairs.intersect_domain(wrong) for pairs in (missing, extra, new.counted_twice)])
+        return new.stray_access(old)
+
+
+class _Names:
+    """How both programs name values: V3[1, 2] is what statement 3 computes when its identity is (1, 2)."""
+
+    def __init__(self, old: Sequence[Operation], new: Sequence[Operation], with_loops: bool) -> None:
+        self.by_uid: dict[object, list[Operation]] = {}
+        for op in (*old, *new):
+            self.by_uid.setdefault(op.stmt.uid, []).append(op)
+        self.numbers = {uid: n for n, uid in enumerate(self.by_uid)}
+        self.in_both = {op.stmt.uid for op in old} & {op.stmt.uid for op in new}
+        self.with_loops = with_loops
+        self.combiners: dict[Var, set[object]] = {}
+        for op in (*old, *new):
+            if op.combiner:
+                self.combiners.setdefault(op.writes[0].buffer.data, set()).add(op.combiner)
+        self.mixed = {
+            op.stmt.uid for op in (*old, *new) if op.combiner and len(self.combiners[op.writes[0].buffer.data]) > 1
+        }
+
+    def identity(self, op: Operation) -> list[PrimExpr]:
+        versions = self.by_uid[op.stmt.uid] if self.with_loops else []
+        shared = (
+            [loop.loop_var for loop in versions[0].loops if all(v.depth_of(loop) for v in versions)] if versions else []
+        )
+        return [*op.identity.values(), *shared]
+
+    def accumulates(self, op: Operation) -> bool:
+        versions = self.by_uid[op.stmt.uid]
+        return all(version.combiner for version in versions) and op.stmt.uid not in self.mixed
+
+    def is_transparent(self, op: Operation) -> bool:
+        is_copy = isinstance(op.stmt, BufferStore) and isinstance(op.stmt.value, BufferLoad) and len(op.reads) == 1
+        return is_copy and op.stmt.uid not in self.in_both and not op.reads[0].spread
+
+    def describe(self, name: str, point: Sequence[int]) -> tuple[Operation, str]:
+        op = list(self.by_uid.values())[int(name[1:])][0]
+        values = ", ".join(f"{var.name}={n}" for var, n in zip(op.identity, point, strict=False))
+        return op, f"{op.name} at {values}" if values else op.name
+
+
+class _Flow:
+    """Where every read of one program gets its value."""
+
+    def __init__(self, q: Query, func: PrimFunc, found: list[Operation], memories: Set[Var], names: _Names) -> None:
+        self.query, self.names = q, names
+        self.has_repeats = bool(_repeated(found))
+        self.reads: list[Touch] = []
+        self.writes: list[Touch] = []
+        self._read_names: list[str] = []
+        self._roots: list[Touch] = []  # reads that count as live whatever follows
+        for op in found:
+            self._add(op, memories)
+        parameters = [buffer for buffer in func.buffers if buffer.data in memories]
+        end = function_place(func)
+        for buffer in parameters:
+            caller = Operation(sequence(), end, 1 << 30, (end.region_access(buffer.whole()),), ())
+            self._roots.append(self._add_read(caller, 0, f"final_{memory_name(buffer)}", []))
+
+        plain, summed = ([w for w in self.writes if names.accumulates(w.op) == wanted] for wanted in (False, True))
+        last, unwritten = last_writes(q, self.reads, plain, summed)
+        self.sources = last.apply_range(self._instances(self.writes))  # read -> instance of an operation
+        inputs = q.union([r.to_element() for r in self.reads if r.access.buffer in parameters]).range()
+        self.undefined = q.union(["[] -> Undefined[]"]).range()
+        self.initial = unwritten.intersect_range(inputs).union(
+            q.isl.UnionMap.from_domain_and_range(unwritten.subtract_range(inputs).domain(), self.undefined)
+        )
+        self.read_names = q.union(self._read_names)
+
+    def _add(self, op: Operation, memories: Set[Var]) -> None:
+        number, identity = (
+            self.names.numbers[op.stmt.uid],
+            [] if self.names.is_transparent(op) else self.names.identity(op),
+        )
+        first = len(self.reads)
+        for n, access in enumerate(op.reads):
+            if access.buffer.data in memories and not (n == 0 and self.names.accumulates(op)):
+                self._add_read(op, n, f"read{number}_{n}", identity)
+        for n, access in enumerate(op.writes):
+            if access.buffer.data in memories:
+                self.writes.append(write := Touch(self.query, f"W{len(self.writes)}", op, access))
+                if not write.is_exact and not self.names.accumulates(op):  # it may leave the old value
+                    self._add_read(op, len(op.reads) + n, f"kept{number}_{n}", identity)
+        is_store = isinstance(op.stmt, BufferStore) and op.writes[0].buffer.data in memories
+        if not is_store or not all(index.is_pure for access in (*op.reads, *op.writes) for index in access.indices):
+            self._roots += self.reads[first:]
+
+    def _add_read(self, op: Operation, n: int, name: str, identity: list[PrimExpr]) -> Touch:
+        self.reads.append(read := Touch(self.query, f"R{len(self.reads)}", op, (*op.reads, *op.writes)[n]))
+        if not self.names.is_transparent(op):
+            self._read_names.append(read.to(name, [*identity, *read.offsets]))
+        elif not read.is_exact:
+            raise UndecidedError(f"the copy made by {op.name} has an index or guard that is not affine")
+        return read
+
+    def _instances(self, touches: Iterable[Touch]) -> isl.UnionMap:
+        return self.query.union([touch.to_loops(f"S{touch.op.order}") for touch in touches])
+
+    @cached_property
+    def value_names(self) -> isl.UnionMap:
+        """Instance of an operation -> the name of its value."""
+        writes = [w for w in self.writes if not self.names.is_transparent(w.op)]
+        named = [w.to(f"V{self.names.numbers[w.op.stmt.uid]}", self.names.identity(w.op)) for w in writes]
+        return self._instances(writes).reverse().apply_range(self.query.union(named))
+
+    @cached_property
+    def origins(self) -> isl.UnionMap:
+        """Read -> the instances and initial elements that make its value, with copies seen through."""
+        found = self.sources.union(self.initial)
+        copies = self._instances(r for r in self.reads if self.names.is_transparent(r.op))
+        copied = copies.reverse().apply_range(found)
+        found = found.intersect_domain(self.read_names.domain())
+        for _ in range(_ROUNDS):
+            if (through := found.apply_range(copied)).is_empty():
+                return found
+            found = found.subtract_range(copies.range()).union(through).coalesce()
+        raise UndecidedError("a value is copied back and forth between iterations")
+
+    @cached_property
+    def values(self) -> isl.UnionMap:
+        """Read -> the names of what makes its value."""
+        return self.origins.apply_range(self.value_names).union(self.origins.intersect_range(self.initial.range()))
+
+    @cached_property
+    def counted_twice(self) -> isl.UnionMap:
+        """Read -> a term that its sum holds more than once."""
+        if not self.has_repeats:
+            return self.query.union([])
+        summed = self._instances(w for w in self.writes if self.names.accumulates(w.op)).range()
+        terms = self.origins.intersect_range(summed)
+        twins = self.value_names.apply_range(self.value_names.reverse()).subtract(summed.identity())
+        return terms.apply_range(twins).intersect(terms).apply_range(self.value_names)
+
+    @cached_property
+    def live_reads(self) -> isl.UnionSet:
+        """At least the reads whose value reaches the result."""
+        instances = self._instances(self.reads)
+        step = self.sources.apply_range(instances.reverse())
+        live = newly = self._instances(self._roots).domain()
+        for rounds in range(3 * _ROUNDS):
+            newly = newly.apply(step)
+            if rounds >= _ROUNDS:  # a recurrence: take all the instances of what is still growing
+                newly = instances.domain().intersect(newly.subtract(live).universe())
+            if (newly := newly.subtract(live).coalesce()).is_empty():
+                return live
+            live = live.union(newly).coalesce()
+        return instances.domain()
+
+    def values_by_name(self) -> isl.UnionMap:
+        """Name of a read -> the names of what makes its value."""
+        if not self.has_repeats:
+            return self.values.apply_domain(self.read_names)
+        for only_live in (False, True):
+            names = self.read_names.intersect_domain(self.live_reads) if only_live else self.read_names
+            by_name = self.values.apply_domain(names)
+            if names.apply_range(by_name).is_subset(self.values) and self.counted_twice.apply_domain(names).is_empty():
+                return by_name
+        raise _AmbiguousError("a block runs more than once with the same axes and different inputs")
+
+    def stray_access(self, old: _Flow) -> Violation | None:
+        """An instance that the old program did not run, and that reaches outside a buffer."""
+        for touch in (*self.reads, *self.writes):
+            op = touch.op
+            if op.writes and may_leave_bounds(op, touch.access):
+                added = self.value_names.subtract_range(old.value_names.range()).domain()
+                points = self._instances([touch]).intersect_range(added).domain()
+                stray = outside_buffer(self.query, touch) if touch.is_exact else self.query.union([touch.to_element()])
+                if self.names.is_transparent(op) or not points.is_empty():
+                    stray = stray if self.names.is_transparent(op) else stray.intersect_domain(points)
+                    if not stray.is_empty():
+                        _, point, _, element = self.query.sample(stray)
+                        where = (
+                            element_text(touch.access.buffer, element) if touch.is_exact else "an element that may be"
+                        )
+                        return Violation(
+                            f"{touch.iteration(point)} would touch {where} outside {touch.access.buffer.name}", (op,)
+                        )
+        return None
+
+    def explain(self, missing: isl.UnionMap, extra: isl.UnionMap, twice: isl.UnionMap) -> Violation:
+        q = self.query
+        wrong = next(pairs for pairs in (missing, extra, twice) if not pairs.is_empty())
+        read_name, point, _, _ = q.sample(wrong)
+        read = self.reads[int(read_name[1:])]
+        here = q.union([f"[] -> {read_name}[{', '.join(map(str, point))}]"]).range()
+        element = element_text(read.access.buffer, q.sample(q.union([read.to_element()]).intersect_domain(here))[3])
+        reader = (
+            f"{read.iteration(point)} would read {element}"
+            if read.op.writes or read.op.place.block
+            else f"the function would return {element}"
+        )
+        culprits, clauses = [read.op], []
+        for pairs in (missing, extra, twice):
+            if (pairs := pairs.intersect_domain(here)).is_empty():
+                continue
+            _, _, name, value = q.sample(pairs)
+            if not name.startswith("V"):
+                continue
+            op, writer = self.names.describe(name, value)
+            culprits.append(op)
+            computed = (
+                not q.union([f"[] -> {name}[{', '.join(map(str, value))}]"])
+                .intersect_range(self.value_names.range())
+                .is_empty()
+            )
+            if wrong is twice:
+                clauses.append(f"with the term from {writer} added twice")
+            elif not pairs.is_subset(missing):
+                clauses.append(f"as left by {writer}")
+            else:
+                clauses.append(f"before {writer} writes it" if computed else f"which {writer} would no longer write")
+        if len(clauses) == 2 and clauses[1].startswith("as left"):
+            clauses = [f"{clauses[1]}, not by {self.names.describe(*q.sample(missing.intersect_domain(here))[2:])[1]}"]
+        return Violation(f"{reader} {' and '.join(clauses) or 'before anything is written there'}", tuple(culprits))

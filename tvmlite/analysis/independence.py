@@ -1,0 +1,223 @@
+"""Whether the iterations of a loop can do without each other.
+
+They can if, for each buffer, they either touch different elements or each use it as private scratch.
+Both are first tried from the shape of the indices, then asked of isl.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tvmlite.analysis.dataflow import Violation
+from tvmlite.analysis.memory import touched
+from tvmlite.analysis.operations import Access, Operation, operations, ranges_of, shape_vars, shared_depth
+from tvmlite.analysis.relations import Touch, element_text, last_writes
+from tvmlite.arith.integer_sets import UndecidedError, query
+from tvmlite.arith.intervals import Interval, Sweep, hull
+from tvmlite.arith.solve import determined
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import Range
+from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.stmt import For, ForKind
+from tvmlite.ir.traversal import substitute
+
+
+def may_share_sums(loop: For) -> bool:
+    """Lanes, and the threads of a GPU block, can combine their terms into one element."""
+    return loop.kind == ForKind.VECTORIZED or (loop.thread_binding or "").startswith("threadIdx")
+
+
+def find_race(func: PrimFunc, loop: For) -> Violation | None:
+    """Two iterations of `loop` that must not run at the same time. May raise UndecidedError."""
+    written = touched(loop).writes
+    found = operations(func, written)
+    for memory in dict.fromkeys(w.buffer.data for op in found for w in op.writes if w.buffer.data in written):
+        users = [op for op in found if op.accesses(memory)]
+        if race := race_on(func, loop, memory, users):
+            return race
+    return None
+
+
+def race_on(func: PrimFunc, loop: For, memory: Var, users: Sequence[Operation]) -> Violation | None:
+    """The same for one buffer, given all the operations that touch it."""
+    inside = [op for op in users if op.depth_of(loop)]
+    if not inside:
+        return None
+    depth = inside[0].depth_of(loop)
+    owner = inside[0].place.owner(memory)
+    if (owner and owner[1] >= depth) or loop.loop_var in separating_loops(inside, memory, depth - 1, depth):
+        return None
+    if may_share_sums(loop) and is_one_sum(inside, memory):
+        return None
+    can_be_private = len(inside) == len(users) and memory not in {buffer.data for buffer in func.buffers}
+    if can_be_private and is_written_first(users, memory, depth):
+        return None
+    clash = _clash(func, inside, memory, depth)
+    return None if clash and can_be_private and is_private(func, users, memory, depth) else clash
+
+
+def is_one_sum(users: Sequence[Operation], memory: Var) -> bool:
+    """Whether these are one accumulation and, at most, its init, which runs once for each element."""
+    *inits, update = users
+    if not update.combiner or update.writes[0].buffer.data is not memory or len(inits) > 1:
+        return False
+    return all(
+        init.place.block is update.place.block
+        and len(init.accesses(memory)) == 1
+        and all(a is b for a, b in zip(init.accesses(memory)[0].indices, update.writes[0].indices, strict=True))
+        and _runs_first(init, update)
+        for init in inits
+    )
+
+
+def _runs_first(init: Operation, update: Operation) -> bool:
+    """Whether the init runs just where the loops that do not choose the element are all at their start."""
+    ranges = ranges_of(update.loops)
+    choosing = determined(update.writes[0].indices, ranges, update.place.known)
+    used = frozenset().union(*[index.vars for index in update.writes[0].indices])
+    repeating = {var: span.min for var, span in ranges.items() if var not in choosing}
+    start = [guard for guard in init.place.guards if not any(guard is other for other in update.place.guards)]
+    summed = frozenset().union(*[guard.vars for guard in start])
+    pinned = determined([g.operands[0] for g in start if len(g.operands) == 2], ranges, update.place.known)
+    return (
+        used.isdisjoint(repeating)
+        and summed & ranges.keys() <= pinned
+        and all(update.place.known.can_prove(substitute(guard, repeating)) for guard in start)
+        and all(
+            var in pinned or n < min([m for m, v in enumerate(ranges) if v in summed], default=len(ranges))
+            for n, var in enumerate(ranges)
+            if var in repeating
+        )
+    )
+
+
+def separating_loops(users: Sequence[Operation], memory: Var, outer: int, depth: int) -> set[Var]:
+    """The loops among `outer:depth` on which two instances must agree to touch the same element of `memory`.
+
+    The users share those loops, and the ones outside them stand still.
+    """
+    first = users[0]
+    accesses = [(op, access) for op in users for access in op.accesses(memory)]
+    indices = accesses[0][1].indices
+    same_place = len({op.place.loop_orders for op in users}) == 1
+    if same_place and all(
+        not a.spread and all(x is y for x, y in zip(a.indices, indices, strict=True)) for _, a in accesses
+    ):
+        guards = [
+            guard for guard in first.place.guards if all(any(guard is g for g in op.place.guards) for op in users)
+        ]
+        known = first.place.known_at(len(first.loops)).assuming(*guards)
+        return determined(indices, ranges_of(first.loops[outer:]), known)
+    known, unknowns, corners = first.place.known_at(depth), ranges_of(first.loops[outer:depth]), []
+    for sides in zip(*[op.box(access, depth) for op, access in accesses], strict=True):
+        span = hull(sides, known)
+        if span.low is not None and span.high is not None:
+            extent = known.simplify(span.high - span.low + 1)
+            if extent.vars.isdisjoint(unknowns):
+                unknowns[offset := Var("offset", extent.dtype)] = Range.from_min_extent(0, extent)
+                corners.append(span.low + offset)
+    return determined(corners, unknowns, first.place.known_at(outer).with_ranges(unknowns.items()))
+
+
+def _clash(func: PrimFunc, inside: Sequence[Operation], memory: Var, depth: int) -> Violation | None:
+    with query(shape_vars(func)) as q:
+        pairs = [(op, access) for op in inside for access in op.accesses(memory)]
+        touches = [Touch(q, f"T{n}", op, access) for n, (op, access) in enumerate(pairs)]
+        elements = [touch.to_element() for touch in touches]
+        is_write = [touch.access in touch.op.writes for touch in touches]
+        iterations = [touch.to_loops("At", depth) for touch in touches]
+        outer = "".join(f"o{n}, " for n in range(depth - 1))
+        element, iteration, apart = map(q.union, (elements, iterations, [f"At[{outer}a] -> At[{outer}b] : a != b"]))
+        written = q.union([piece for piece, write in zip(elements, is_write, strict=True) if write])
+        clashes = written.apply_range(element.reverse()).intersect(
+            iteration.apply_range(apart).apply_range(iteration.reverse())
+        )
+        if clashes.is_empty():
+            return None
+        writer_name, writer_at, other_name, other_at = q.sample(clashes)
+        writer, other = touches[int(writer_name[1:])], touches[int(other_name[1:])]
+        here = q.union([f"[] -> {writer_name}[{', '.join(map(str, writer_at))}]"]).range()
+        shared = element_text(writer.access.buffer, q.sample(element.intersect_domain(here))[3])
+        is_certain = writer.is_exact and other.is_exact
+        verb = "writes" if is_write[int(other_name[1:])] else "reads"
+        text = f"{writer.iteration(writer_at)} {'writes' if is_certain else 'may write'} {shared}, which {other.iteration(other_at)} {verb} too"
+        return Violation(text, (writer.op, other.op), is_certain)
+
+
+def private_depth(func: PrimFunc, users: Sequence[Operation], memory: Var, least: int) -> int:
+    """The deepest loop, by its depth, to whose iterations a temporary is private; `least` if none is."""
+    for depth in range(shared_depth(users), least, -1):
+        try:
+            if is_written_first(users, memory, depth) or (
+                not _is_carried(users, memory, depth) and is_private(func, users, memory, depth)
+            ):
+                return depth
+        except UndecidedError:
+            continue
+    return least
+
+
+def _is_carried(users: Sequence[Operation], memory: Var, depth: int) -> bool:
+    """A quick no: a reduce loop of the block that accumulates into `memory` carries it."""
+    for op in users:
+        if (block := op.place.block) and op.combiner and op.writes[0].buffer.data is memory:
+            summed = [op.place.axes[axis.var] for axis in block.iter_vars if axis.is_reduce]
+            outer = ranges_of(op.loops[:depth]).keys()
+            if block.init is not None and any(
+                not op.place.known.simplify(value).vars.isdisjoint(outer) for value in summed
+            ):
+                return True
+    return False
+
+
+def is_private(func: PrimFunc, users: Sequence[Operation], memory: Var, depth: int) -> bool:
+    """Whether no value passes through `memory` from one iteration of the `depth` outer loops to another."""
+    with query(shape_vars(func)) as q:
+        writes = [(op, a) for op in users for a in op.writes if a.buffer.data is memory]
+        reads = [(op, a) for op in users for a in op.reads if a.buffer.data is memory]
+        sources = [Touch(q, f"W{n}", *pair) for n, pair in enumerate(writes)]
+        reads += [(write.op, write.access) for write in sources if not write.is_exact]  # it may leave the old value
+        sinks = [Touch(q, f"R{n}", *pair) for n, pair in enumerate(reads)]
+        flow, _ = last_writes(q, sinks, sources)
+        iteration = q.union([touch.to_loops("At", depth) for touch in (*sinks, *sources)])
+        return bool(flow.is_subset(iteration.apply_range(iteration.reverse())))
+
+
+def is_written_first(users: Sequence[Operation], memory: Var, depth: int) -> bool:
+    """Whether the first user plainly fills, in each iteration of the outer loops, all that the others read."""
+    writer, *others = users
+    if len(writer.accesses(memory)) != 1 or writer.accesses(memory)[0] not in writer.writes:
+        return False
+    write = writer.accesses(memory)[0]
+    for op in others:
+        level = shared_depth([writer, op])
+        filled = filled_box(writer, write, level, depth)
+        if filled is None:
+            return False
+        known = op.place.known_at(level)
+        for read in (access for access in op.reads if access.buffer.data is memory):
+            if not all(have.contains(need, known) for have, need in zip(filled, op.box(read, level), strict=True)):
+                return False
+    return True
+
+
+def filled_box(op: Operation, write: Access, level: int, depth: int) -> list[Interval] | None:
+    """A box whose every element inside the buffer is written by the end of an iteration of the `level` outer loops.
+
+    It may have been written in an earlier iteration, but in the same one of the `depth` outer loops.
+    """
+    used = frozenset().union(
+        *[index.vars for index in write.indices], *[loop.min.vars | loop.extent.vars for loop in op.loops]
+    )
+    first_pass = {loop.loop_var: loop.min for loop in op.loops[depth:] if loop.loop_var not in used}
+    guards = [substitute(guard, first_pass) for guard in op.place.guards]
+    unguarded = replace(op, place=replace(op.place, guards=()))
+    sweep: Sweep = unguarded.sweep(write, level)
+    in_buffer: list[PrimExpr] = [
+        ops.all_of([index >= 0, index < size]) for index, size in zip(write.indices, write.buffer.shape, strict=True)
+    ]
+    if not sweep.fills_box(write.indices) or not all(map(sweep.inside.assuming(*in_buffer).can_prove, guards)):
+        return None
+    return [sweep.interval(index) for index in write.indices]

@@ -1,0 +1,59 @@
+"""Which memory a statement touches. Memory is named by its `data` variable, which all views of it share."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import READ_MASK, WRITE_MASK, Buffer
+from tvmlite.ir.expr import BufferLoad, Call, Var
+from tvmlite.ir.node import cached_on_node
+from tvmlite.ir.stmt import Allocate, Block, BufferStore, Stmt
+from tvmlite.ir.traversal import own_expressions, subexpressions
+
+
+class Touched(NamedTuple):
+    reads: frozenset[Var]
+    writes: frozenset[Var]
+    all: frozenset[Var]
+
+
+@cached_on_node
+def pointers(stmt: Stmt) -> dict[Var, int]:
+    """The memory whose address `stmt` itself hands out, with a mask of what may be done through it."""
+    masks: dict[Var, int] = {}
+    parts = list(subexpressions(*own_expressions(stmt)))
+    for part in parts:
+        if isinstance(part, Call) and part.op == "tvm_access_ptr" and isinstance(data := part.args[1], Var):
+            masks[data] = masks.get(data, 0) | (ops.as_int(part.args[-1]) or READ_MASK | WRITE_MASK)
+    for part in parts:
+        if isinstance(part, Call) and part.op == "address_of" and isinstance(part.args[0], BufferLoad):
+            masks[part.args[0].buffer.data] = READ_MASK | WRITE_MASK
+        elif isinstance(part, Var) and part.dtype == "handle":
+            masks.setdefault(part, READ_MASK | WRITE_MASK)
+    return masks
+
+
+@cached_on_node
+def touched(stmt: Stmt) -> Touched:
+    """The memory that `stmt` may read and write, found from what it does rather than what it declares."""
+    inner = [touched(child) for child in stmt.children]
+    own = own_expressions(stmt)
+    if len(inner) == 1 and not isinstance(stmt, Block) and all(e.is_pure and e.dtype != "handle" for e in own):
+        return inner[0]
+    reads = {part.buffer.data for part in subexpressions(*own) if isinstance(part, BufferLoad)}
+    writes = {stmt.buffer.data} if isinstance(stmt, BufferStore) else set()
+    reads.update([data for data, mask in pointers(stmt).items() if mask & READ_MASK], *[t.reads for t in inner])
+    writes.update([data for data, mask in pointers(stmt).items() if mask & WRITE_MASK], *[t.writes for t in inner])
+    for window in reversed(stmt.match_buffers) if isinstance(stmt, Block) else ():
+        for memory in (reads, writes):
+            if window.buffer.data in memory:
+                memory.add(window.source.buffer.data)
+    return Touched(frozenset(reads), frozenset(writes), frozenset(reads | writes))
+
+
+@cached_on_node
+def allocated_by(stmt: Stmt) -> dict[Var, Buffer]:
+    """The buffers that `stmt` itself allocates, by their memory."""
+    buffers = stmt.alloc_buffers if isinstance(stmt, Block) else (stmt.buffer,) if isinstance(stmt, Allocate) else ()
+    return {buffer.data: buffer for buffer in buffers}

@@ -1,0 +1,118 @@
+"""Working out a block's T.reads and T.writes. These document a block; legality never rests on them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tvmlite.analysis.memory import allocated_by, pointers
+from tvmlite.analysis.operations import window_indices
+from tvmlite.arith.analyzer import Analyzer
+from tvmlite.arith.intervals import Interval, Sweep, hull
+from tvmlite.ir import dtypes
+from tvmlite.ir.buffer import READ_MASK, WRITE_MASK, Buffer, BufferRegion, Range
+from tvmlite.ir.expr import BufferLoad, PrimExpr, Ramp, Var
+from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, DeclBuffer, For, LetStmt, Stmt
+from tvmlite.ir.traversal import loads_in, own_expressions, substitute
+
+Boxes = dict[Buffer, list[tuple[Range, ...]]]
+
+
+def with_inferred_regions(block: Block, buffers: Mapping[Var, Buffer] | None = None) -> Block:
+    """`block` with the regions that its body touches, in order of first use.
+
+    `buffers` tells what raw pointers point to; by default, the buffers that the block declares already.
+    """
+    declared = {region.buffer.data: region.buffer for region in (*block.reads, *block.writes)}
+    finder = _RegionFinder(block, declared if buffers is None else buffers)
+    for part in block.children:
+        finder.visit(part, {}, {})
+    reads = {b: boxes for b, boxes in finder.reads.items() if block.init is None or b not in finder.writes}
+    return replace(block, reads=_merged(reads), writes=_merged(finder.writes))
+
+
+def _merged(found: Boxes) -> tuple[BufferRegion, ...]:
+    known = Analyzer()
+
+    def merge(parts: tuple[Range, ...], whole: Range) -> Range:
+        if all(part.min is parts[0].min and part.extent is parts[0].extent for part in parts):
+            return parts[0]
+        span = hull([Interval.of(part) for part in parts], known).as_range(whole, known)
+        return whole if span.extent.depth > 12 else span
+
+    return tuple(
+        BufferRegion(buffer, tuple(map(merge, zip(*boxes, strict=True), buffer.whole().region)))
+        for buffer, boxes in found.items()
+    )
+
+
+class _RegionFinder:
+    def __init__(self, block: Block, buffers: Mapping[Var, Buffer]) -> None:
+        self.reads: Boxes = {}
+        self.writes: Boxes = {}
+        self.windows = {window.buffer.data: window for window in block.match_buffers}
+        self.buffers = buffers
+        self.local = set(allocated_by(block))
+        self.views: set[Buffer] = set()
+
+    def visit(self, stmt: Stmt, loops: dict[Var, Range], values: dict[Var, PrimExpr]) -> None:
+        def record(into: Boxes, region: BufferRegion) -> None:
+            self.record(into, region, loops, values)
+
+        if isinstance(stmt, BufferStore):
+            record(self.writes, _region_of(stmt.target))
+        for load in loads_in(*own_expressions(stmt)):
+            record(self.reads, _region_of(load))
+        for memory, mask in pointers(stmt).items():
+            if buffer := self.windows[memory].buffer if memory in self.windows else self.buffers.get(memory):
+                for into in [self.reads] * bool(mask & READ_MASK) + [self.writes] * bool(mask & WRITE_MASK):
+                    record(into, buffer.whole())
+        self.local.update(allocated_by(stmt))
+        match stmt:
+            case For():
+                loops = {**loops, stmt.loop_var: Range(substitute(stmt.min, values), substitute(stmt.extent, values))}
+            case LetStmt():
+                values = {**values, stmt.var: substitute(stmt.value, values)}
+            case DeclBuffer():
+                self.views.add(stmt.buffer)
+            case BlockRealize(block=inner):
+                values = {**values, **{var: substitute(value, values) for var, value in stmt.bindings.items()}}
+                for into, regions in ((self.reads, inner.reads), (self.writes, inner.writes)):
+                    for region in regions:
+                        record(into, region)
+                return
+        for child in stmt.children:
+            self.visit(child, loops, values)
+
+    def record(self, into: Boxes, region: BufferRegion, loops: dict[Var, Range], values: dict[Var, PrimExpr]) -> None:
+        buffer, spans = region.buffer, region.region
+        if buffer.data in self.local:
+            return
+        if window := self.windows.get(buffer.data):
+            spans = spans if buffer is window.buffer else window.buffer.whole().region
+            starts = window_indices(window, [span.min for span in spans])
+            extents = [part.extent for part in (*window.source.region[: len(starts) - len(spans)], *spans)]
+            source = BufferRegion(window.source.buffer, tuple(map(Range.from_min_extent, starts, extents)))
+            self.record(into, source, loops, values)
+        elif buffer in self.views:
+            if owner := self.buffers.get(buffer.data):
+                into.setdefault(owner, []).append(owner.whole().region)
+        else:
+            spans = tuple(Range(substitute(s.min, values), substitute(s.extent, values)) for s in spans)
+            into.setdefault(buffer, []).append(
+                tuple(_swept(s, w, loops) for s, w in zip(spans, buffer.whole().region, strict=True))
+            )
+
+
+def _swept(span: Range, whole: Range, loops: dict[Var, Range]) -> Range:
+    if (span.min.vars | span.extent.vars).isdisjoint(loops):
+        return span
+    known = Analyzer()
+    sweep = Sweep(loops, known)
+    return Interval(sweep.interval(span.min).low, sweep.interval(span.stop - 1).high).as_range(whole, known)
+
+
+def _region_of(load: BufferLoad) -> BufferRegion:
+    if any(dtypes.lanes(index.dtype) > 1 and not isinstance(index, Ramp) for index in load.indices):
+        return load.buffer.whole()
+    return BufferRegion.of(load)

@@ -1,0 +1,93 @@
+"""Operations as exact relations in isl: which instance touches which element, and when."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from tvmlite.analysis.operations import Access, Operation
+from tvmlite.arith.integer_sets import NotAffineError, Query, Space
+from tvmlite.ir.buffer import Buffer, Range
+from tvmlite.ir.expr import PrimExpr, Var
+
+if TYPE_CHECKING:
+    import islpy as isl
+
+
+class Touch:
+    """One access of one operation. A point of it is an instance of the operation, and an element.
+
+    An index that is not affine may be any element of its dimension, and a guard that is not affine may
+    hold or not. Either makes the touch inexact: it then has more points than really happen.
+    """
+
+    def __init__(self, query: Query, name: str, op: Operation, access: Access) -> None:
+        self.name, self.op, self.access, self.is_exact = name, op, access, True
+        ranges = {**{loop.loop_var: loop.range for loop in op.loops}, **access.spread}
+        known = op.place.known_at(len(op.loops)).with_ranges(access.spread.items())
+        self.indices = list(access.indices)
+        probe = Space(query, list(ranges), known)
+        for n, index in enumerate(self.indices):
+            try:
+                probe.index(index)
+            except NotAffineError:
+                self.indices[n] = any_element = Var("any", access.buffer.shape[n].dtype)
+                ranges[any_element] = Range.from_min_extent(0, access.buffer.shape[n])
+                self.is_exact = False
+        self.offsets = list(ranges)[len(op.loops) :]  # tell apart the elements that one instance touches
+        self.space = space = Space(query, list(ranges), known)
+        for var, span in ranges.items():
+            space.constraints.append(f"{space.index(span.min)} <= {space.names[var]} < {space.index(span.stop)}")
+        guards = [*op.place.guards, *access.guards]
+        stated = []
+        for guard in guards:
+            with suppress(NotAffineError):
+                stated.append(space.condition(guard))
+        space.constraints += stated
+        self.is_exact &= len(stated) == len(guards)
+
+    def to(self, target: str, values: Iterable[PrimExpr], constraints: Sequence[str] = ()) -> str:
+        """A piece of a relation from this touch's points."""
+        return self.space.piece(self.name, target, [self.space.index(value) for value in values], constraints)
+
+    def to_element(self) -> str:
+        return self.to(memory_name(self.access.buffer), self.indices)
+
+    def to_loops(self, target: str, depth: int | None = None) -> str:
+        return self.to(target, [loop.loop_var for loop in self.op.loops[:depth]])
+
+    def to_time(self, length: int, is_write: bool) -> str:
+        """Later is lexicographically greater. An operation reads before it writes."""
+        levels = zip(self.op.place.loop_orders, self.space.names.values(), strict=False)
+        time = [*[str(part) for level in levels for part in level], str(self.op.order), str(int(is_write))]
+        return self.space.piece(self.name, "", time + ["0"] * (length - len(time)))
+
+    def iteration(self, point: Sequence[int]) -> str:
+        values = ", ".join(f"{loop.loop_var.name}={n}" for loop, n in zip(self.op.loops, point, strict=False))
+        return f"{self.op.name} at {values}" if values else self.op.name
+
+
+def memory_name(buffer: Buffer) -> str:
+    return f"M{id(buffer.data)}"
+
+
+def element_text(buffer: Buffer, point: Sequence[int]) -> str:
+    return f"{buffer.name}[{', '.join(map(str, point)) or '()'}]"
+
+
+def last_writes(
+    query: Query, reads: Sequence[Touch], writes: Sequence[Touch], accumulations: Sequence[Touch] = ()
+) -> tuple[isl.UnionMap, isl.UnionMap]:
+    """Where each point of the reads gets its value.
+
+    Returns read -> the last write before it and every accumulation since, and read -> element where no
+    write precedes it.
+    """
+    length = 2 + 2 * max([len(touch.op.loops) for touch in (*reads, *writes, *accumulations)], default=0)
+    times = [t.to_time(length, False) for t in reads] + [t.to_time(length, True) for t in (*writes, *accumulations)]
+    pieces = [[touch.to_element() for touch in touches] for touches in (reads, writes, accumulations)]
+    sinks, certain, possible = map(query.union, pieces)
+    problem = query.isl.UnionAccessInfo.from_sink(sinks).set_must_source(certain).set_may_source(possible)
+    flow = problem.set_schedule_map(query.union(times)).compute_flow()
+    return flow.get_may_dependence().reverse(), flow.get_may_no_source()

@@ -1,0 +1,148 @@
+"""The values that an index takes while some loops run and the loops around them stand still."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from tvmlite.arith.analyzer import Analyzer, factors
+from tvmlite.arith.linear import Linear
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import Range
+from tvmlite.ir.expr import FloorDiv, FloorMod, Max, Min, Mul, PrimExpr, Var
+
+
+@dataclass(frozen=True, eq=False)
+class Interval:
+    """From `low` to `high`, both included. None is no bound."""
+
+    low: PrimExpr | None
+    high: PrimExpr | None
+
+    @staticmethod
+    def of(span: Range) -> Interval:
+        return Interval(span.min, span.stop - 1)
+
+    def contains(self, other: Interval, known: Analyzer) -> bool:
+        return _in_order(self.low, other.low, known, self.low) and _in_order(other.high, self.high, known, self.high)
+
+    def as_range(self, within: Range, known: Analyzer) -> Range:
+        """This interval, with the ends of `within` where it has no bound."""
+        low = within.min if self.low is None else self.low
+        high = within.stop - 1 if self.high is None else self.high
+        return Range.from_min_extent(known.simplify(low), known.simplify(high - low + 1))
+
+
+def _in_order(small: PrimExpr | None, large: PrimExpr | None, known: Analyzer, limit: PrimExpr | None) -> bool:
+    if small is None or large is None:
+        return limit is None
+    return small is large or known.is_nonnegative(known.exact(large) - known.exact(small))
+
+
+def hull(intervals: Iterable[Interval], known: Analyzer) -> Interval:
+    first, *others = intervals
+    low, high = first.low, first.high
+    for other in others:
+        low = None if low is None or other.low is None else known.simplify(ops.minimum(low, other.low))
+        high = None if high is None or other.high is None else known.simplify(ops.maximum(high, other.high))
+    return Interval(low, high)
+
+
+class Sweep:
+    """Lets the variables of `running` take all their values. `known` describes the point outside them.
+
+    Guards narrow the result where they bound a sum of running variables by a constant, as the guard of
+    an uneven split inside a tile does.
+    """
+
+    def __init__(self, running: Mapping[Var, Range], known: Analyzer, guards: Sequence[PrimExpr] = ()) -> None:
+        self.running, self.outside = running, known
+        self.inside = known.with_ranges(running.items())
+        facts = [fact for guard in guards if guard.is_pure for fact in self.inside.inequalities(guard)]
+        self.limits = [f for f in facts if f.terms and all(atom.vars <= running.keys() for atom in f.terms)]
+
+    def interval(self, index: PrimExpr) -> Interval:
+        form = self.inside.exact(index)
+        return Interval(*[self._build(self.extreme(form, upper), index.dtype) for upper in (False, True)])
+
+    def _build(self, form: Linear | None, dtype: str) -> PrimExpr | None:
+        return None if form is None else self.outside.build(form, dtype)
+
+    def extreme(self, form: Linear, upper: bool) -> Linear | None:
+        """The greatest (or least) value of a sum, in the variables that stand still."""
+        total, rest = form.partition(lambda atom, _: atom.is_pure and atom.vars.isdisjoint(self.running))
+        for limit in self.limits:
+            scale = proportion(rest, limit)
+            if scale and (scale < 0) == upper and self.inside.bounds(limit)[0] < 0:
+                rest = rest.plus(limit, -scale)  # the extreme is where the guard is only just true
+        total += rest.constant
+        for atom, scale in rest.terms.items():
+            if (end := self._extreme_of_atom(atom, upper == (scale > 0))) is None:
+                return None
+            total = total.plus(end, scale)
+        return total
+
+    def _extreme_of_atom(self, atom: PrimExpr, upper: bool) -> Linear | None:
+        def end(expr: PrimExpr, upper: bool = upper) -> PrimExpr | None:
+            return self._build(self.extreme(self.inside.exact(expr), upper), expr.dtype)
+
+        def is_nonnegative(expr: PrimExpr) -> bool:
+            return self.inside.is_nonnegative(self.inside.exact(expr))
+
+        found: PrimExpr | None = None
+        match atom:
+            case Var():
+                found = end(self.running[atom].stop - 1 if upper else self.running[atom].min)
+            case FloorDiv() | FloorMod() if (
+                atom.b.is_pure and atom.b.vars.isdisjoint(self.running) and is_nonnegative(atom.b)
+            ):
+                low, high = end(atom.a, False), end(atom.a, True)
+                side = high if upper else low
+                if isinstance(atom, FloorDiv):
+                    found = None if side is None else side // atom.b
+                elif (
+                    low is not None and high is not None and self.outside.can_prove_equal(low // atom.b, high // atom.b)
+                ):
+                    found = (high if upper else low) % atom.b
+                elif ops.as_int(atom.b) is None:
+                    found = atom.b - 1 if upper else ops.const(0)
+            case Min() | Max():
+                sides = [side for side in (end(atom.a), end(atom.b)) if side is not None]
+                if len(sides) == 2 or (sides and upper == isinstance(atom, Min)):
+                    found = ops.binary(type(atom), sides[0], sides[-1])
+            case Mul() if len(factors(atom)) > 1 and all(is_nonnegative(factor) for factor in factors(atom)):
+                ends = [end(factor) for factor in factors(atom)]
+                if all(e is not None for e in ends):
+                    found = ops.product(ops.cast(e, atom.dtype) for e in ends)
+        if found is not None:
+            return self.outside.exact(found)
+        bound = self.inside.bounds(Linear.of(atom))[upper]
+        return Linear(constant=int(bound)) if math.isfinite(bound) and abs(bound) < (1 << 31) - 1 else None
+
+    def fills_box(self, indices: Sequence[PrimExpr]) -> bool:
+        """Whether the indices take every combination of the values in their intervals."""
+        used: set[Var] = set()
+        for index in indices:
+            moving, _ = self.inside.exact(index).varying(self.running.keys())
+            reach: PrimExpr = ops.const(1)
+            for atom, scale in sorted(moving.terms.items(), key=lambda term: abs(term[1])):
+                if not isinstance(atom, Var) or atom in used or not self.outside.can_prove(reach >= abs(scale)):
+                    return False
+                used.add(atom)
+                reach += (self.running[atom].extent - 1) * abs(scale)
+            if not index.is_pure:
+                return False
+        return all(
+            span.extent.is_pure
+            and (span.min.vars | span.extent.vars).isdisjoint(self.running)
+            and (var in used or self.outside.can_prove(span.extent > 0))
+            for var, span in self.running.items()
+        )
+
+
+def proportion(form: Linear, part: Linear) -> int:
+    """The `k` for which `k` times the terms of `part` are among the terms of `form`; 0 if there is none."""
+    atom, scale = next(iter(part.terms.items()))
+    k = form.terms.get(atom, 0) // scale
+    return k if all(form.terms.get(a) == c * k for a, c in part.terms.items()) else 0

@@ -1,0 +1,105 @@
+"""Reading loop variables back out of the indices that they make."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+
+from tvmlite.arith.analyzer import Analyzer, factors
+from tvmlite.arith.linear import Linear
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import Range
+from tvmlite.ir.expr import FloorDiv, FloorMod, PrimExpr, Var
+
+
+def solve(
+    equations: Iterable[tuple[PrimExpr, PrimExpr]], unknowns: Mapping[Var, Range], known: Analyzer
+) -> dict[Var, PrimExpr]:
+    """Solve `index == value` for those unknowns that the values determine. `known` includes their ranges.
+
+    This undoes splits and fusions: `4 * i + j == v` with j < 4 gives i = v // 4 and j = v % 4. The solution
+    is the only one there can be; whether it lies in range, and satisfies the equations, is the caller's to ask.
+    """
+    solver = _Solver(unknowns, known)
+    pending = [(known.exact(index), value) for index, value in equations if index.is_pure]
+    while True:
+        before = len(solver.values)
+        pending = [left for form, value in pending for left in solver.reduce(form, value)] + solver.reassembled()
+        if len(solver.values) == before and not solver.made_equations:
+            return {var: ops.cast(solver.values[var], var.dtype) for var in unknowns if var in solver.values}
+        solver.made_equations = False
+
+
+def determined(indices: Iterable[PrimExpr], unknowns: Mapping[Var, Range], known: Analyzer) -> set[Var]:
+    """The unknowns that must be equal at any two points where all the indices are equal."""
+    return set(solve([(index, Var("value", index.dtype)) for index in indices], unknowns, known))
+
+
+class _Solver:
+    def __init__(self, unknowns: Mapping[Var, Range], known: Analyzer) -> None:
+        self.unknowns, self.known = unknowns, known
+        self.values: dict[PrimExpr, PrimExpr] = {}
+        for var, span in unknowns.items():
+            low, high = known.bounds_of(var)
+            if low == high:
+                self.values[var] = ops.const(int(low), span.min.dtype)
+        self.joined: set[PrimExpr] = set()
+        self.made_equations = False
+
+    def value_of(self, expr: PrimExpr) -> PrimExpr | None:
+        if expr.vars.isdisjoint(self.unknowns):
+            return expr
+        if expr in self.values or isinstance(expr, Var):
+            return self.values.get(expr)
+        operands = [self.value_of(operand) for operand in expr.operands]
+        found = [operand for operand in operands if operand is not None]
+        return expr.with_operands(found) if len(found) == len(operands) else None
+
+    def reduce(self, form: Linear, value: PrimExpr) -> list[tuple[Linear, PrimExpr]]:
+        """Learn what one equation tells, and return what is left of it."""
+        value, unsolved = value - form.constant, Linear()
+        for atom, scale in form.terms.items():
+            if (found := self.value_of(atom)) is None:
+                unsolved.terms[atom] = scale
+            else:
+                value -= found * scale
+        if len(unsolved.terms) == 1:
+            ((atom, scale),) = unsolved.terms.items()
+            self.values[atom] = value // scale
+            return []
+        for step in sorted({abs(scale) for scale in unsolved.terms.values()} - {1}):
+            coarse, fine = unsolved.multiples(step)
+            low, high = self.known.bounds(fine)
+            if fine.terms and math.isfinite(low) and high - low < step:
+                shifted = value - int(low)
+                return self.reduce(coarse, shifted // step) + self.reduce(fine - int(low), shifted % step)
+        return self._reduce_by_symbol(unsolved, value) if unsolved.terms else []
+
+    def _reduce_by_symbol(self, form: Linear, value: PrimExpr) -> list[tuple[Linear, PrimExpr]]:
+        """The same for `n * i + j` with j < n."""
+        for step in [f for atom in form.terms for f in factors(atom) if f.vars.isdisjoint(self.unknowns)]:
+            whole = self.known.build(form, value.dtype)
+            coarse, fine = self.known.exact(whole // step), self.known.exact(whole % step)
+            if fine.terms.keys() < form.terms.keys() and coarse.terms:
+                return self.reduce(coarse, value // step) + self.reduce(fine, value % step)
+        return [(form, value)]
+
+    def reassembled(self) -> list[tuple[Linear, PrimExpr]]:
+        """An equation for each x whose quotient and remainder are both known."""
+        equations = []
+        for atom, value in list(self.values.items()):
+            if (
+                not isinstance(atom, FloorDiv | FloorMod)
+                or atom in self.joined
+                or not atom.b.vars.isdisjoint(self.unknowns)
+            ):
+                continue
+            other = self.value_of(
+                self.known.simplify((FloorMod if isinstance(atom, FloorDiv) else FloorDiv)(atom.a, atom.b))
+            )
+            if other is not None and self.known.can_prove(atom.b > 0):
+                quotient, remainder = (value, other) if isinstance(atom, FloorDiv) else (other, value)
+                equations.append((self.known.exact(atom.a), quotient * atom.b + remainder))
+                self.joined.add(atom)
+                self.made_equations = True
+        return equations

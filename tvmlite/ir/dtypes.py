@@ -1,0 +1,107 @@
+"""Data types. A type is a string such as "int8" or "float32x4"; these functions take it apart."""
+
+import math
+import struct
+from functools import cache
+
+from tvmlite.error import InvalidIRError
+
+INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+FLOATS = ("float16", "float32", "float64")
+SCALARS = ("bool", *INTEGERS, *FLOATS)
+MAX_LANES = 1024
+
+_ALIASES = {"float": "float32", "int": "int32", "uint": "uint32", "uint1": "bool", "double": "float64", "": "void"}
+_PACKING = {"float16": "e", "float32": "f", "float64": "d"}
+_LARGEST = {"float16": 65504.0, "float32": 3.4028234663852886e38, "float64": 1.7976931348623157e308}
+
+
+def normalize(dtype: object) -> str:
+    """The canonical name of a type given as text or as a NumPy dtype."""
+    return _normalize(dtype.__name__ if isinstance(dtype, type) else str(dtype))
+
+
+@cache
+def _normalize(name: str) -> str:
+    scalar, by, count = name.partition("x")
+    scalar = _ALIASES.get(scalar, scalar)
+    if scalar in ("handle", "void") and not by:
+        return scalar
+    if scalar not in SCALARS or (by and not (count.isdecimal() and len(count) < 9)):
+        raise InvalidIRError(f"unknown dtype {name!r}; the types are {', '.join(SCALARS)} and vectors like float32x4")
+    return vector(scalar, int(count or 1))
+
+
+def vector(dtype: str, count: int) -> str:
+    if not 1 <= count <= MAX_LANES:
+        raise InvalidIRError(f"a vector has 1 to {MAX_LANES} lanes, not {count}")
+    return element(dtype) if count == 1 else f"{element(dtype)}x{count}"
+
+
+@cache
+def element(dtype: str) -> str:
+    return dtype.partition("x")[0]
+
+
+@cache
+def lanes(dtype: str) -> int:
+    return int(dtype.partition("x")[2] or 1)
+
+
+@cache
+def bits(dtype: str) -> int:
+    """The width of one lane."""
+    scalar = element(dtype)
+    return {"bool": 1, "handle": 64, "void": 0}[scalar] if scalar.isalpha() else int(scalar.lstrip("floatuin"))
+
+
+def size_in_bytes(dtype: str) -> int:
+    return -(-bits(dtype) // 8) * lanes(dtype)
+
+
+def is_float(dtype: str) -> bool:
+    return dtype[0] == "f"
+
+
+def is_integer(dtype: str) -> bool:
+    return dtype[0] in "iu"
+
+
+def is_signed(dtype: str) -> bool:
+    return dtype[0] == "i"
+
+
+def is_bool(dtype: str) -> bool:
+    return dtype[0] == "b"
+
+
+def is_number(dtype: str) -> bool:
+    return dtype[0] in "fiub"
+
+
+@cache
+def integer_range(dtype: str) -> tuple[int, int]:
+    """The least and greatest value of an integer or bool type."""
+    width = bits(dtype)
+    return (-(1 << width - 1), (1 << width - 1) - 1) if is_signed(dtype) else (0, (1 << width) - 1)
+
+
+def finite_range(dtype: str) -> tuple[float, float]:
+    return (-_LARGEST[element(dtype)], _LARGEST[element(dtype)]) if is_float(dtype) else integer_range(dtype)
+
+
+def wrap(value: int, dtype: str) -> int:
+    """`value` as the integer type holds it. Any value but zero is a true bool."""
+    if is_bool(dtype):
+        return int(value != 0)
+    low, high = integer_range(dtype)
+    return (value - low) % (high - low + 1) + low
+
+
+def round_to(value: float, dtype: str) -> float:
+    """The nearest value of a float type."""
+    try:
+        rounded: float = struct.unpack(_PACKING[dtype], struct.pack(_PACKING[dtype], float(value)))[0]
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+    return rounded

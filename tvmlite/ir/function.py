@@ -1,0 +1,86 @@
+"""Functions and modules."""
+
+from __future__ import annotations
+
+from collections.abc import ItemsView, Iterator, Mapping
+from dataclasses import field, replace
+from typing import Any
+
+from tvmlite.error import InvalidIRError
+from tvmlite.ir.buffer import Buffer
+from tvmlite.ir.expr import Var, node
+from tvmlite.ir.node import Node
+from tvmlite.ir.stmt import Stmt
+
+
+@node
+class PrimFunc(Node):
+    """A function. `buffer_map` says which of its handle parameters point to which arrays."""
+
+    params: tuple[Var, ...]
+    body: Stmt
+    buffer_map: Mapping[Var, Buffer] = field(default_factory=dict)
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        """The array parameters, in order."""
+        return [self.buffer_map[param] for param in self.params if param in self.buffer_map]
+
+    def with_body(self, body: Stmt) -> PrimFunc:
+        return replace(self, body=body)
+
+    def with_attr(self, attr_key_or_dict: str | Mapping[str, Any], attr_value: Any = None) -> PrimFunc:
+        given = {attr_key_or_dict: attr_value} if isinstance(attr_key_or_dict, str) else attr_key_or_dict
+        return replace(self, attrs={**self.attrs, **{_attr_name(key): value for key, value in given.items()}})
+
+    def with_attrs(self, attr_map: Mapping[str, Any]) -> PrimFunc:
+        return self.with_attr(attr_map)
+
+    def without_attr(self, attr_key: str) -> PrimFunc:
+        return replace(self, attrs={key: value for key, value in self.attrs.items() if key != _attr_name(attr_key)})
+
+
+def _attr_name(key: str) -> str:
+    return "tir." + key.removeprefix("tirx.") if key.startswith("tirx.") else key
+
+
+@node
+class IRModule(Node):
+    """Functions by name."""
+
+    functions: dict[str, PrimFunc] = field(default_factory=dict)
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.__dict__["functions"] = dict(self.functions or {})
+        for name, func in self.functions.items():
+            if not (isinstance(name, str) and isinstance(func, PrimFunc)):
+                raise InvalidIRError(f"a module maps names to PrimFuncs, but {name!r} is a {type(func).__name__}")
+
+    @staticmethod
+    def from_expr(expr: PrimFunc) -> IRModule:
+        return IRModule({expr.attrs.get("global_symbol", "main"): expr})
+
+    def __getitem__(self, name: str) -> PrimFunc:
+        if name not in self.functions:
+            raise KeyError(f"the module has no function {name!r}; it has {', '.join(self.functions) or 'none'}")
+        return self.functions[name]
+
+    def __setitem__(self, name: str, func: PrimFunc) -> None:
+        self.functions[name] = func
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.functions)
+
+    def functions_items(self) -> ItemsView[str, PrimFunc]:
+        return self.functions.items()
+
+
+def as_module(mod: object) -> IRModule:
+    """A module as it is, or a lone function as `main`."""
+    if isinstance(mod, PrimFunc):
+        return IRModule({"main": mod})
+    if not isinstance(mod, IRModule):
+        raise TypeError(f"expected a PrimFunc or an IRModule, not a {type(mod).__name__}")
+    return mod

@@ -1,0 +1,337 @@
+"""Building expressions: Python numbers are converted, types are matched and constants are folded."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any
+
+from tvmlite.error import InvalidIRError
+from tvmlite.ir import dtypes
+from tvmlite.ir.expr import (
+    EQ,
+    GE,
+    GT,
+    LE,
+    LT,
+    NE,
+    Add,
+    And,
+    BinaryOp,
+    Broadcast,
+    Call,
+    Cast,
+    Comparison,
+    Div,
+    FloatImm,
+    FloorDiv,
+    FloorMod,
+    IntImm,
+    Max,
+    Min,
+    Mod,
+    Mul,
+    Not,
+    Operand,
+    Or,
+    PrimExpr,
+    StringImm,
+    Sub,
+)
+
+_UNARY_MATHS = (
+    "exp exp2 exp10 log log2 log10 log1p sqrt rsqrt sigmoid erf sin cos tan asin acos atan "
+    "sinh cosh tanh asinh acosh atanh"
+)
+ROUNDING = ("floor", "ceil", "trunc", "round", "nearbyint")  # the last two both round half to even
+FLOAT_TESTS = ("isnan", "isinf", "isfinite")
+FLOAT_INTRINSICS = {
+    **dict.fromkeys([*_UNARY_MATHS.split(), *ROUNDING, *FLOAT_TESTS], 1),
+    **dict.fromkeys(["pow", "atan2", "hypot", "copysign", "fmod"], 2),
+}
+BIT_INTRINSICS = {
+    **dict.fromkeys(["bitwise_not", "popcount", "clz"], 1),
+    **dict.fromkeys(["bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right"], 2),
+}
+INTRINSICS = {**FLOAT_INTRINSICS, **BIT_INTRINSICS, "abs": 1, "likely": 1}  # name: number of operands
+TRANSPARENT_CALLS = frozenset([*INTRINSICS, "if_then_else", "reinterpret"])
+
+
+def is_operand(value: object) -> bool:
+    return isinstance(value, PrimExpr | numbers.Real) or hasattr(value, "as_expr")
+
+
+def convert(value: Any) -> PrimExpr:
+    """An expression for a Python number or string, or for anything with an `as_expr` method."""
+    if isinstance(value, PrimExpr):
+        return value
+    if hasattr(value, "as_expr"):
+        return convert(value.as_expr())
+    return StringImm(value) if isinstance(value, str) else const(value)
+
+
+def const(value: Any, dtype: str | None = None) -> PrimExpr:
+    """A constant. Without a type, integers are int32 where they fit and floats are float32."""
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):  # a NumPy scalar
+        value, dtype = value.item(), dtype or value.dtype
+    if isinstance(value, IntImm | FloatImm):
+        value, dtype = value.value, dtype or value.dtype
+    if not isinstance(value, int | float):
+        raise InvalidIRError(f"expected a number or an expression, not a {type(value).__name__}")
+    if dtype is None:
+        fits = -(1 << 31) <= value < 1 << 31
+        dtype = (
+            "bool"
+            if isinstance(value, bool)
+            else "float32"
+            if isinstance(value, float)
+            else "int32"
+            if fits
+            else "int64"
+        )
+    dtype = dtypes.normalize(dtype)
+    if dtypes.lanes(dtype) > 1:
+        return Broadcast(const(value, dtypes.element(dtype)), dtypes.lanes(dtype))
+    if dtypes.is_float(dtype):
+        return FloatImm(dtype, value)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InvalidIRError(f"{value} does not fit in {dtype}")
+    return IntImm(dtype, int(bool(value) if dtype == "bool" else value))
+
+
+def as_int(value: object) -> int | None:
+    """The value of an integer constant; None for any other expression."""
+    return value.value if isinstance(value, IntImm) else None
+
+
+def integer(value: Any, role: str) -> PrimExpr:
+    """`value` as a scalar integer expression."""
+    expr = convert(value)
+    if expr.dtype not in dtypes.INTEGERS:
+        raise InvalidIRError(f"{role} must be an integer, but `{expr}` is {expr.dtype}")
+    return expr
+
+
+def lane_count(lanes: Any) -> int:
+    if not isinstance(lanes, int | IntImm) or not 2 <= int(lanes) <= dtypes.MAX_LANES:
+        raise InvalidIRError(f"a vector has a constant number of lanes from 2 to {dtypes.MAX_LANES}, not {lanes}")
+    return int(lanes)
+
+
+def condition(value: Any) -> PrimExpr:
+    """`value` as a bool: as in Python, a number is true unless it is zero."""
+    expr = convert(value)
+    return cast(expr, dtypes.vector("bool", dtypes.lanes(expr.dtype)))
+
+
+def cast(value: Any, dtype: str) -> PrimExpr:
+    dtype = dtypes.normalize(dtype)
+    expr = _literal_like(value, dtype)
+    if expr.dtype == dtype:
+        return expr
+    if dtypes.lanes(dtype) > 1 and (isinstance(expr, Broadcast) or dtypes.lanes(expr.dtype) == 1):
+        scalar = expr.value if isinstance(expr, Broadcast) and expr.lanes == dtypes.lanes(dtype) else expr
+        return Broadcast(cast(scalar, dtypes.element(dtype)), dtypes.lanes(dtype))
+    if isinstance(expr, IntImm | FloatImm) and dtypes.is_number(dtype):
+        return _cast_constant(expr, dtype)
+    return Cast(dtype, expr)
+
+
+def _cast_constant(expr: IntImm | FloatImm, dtype: str) -> PrimExpr:
+    if dtypes.is_float(dtype):
+        rounds_twice = isinstance(expr, IntImm) and abs(expr.value) > 1 << 53
+        return Cast(dtype, expr) if rounds_twice else FloatImm(dtype, expr.value)
+    if isinstance(expr, IntImm):
+        return IntImm(dtype, dtypes.wrap(expr.value, dtype))
+    if dtype == "bool":
+        return IntImm(dtype, expr.value != 0)
+    low, high = dtypes.integer_range(dtype)
+    return IntImm(dtype, 0 if math.isnan(expr.value) else int(min(max(expr.value, low), high)))
+
+
+def _literal_like(value: Any, dtype: str) -> PrimExpr:
+    """As in NumPy, a Python number takes the type of the value that it meets, if it fits."""
+    if type(value) is float and dtypes.is_float(dtype):
+        return FloatImm(dtypes.element(dtype), value)
+    if type(value) is int and (
+        dtypes.is_float(dtype) or (dtypes.is_integer(dtype) and dtypes.wrap(value, dtype) == value)
+    ):
+        return const(value, dtypes.element(dtype))
+    return convert(value)
+
+
+def match_types(a: Any, b: Any) -> tuple[PrimExpr, PrimExpr]:
+    """Both operands in their common type: a float beats an integer, then wider beats narrower."""
+    if type(a) in (int, float):
+        b = convert(b)
+        a = _literal_like(a, b.dtype)
+    elif not (isinstance(a, PrimExpr) and isinstance(b, PrimExpr)):
+        a = convert(a)
+        b = _literal_like(b, a.dtype)
+    if a.dtype == b.dtype:
+        return a, b
+    lanes = {dtypes.lanes(a.dtype), dtypes.lanes(b.dtype)} - {1}
+    if len(lanes) > 1 or not (dtypes.is_number(a.dtype) and dtypes.is_number(b.dtype)):
+        raise InvalidIRError(f"cannot combine {a.dtype} with {b.dtype}")
+    scalar = max(a.dtype, b.dtype, key=lambda t: (dtypes.is_float(t), dtypes.bits(t), not dtypes.is_signed(t)))
+    common = dtypes.vector(scalar, max(lanes, default=1))
+    return cast(a, common), cast(b, common)
+
+
+def match_choice(test: Any, a: Any, b: Any) -> tuple[PrimExpr, PrimExpr, PrimExpr]:
+    """The operands of a choice, with as many lanes in the values as in the condition."""
+    test, (a, b) = condition(test), match_types(a, b)
+    if dtypes.lanes(test.dtype) > 1:
+        wide = dtypes.vector(a.dtype, dtypes.lanes(test.dtype))
+        a, b = cast(a, wide), cast(b, wide)
+    return test, a, b
+
+
+def _truncated_quotient(a: int, b: int) -> int:
+    return 0 if b == 0 else abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+_FOLD_ANY: dict[type[BinaryOp], Callable[[Any, Any], Any]] = {
+    Add: operator.add, Sub: operator.sub, Mul: operator.mul,
+    EQ: operator.eq, NE: operator.ne, LT: operator.lt, LE: operator.le, GT: operator.gt, GE: operator.ge,
+}  # fmt: skip
+_FOLD_INTEGERS: dict[type[BinaryOp], Callable[[int, int], int]] = {
+    **_FOLD_ANY,
+    Min: min,
+    Max: max,
+    Div: _truncated_quotient,
+    Mod: lambda a, b: a - _truncated_quotient(a, b) * b if b else 0,
+    FloorDiv: lambda a, b: a // b if b else 0,
+    FloorMod: lambda a, b: a % b if b else 0,
+}
+
+
+def binary(kind: type[BinaryOp], a: Any, b: Any) -> PrimExpr:
+    """`kind(a, b)`, folded where that is exact."""
+    if kind is And or kind is Or:
+        return _logical(kind, condition(a), condition(b))
+    a, b = match_types(a, b)
+    if not dtypes.is_number(a.dtype) and kind not in (EQ, NE):
+        raise InvalidIRError(f"cannot do arithmetic on `{a}`, which is a {a.dtype}")
+    dtype = "bool" if issubclass(kind, Comparison) else a.dtype
+    x, y = as_int(a), as_int(b)
+    if x is not None and y is not None:
+        return IntImm(dtype, dtypes.wrap(_FOLD_INTEGERS[kind](x, y), dtype))
+    if isinstance(a, FloatImm) and isinstance(b, FloatImm):
+        if kind in _FOLD_ANY:
+            return const(_FOLD_ANY[kind](a.value, b.value), dtype)
+        if kind is Div and b.value != 0:
+            return FloatImm(dtype, a.value / b.value)
+    if (y == 0 and kind in (Add, Sub)) or (y == 1 and kind in (Mul, Div, FloorDiv)):
+        return a
+    if (x == 0 and kind is Add) or (x == 1 and kind is Mul):
+        return b
+    if (0 in (x, y) and kind is Mul) or (y == 1 and kind in (Mod, FloorMod)):
+        return IntImm(dtype, 0)
+    return kind(a, b)
+
+
+def _logical(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    neutral = int(kind is And)
+    for constant, other in ((a, b), (b, a)):
+        if isinstance(constant, IntImm) and other.dtype == "bool":
+            return other if constant.value == neutral else constant
+    return kind(a, b)
+
+
+# fmt: off
+def add(a: Operand, b: Operand) -> PrimExpr: return binary(Add, a, b)
+def subtract(a: Operand, b: Operand) -> PrimExpr: return binary(Sub, a, b)
+def multiply(a: Operand, b: Operand) -> PrimExpr: return binary(Mul, a, b)
+def truncdiv(a: Operand, b: Operand) -> PrimExpr: return binary(Div, a, b)
+def truncmod(a: Operand, b: Operand) -> PrimExpr: return binary(Mod, a, b)
+def floordiv(a: Operand, b: Operand) -> PrimExpr: return binary(FloorDiv, a, b)
+def floormod(a: Operand, b: Operand) -> PrimExpr: return binary(FloorMod, a, b)
+def ceildiv(a: Operand, b: Operand) -> PrimExpr: return floordiv(add(a, subtract(b, 1)), b)
+def minimum(a: Operand, b: Operand) -> PrimExpr: return binary(Min, a, b)
+def maximum(a: Operand, b: Operand) -> PrimExpr: return binary(Max, a, b)
+def equal(a: Operand, b: Operand) -> PrimExpr: return binary(EQ, a, b)
+# fmt: on
+
+
+def true_divide(a: Operand, b: Operand) -> PrimExpr:
+    a, b = match_types(a, b)
+    if not dtypes.is_float(a.dtype):
+        raise InvalidIRError(f"`/` on integers is ambiguous: write `{a} // {b}`, or cast one side to a float type")
+    return binary(Div, a, b)
+
+
+def negate(a: PrimExpr) -> PrimExpr:
+    return multiply(a, -1) if dtypes.is_float(a.dtype) or dtypes.is_signed(a.dtype) else subtract(0, a)
+
+
+def logical_not(a: Operand) -> PrimExpr:
+    a = condition(a)
+    return IntImm("bool", not a.value) if isinstance(a, IntImm) else Not(a)
+
+
+def all_of(conditions: Iterable[Operand]) -> PrimExpr:
+    return reduce(lambda a, b: binary(And, a, b), conditions, const(True))
+
+
+def any_of(conditions: Iterable[Operand]) -> PrimExpr:
+    return reduce(lambda a, b: binary(Or, a, b), conditions, const(False))
+
+
+def conjuncts(test: PrimExpr) -> list[PrimExpr]:
+    """The clauses of `a and b and ...`; none for a constant true."""
+    if isinstance(test, And):
+        return conjuncts(test.a) + conjuncts(test.b)
+    if isinstance(test, Call) and test.op == "likely":
+        return conjuncts(test.args[0])
+    return [] if as_int(test) == 1 else [test]
+
+
+def product(factors: Iterable[Operand]) -> PrimExpr:
+    return reduce(multiply, factors, const(1))
+
+
+def if_then_else(cond: Operand, t: Operand, f: Operand) -> PrimExpr:
+    """`t` where `cond` holds and `f` elsewhere. Only the chosen one is evaluated, so it can guard a load."""
+    cond, t, f = match_choice(cond, t, f)
+    if isinstance(cond, IntImm):
+        return t if cond.value else f
+    return Call(t.dtype, "if_then_else", (cond, t, f))
+
+
+def reinterpret(dtype: str, value: Operand) -> PrimExpr:
+    """The same bits as another type."""
+    dtype, value = dtypes.normalize(dtype), convert(value)
+    if dtypes.bits(dtype) * dtypes.lanes(dtype) != dtypes.bits(value.dtype) * dtypes.lanes(value.dtype):
+        raise InvalidIRError(f"cannot reinterpret {value.dtype} as {dtype}: their sizes differ")
+    return value if value.dtype == dtype else Call(dtype, "reinterpret", (value,))
+
+
+def intrinsic(name: str, *operands: Operand) -> PrimExpr:
+    """A call of one of INTRINSICS. Maths on integers is done in float32."""
+    if len(operands) != INTRINSICS[name]:
+        raise InvalidIRError(f"{name} takes {INTRINSICS[name]} operand(s), not {len(operands)}")
+    args = match_types(*operands) if len(operands) == 2 else (convert(operands[0]),)
+    dtype = args[0].dtype
+    lanes = dtypes.lanes(dtype)
+    if not dtypes.is_number(dtype) or (name in BIT_INTRINSICS and dtypes.is_float(dtype)):
+        raise InvalidIRError(f"{name} does not work on {dtype}")
+    if name in FLOAT_INTRINSICS and not dtypes.is_float(dtype):
+        if name in ROUNDING:
+            return args[0]
+        dtype = dtypes.vector("float32", lanes)
+    args = tuple([cast(argument, dtype) for argument in args])
+    return Call(dtypes.vector("bool", lanes) if name in FLOAT_TESTS else dtype, name, args)
+
+
+def min_value(dtype: str) -> PrimExpr:
+    """The least finite value of a type."""
+    return const(dtypes.finite_range(dtypes.normalize(dtype))[0], dtype)
+
+
+def max_value(dtype: str) -> PrimExpr:
+    """The greatest finite value of a type."""
+    return const(dtypes.finite_range(dtypes.normalize(dtype))[1], dtype)

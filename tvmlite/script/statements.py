@@ -1,0 +1,215 @@
+"""The names of `T` that shape a function: buffers, loops, blocks and scopes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tvmlite.ir import dtypes, ops
+from tvmlite.ir.buffer import Buffer as BufferNode
+from tvmlite.ir.buffer import BufferRegion
+from tvmlite.ir.buffer import decl_buffer as make_buffer
+from tvmlite.ir.expr import BufferLoad, Var
+from tvmlite.ir.stmt import Allocate, AttrStmt, BufferStore, Evaluate, ForKind, Stmt
+from tvmlite.ir.stmt import LetStmt as LetNode
+from tvmlite.script import directives as d
+
+__all__ = [
+    "Buffer", "LetStmt", "alloc_buffer", "allocate", "attr", "bind", "block", "block_attr", "buffer_decl", "buffer_store",
+    "decl_buffer", "evaluate", "func_attr", "grid", "init", "let", "match_buffer", "meta_var", "parallel", "reads",
+    "sblock", "sblock_alloc_buffer", "sblock_attr", "serial", "thread_binding", "unroll", "var", "vectorized", "where",
+    "writes",
+]  # fmt: skip
+
+
+def _new_buffer(role: str) -> Callable[..., d.NewBuffer]:
+    def buffer(
+        shape: Any,
+        dtype: Any = "float32",
+        data: Var | None = None,
+        strides: Sequence[Any] | None = None,
+        elem_offset: Any = None,
+        scope: str = "global",
+        align: int = -1,
+        offset_factor: int = 0,
+        buffer_type: str = "",
+        axis_separators: Sequence[int] | None = None,
+    ) -> d.NewBuffer:
+        layout = {
+            "strides": strides,
+            "elem_offset": elem_offset,
+            "offset_factor": offset_factor,
+            "axis_separators": axis_separators,
+        }
+        return d.NewBuffer(
+            {
+                "shape": shape,
+                "dtype": dtypes.normalize(dtype),
+                "data": data,
+                "scope": scope,
+                "data_alignment": align,
+                **layout,
+            },
+            role,
+        )
+
+    buffer.__qualname__ = "a buffer's declaration"
+    return buffer
+
+
+class _BufferType:
+    """`T.Buffer(shape, dtype)`, or as it was once written, `T.Buffer[shape, dtype]`."""
+
+    __call__ = staticmethod(_new_buffer("type"))
+
+    def __getitem__(self, key: Any) -> d.NewBuffer:
+        has_dtype = isinstance(key, tuple) and len(key) == 2 and isinstance(key[1], str)
+        return self(*key) if has_dtype else self(key)
+
+
+Buffer = _BufferType()
+alloc_buffer = sblock_alloc_buffer = _new_buffer("scratch")
+decl_buffer = buffer_decl = _new_buffer("view")
+
+
+def match_buffer(param: Any, shape: Any = None, dtype: Any = None, *details: Any, **options: Any) -> d.NewBuffer:
+    """The array behind a handle parameter, or inside a block, a window onto a region."""
+    if isinstance(param, Var):
+        if shape is None:
+            raise TypeError(f'the buffer of a parameter needs a shape: T.match_buffer({param}, (8, 8), "float32")')
+        source: Var | BufferRegion = param
+    else:
+        source = region = _region(param)
+        shape = [part.extent for part in region.region] if shape is None else shape
+        dtype = dtype or region.buffer.dtype
+    return d.NewBuffer(Buffer(shape, dtype or "float32", *details, **options).options, "match", source)
+
+
+def allocate(
+    extents: Any, dtype: str, scope: str = "global", condition: Any = None, annotations: Any = None
+) -> d.Scope:
+    """Raw memory, as a handle for `T.decl_buffer(..., data=)`."""
+    buffer = make_buffer(extents, dtype, "memory", scope=scope)
+    return d.Scope(lambda body: Allocate(buffer, body), buffer.data)
+
+
+def _loop(kind: ForKind) -> Callable[..., d.Loop]:
+    def loop(start: Any, stop: Any = None, step: Any = None, *, annotations: Mapping[str, Any] | None = None) -> d.Loop:
+        start, stop = (0, start) if stop is None else (start, stop)
+        return d.Loop(start, stop, 1 if step is None else step, kind, None, d.plain_attrs(annotations or {}))
+
+    loop.__qualname__ = "a loop"
+    return loop
+
+
+serial = _loop(ForKind.SERIAL)
+parallel = _loop(ForKind.PARALLEL)
+vectorized = _loop(ForKind.VECTORIZED)
+unroll = _loop(ForKind.UNROLLED)
+
+
+def thread_binding(start: Any, stop: Any = None, thread: str | None = None, *, annotations: Any = None) -> d.Loop:
+    stop, thread = (None, stop) if thread is None else (stop, thread)
+    if not isinstance(thread, str):
+        raise TypeError('write T.thread_binding(extent, thread="threadIdx.x")')
+    loop = serial(start, stop, annotations=annotations)
+    return d.Loop(loop.start, loop.stop, 1, ForKind.THREAD_BINDING, thread, loop.annotations)
+
+
+def grid(*extents: Any) -> d.Grid:
+    """Nested loops, one for each extent or (start, stop) pair."""
+    return d.Grid(tuple(serial(*extent) if isinstance(extent, tuple) else serial(extent) for extent in extents))
+
+
+def block(name: str = "", no_realize: bool = False) -> d.OpenBlock:
+    if not isinstance(name, str):
+        raise TypeError('T.block takes a name, as in T.block("C"); declare its axes inside it with T.axis.remap')
+    return d.OpenBlock(name)
+
+
+def init() -> d.OpenInit:
+    return d.OpenInit()
+
+
+def _region(item: Any) -> BufferRegion:
+    if isinstance(item, BufferLoad):
+        return BufferRegion.of(item)
+    if isinstance(item, BufferNode):
+        return item.whole()
+    if not isinstance(item, BufferRegion):
+        raise TypeError(f"expected part of a buffer, such as A[i, 0:4], not {item!r:.60}")
+    return item
+
+
+def _regions(items: Sequence[Any]) -> tuple[BufferRegion, ...]:
+    return tuple(map(_region, items[0] if len(items) == 1 and isinstance(items[0], tuple | list) else items))
+
+
+def reads(*regions: Any) -> d.BlockPart:
+    return d.BlockPart("reads", _regions(regions))
+
+
+def writes(*regions: Any) -> d.BlockPart:
+    return d.BlockPart("writes", _regions(regions))
+
+
+def where(predicate: Any) -> d.BlockPart:
+    return d.BlockPart("where", ops.cast(predicate, "bool"))
+
+
+def block_attr(attrs: Mapping[str, Any]) -> d.BlockPart:
+    return d.BlockPart("block_attr", d.plain_attrs(attrs))
+
+
+sblock, sblock_attr = block, block_attr
+
+
+def func_attr(attrs: Mapping[str, Any]) -> d.FuncAttrs:
+    return d.FuncAttrs(d.plain_attrs(attrs))
+
+
+def evaluate(value: Any) -> Stmt:
+    return Evaluate(ops.convert(value))
+
+
+def buffer_store(buffer: BufferNode, value: Any, indices: Any) -> Stmt:
+    return BufferStore(buffer, value, tuple(indices) if isinstance(indices, tuple | list) else (indices,))
+
+
+def attr(node: Any, attr_key: str, value: Any) -> d.Scope:
+    note, subject = ops.convert(value), d.plain_value(node)
+    return d.Scope(lambda body: AttrStmt(subject, str(attr_key), note, body))
+
+
+def var(dtype: str, name: str = "") -> d.NewVar:
+    return d.NewVar(dtypes.normalize(dtype))
+
+
+def bind(value: Any, type_annotation: Any = None, *, var: Var | None = None) -> d.NewVar | d.Scope:
+    """A let: the value is computed here, once."""
+    if var is None:
+        return d.NewVar(None if type_annotation is None else dtypes.normalize(type_annotation), ops.convert(value))
+    if not isinstance(var, Var):
+        raise TypeError("a let binds a variable, such as one made by T.int32()")
+    bound = ops.cast(value, var.dtype)
+    return d.Scope(lambda body: LetNode(var, bound, body), var)
+
+
+LetStmt = bind
+
+
+class _Let:
+    """`with T.let(v, e):`, and the annotations `T.let` and `T.let[T.int32]`."""
+
+    def __call__(self, variable: Var, value: Any) -> d.NewVar | d.Scope:
+        return bind(value, var=variable)
+
+    def __getitem__(self, annotation: Any) -> Any:
+        return annotation
+
+
+let = _Let()
+
+
+def meta_var(value: Any) -> d.MetaValue:
+    return d.MetaValue(value)
