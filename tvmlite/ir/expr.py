@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
 from weakref import WeakValueDictionary
@@ -29,7 +29,7 @@ C = TypeVar("C")
 _interned: WeakValueDictionary[tuple[object, ...], PrimExpr] = WeakValueDictionary()
 
 
-@dataclass_transform(frozen_default=True, eq_default=False)
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def node(cls: type[C]) -> type[C]:
     """Declare an IR node: a frozen record that is compared by identity."""
     return dataclass(frozen=True, eq=False, repr=False)(cls)
@@ -82,7 +82,7 @@ class PrimExpr(Node, metaclass=_Interning):
         return 1 + max([operand.depth for operand in self.operands], default=0)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple([getattr(self, field.name) for field in fields(self)])  # type: ignore[arg-type]
+        return type(self), tuple([getattr(self, f.name) for f in fields(self)])  # type: ignore[arg-type]
 
     def __bool__(self) -> bool:
         raise InvalidIRError(
