@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import permutations, product
+from typing import Any
 
-from tvmlite.ir import dtypes, ops
-from tvmlite.ir.expr import Add, And, BinaryOp, Call, Max, Min, Mul, Or, PrimExpr
+from tvmlite.ir import dtypes, expr, ops
+from tvmlite.ir.expr import Add, And, BinaryOp, BufferLoad, Call, Cast, Max, Min, Mul, Not, Or, PrimExpr, Select, Var
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.stmt import BufferStore
-from tvmlite.ir.traversal import loads_in
+from tvmlite.ir.stmt import Block, BufferStore, IfThenElse, LetStmt, SeqStmt, Stmt, sequence, statements
+from tvmlite.ir.traversal import Rewriter, all_expressions, loads_in, subexpressions, substitute, walk
 
 Combiner = type[BinaryOp] | str  # a node class, or the name of an intrinsic
 
@@ -66,3 +70,172 @@ def _flattened(expr: PrimExpr, combiner: Combiner, budget: int = 64) -> list[Pri
         else:
             operands.append(current)
     return operands
+
+
+# Argmax and argmin
+
+
+def store_together(targets: Sequence[BufferLoad], values: Sequence[PrimExpr]) -> Stmt:
+    """Work out all the values, then store them all: no value sees another's store."""
+    if len(targets) == 1:
+        return BufferStore(targets[0].buffer, values[0], targets[0].indices)
+    names = [Var(f"v_{target.buffer.name}", target.dtype) for target in targets]
+    body = sequence(BufferStore(t.buffer, name, t.indices) for t, name in zip(targets, names, strict=True))
+    for name, value in reversed(list(zip(names, values, strict=True))):
+        body = LetStmt(name, ops.cast(value, name.dtype), body)
+    return body
+
+
+@dataclass(frozen=True, eq=False)
+class TupleReduction:
+    """An argmax or argmin: an index and a value, updated together. Every tuple here is in store order.
+
+    `update` breaks ties by index, so it is associative, commutative and idempotent (NaN apart). Where
+    `relies_on_order`, the block itself breaks ties by arrival. It then equals `update` only while its one
+    reduce axis is visited in rising order, and its own instances may not be reordered.
+    """
+
+    stores: tuple[BufferStore, ...]
+    terms: tuple[PrimExpr, ...]
+    relies_on_order: bool
+    _parameters: tuple[Var, ...]  # stand for the accumulators, then for the terms
+    _results: tuple[PrimExpr, ...]
+
+    def update(self, targets: Sequence[BufferLoad], terms: Sequence[PrimExpr]) -> Stmt:
+        """The statement that folds `terms` into `targets`."""
+        arguments = dict(zip(self._parameters, [*targets, *terms], strict=True))
+        return store_together(targets, [substitute(result, arguments) for result in self._results])
+
+
+@cached_on_node
+def tuple_reduction(block: Block) -> TupleReduction | None:
+    """The block's body as an argmax or argmin, however its conditions are spelled."""
+    stores = tuple(stmt for stmt in walk(block.body) if isinstance(stmt, BufferStore))
+    if len(stores) != 2 or block.match_buffers or not any(axis.is_reduce for axis in block.iter_vars):
+        return None
+    memory = {store.buffer.data for store in stores}
+    indices = stores[0].indices
+    own_axes = {axis.var for axis in block.iter_vars}
+    if len(memory) != 2 or indices != stores[1].indices or not all(i.is_pure and i.vars <= own_axes for i in indices):
+        return None
+    held = [Var("held", store.target.dtype) for store in stores]
+    state = _run(block.body, {store.target: var for store, var in zip(stores, held, strict=True)})
+    if state is None:
+        return None
+    results = [state[store.target] for store in stores]
+    found = _largest_parts_without(held, results)
+    if len(found) != 2 or any(load.buffer.data in memory for load in loads_in(*found)):
+        return None
+    if any(isinstance(part, Call) and part.is_opaque for part in all_expressions(block.body)):
+        return None
+    for terms, at in product(permutations(found), range(2)):
+        if [term.dtype for term in terms] != [var.dtype for var in held] or held[at].dtype not in dtypes.INTEGERS:
+            continue
+        new = [Var("new", term.dtype) for term in terms]
+        formulas = list(_Replacer(dict(zip(terms, new, strict=True))).exprs(results))
+        index, value = (held[at], new[at]), (held[1 - at], new[1 - at])
+        for better, earlier in product((operator.gt, operator.lt), repeat=2):
+            wins = Or(better(*value), And(value[0].equal(value[1]), earlier(*index)))
+            wanted = [Select(wins, *index), Select(wins, *value)]
+            actual = [formulas[at], formulas[1 - at]]
+            if _agree(actual, wanted, index, value, index_gaps=(-1, 0, 1)):
+                return TupleReduction(stores, terms, False, (*held, *new), tuple(formulas))
+            if _index_rises(block, stores[at], terms[at]) and _agree(actual, wanted, index, value, index_gaps=(0, 1)):
+                formulas[at] = wanted[0]
+                return TupleReduction(stores, terms, True, (*held, *new), tuple(formulas))
+    return None
+
+
+class _Replacer(Rewriter):
+    """Replaces whole subexpressions."""
+
+    def __init__(self, replacements: Mapping[PrimExpr, PrimExpr]) -> None:
+        super().__init__()
+        self.replacements = replacements
+
+    def expr(self, expr: PrimExpr) -> PrimExpr:
+        return self.replacements[expr] if expr in self.replacements else super().expr(expr)
+
+
+def _run(stmt: Stmt, state: dict[PrimExpr, PrimExpr]) -> dict[PrimExpr, PrimExpr] | None:
+    """What the elements and let variables of `state` hold after `stmt`; None unless it is lets, ifs and stores."""
+    match stmt:
+        case BufferStore():
+            return {**state, stmt.target: _Replacer(state).expr(stmt.value)}
+        case LetStmt():
+            return _run(stmt.body, {**state, stmt.var: _Replacer(state).expr(stmt.value)})
+        case SeqStmt():
+            after: dict[PrimExpr, PrimExpr] | None = state
+            for part in stmt.seq:
+                after = after and _run(part, after)
+            return after
+        case IfThenElse(else_case=None):
+            test, taken = _Replacer(state).expr(stmt.condition), _run(stmt.then_case, state)
+            return taken and {k: old if taken[k] is old else Select(test, taken[k], old) for k, old in state.items()}
+    return None
+
+
+def _largest_parts_without(variables: Sequence[Var], exprs: Sequence[PrimExpr]) -> list[PrimExpr]:
+    users = [part for part in subexpressions(*exprs) if not part.vars.isdisjoint(variables)]
+    parts = [*exprs, *[operand for user in users for operand in user.operands]]
+    return list(dict.fromkeys(part for part in parts if part.vars.isdisjoint(variables)))
+
+
+def _index_rises(block: Block, store: BufferStore, term: PrimExpr) -> bool:
+    """Whether the new index is never below the held one, given that the reduce axis is visited in rising order."""
+    axis, *others = [axis for axis in block.iter_vars if axis.is_reduce]
+    widened = isinstance(term, Cast) and term.dtype == "int64"
+    if others or block.init is None or (term.operands[0] if widened else term) is not axis.var:
+        return False
+    seeds = statements(block.init)
+    if not all(isinstance(seed, BufferStore) for seed in seeds):
+        return False
+    firsts = [ops.as_int(seed.value) for seed in seeds if isinstance(seed, BufferStore) and seed.target is store.target]
+    start = ops.as_int(axis.dom.min)
+    return start is not None and len(firsts) == 1 and firsts[0] is not None and firsts[0] <= start
+
+
+_ORDER: dict[Combiner, Callable[[int, int], Any]] = {
+    expr.LT: operator.lt, expr.LE: operator.le, expr.GT: operator.gt, expr.GE: operator.ge,
+    expr.EQ: operator.eq, expr.NE: operator.ne, Min: min, Max: max,
+}  # fmt: skip
+_Rank = tuple[str, int]  # an index, a value or a truth, and its place in the order of its kind
+
+
+def _agree(
+    actual: Sequence[PrimExpr],
+    wanted: Sequence[PrimExpr],
+    index: tuple[Var, Var],
+    value: tuple[Var, Var],
+    index_gaps: Sequence[int],
+) -> bool:
+    """Formulas that only compare and choose are equal everywhere if they are under each ordering of their inputs."""
+    for index_gap, value_gap in product(index_gaps, (-1, 0, 1)):
+        ranks: dict[PrimExpr, _Rank | None] = {index[0]: ("index", 0), index[1]: ("index", index_gap)}
+        ranks |= {value[0]: ("value", 0), value[1]: ("value", value_gap)}
+        for part in sorted(subexpressions(*actual, *wanted), key=lambda part: part.depth):
+            if part not in ranks:
+                ranks[part] = _rank(part, [ranks[operand] for operand in part.operands])
+        if any(ranks[a] != ranks[b] for a, b in zip(actual, wanted, strict=True)):
+            return False
+    return True
+
+
+def _rank(part: PrimExpr, operands: Sequence[_Rank | None]) -> _Rank | None:
+    known = [operand for operand in operands if operand is not None]
+    if not known or len(known) < len(operands):
+        return None
+    kinds, places = zip(*known, strict=True)
+    name = _combiner_of(part)
+    if isinstance(part, Select) or name == "if_then_else":
+        return known[1 if places[0] else 2] if kinds[0] == "truth" else None
+    if len(set(kinds)) > 1:
+        return None
+    if name in _ORDER:
+        return kinds[0] if name in (Min, Max) else "truth", int(_ORDER[name](*places))
+    if kinds[0] != "truth":
+        return None
+    if isinstance(part, Not):
+        return "truth", 1 - places[0]
+    pick = min if name in (And, "bitwise_and") else max if name in (Or, "bitwise_or") else None
+    return pick and ("truth", pick(places))
