@@ -40,6 +40,12 @@ class PrimFunc(Node):
     def without_attr(self, attr_key: str) -> PrimFunc:
         return replace(self, attrs={key: value for key, value in self.attrs.items() if key != _attr_name(attr_key)})
 
+    def specialize(self, param_map: Mapping[Var, Any]) -> PrimFunc:
+        """This function for given values: a number for a scalar parameter or a size, a buffer for an array."""
+        from tvmlite.ir.specialize import specialize
+
+        return specialize(self, param_map)
+
 
 def _attr_name(key: str) -> str:
     return "tir." + key.removeprefix("tirx.") if key.startswith("tirx.") else key

@@ -2,12 +2,18 @@
 
 from typing import Any
 
+from tvmlite.ir.ops import const
 from tvmlite.script.values import FUNCTIONS as _FUNCTIONS
-from tvmlite.te.reducers import max, min, sum
-from tvmlite.te.tensor import Tensor, compute, placeholder, reduce_axis
+from tvmlite.te.axes import reduce_axis, size_var, var
+from tvmlite.te.operations import ComputeOp, ExternOp, PlaceholderOp, compute, extern, placeholder
+from tvmlite.te.reducers import comm_reducer, max, min, sum
+from tvmlite.te.tensor import Operation, Tensor, TensorSlice
 from tvmlite.te.to_prim_func import create_prim_func
 
-__all__ = ["Tensor", "compute", "create_prim_func", "max", "min", "placeholder", "reduce_axis", "sum"]
+__all__ = [
+    "ComputeOp", "ExternOp", "Operation", "PlaceholderOp", "Tensor", "TensorSlice", "comm_reducer", "compute", "const",
+    "create_prim_func", "extern", "max", "min", "placeholder", "reduce_axis", "size_var", "sum", "var",
+]  # fmt: skip
 __all__ += [name for name in _FUNCTIONS if name not in __all__]
 
 

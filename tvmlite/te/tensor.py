@@ -1,70 +1,69 @@
-"""Tensors, each defined by a formula for one element."""
+"""Tensors, and the operations that they come from."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
-from tvmlite.analysis.reductions import Combiner
-from tvmlite.error import InvalidIRError
 from tvmlite.ir import ops
-from tvmlite.ir.buffer import Buffer, Range, decl_buffer
-from tvmlite.ir.expr import BufferLoad, PrimExpr, Var, node
-from tvmlite.ir.traversal import loads_in, subexpressions
+from tvmlite.ir.buffer import Buffer
+from tvmlite.ir.expr import BufferLoad, PrimExpr, node
+from tvmlite.te.axes import Axis
 
 
-@node
-class Axis(Var):
-    """An index with a range: an axis of a tensor, or one that is reduced over."""
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Operation:
+    """What defines one or more tensors."""
 
-    dom: Range = None  # type: ignore[assignment]
-
-    @property
-    def var(self) -> Var:
-        return self
-
-
-@node
-class Reduce(PrimExpr):
-    """`source` combined over all the values of `axis`, starting from `identity`."""
-
-    combiner: Combiner
-    identity: PrimExpr
-    source: PrimExpr
-    axis: tuple[Axis, ...]
-    has_identity: ClassVar[bool] = True
-
-    @property
-    def dtype(self) -> str:
-        return self.source.dtype
-
-    @property
-    def operands(self) -> tuple[PrimExpr, ...]:
-        return (self.source,)
-
-
-@dataclass(frozen=True, eq=False)
-class ComputeOp:
     name: str
-    axis: tuple[Axis, ...]
-    body: PrimExpr
+    tag: str = ""
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    axis: tuple[Axis, ...] = ()
 
     @property
     def reduce_axis(self) -> tuple[Axis, ...]:
-        return self.body.axis if isinstance(self.body, Reduce) else ()
+        return ()
 
     @property
-    def input_tensors(self) -> list[Tensor]:
-        return list(dict.fromkeys(load.buffer for load in loads_in(self.body) if isinstance(load.buffer, Tensor)))
+    def input_tensors(self) -> Sequence[Tensor]:
+        """The tensors that this operation reads, in order of first use."""
+        return ()
+
+    def output_buffers(self) -> Sequence[Buffer]:
+        """The shape and type of each output."""
+        raise NotImplementedError
+
+    @cached_property
+    def outputs(self) -> tuple[Tensor, ...]:
+        buffers = self.output_buffers()
+        names = [self.name] if len(buffers) == 1 else [f"{self.name}.v{n}" for n in range(len(buffers))]
+        return tuple(
+            Tensor(**buffer.like(names[n]).__getstate__(), op=self, value_index=n) for n, buffer in enumerate(buffers)
+        )
+
+    @property
+    def num_outputs(self) -> int:
+        return len(self.outputs)
+
+    def output(self, index: int) -> Tensor:
+        return self.outputs[index]
+
+    def same_as(self, other: object) -> bool:
+        return self is other
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
 
 
 @node
 class Tensor(Buffer):
-    """A buffer that knows how it is computed. A placeholder has no `op`."""
+    """A buffer that knows how it is computed. Arithmetic on tensors broadcasts, and gives another tensor."""
 
-    op: ComputeOp | None = None
+    op: Operation = field(kw_only=True)
+    value_index: int = 0
+    __array_ufunc__: ClassVar[None] = None  # NumPy scalars defer to our reflected operators
 
     @property
     def ndim(self) -> int:
@@ -73,29 +72,62 @@ class Tensor(Buffer):
     def __call__(self, *indices: Any) -> PrimExpr:
         return BufferLoad(self, indices)
 
+    def __getitem__(self, key: Any) -> Any:
+        indices = tuple(key) if isinstance(key, tuple | list) else (key,)
+        return TensorSlice(self, indices) if len(indices) < self.ndim else self(*indices)
 
-def _tensor(shape: Any, dtype: str | None, name: str, op: ComputeOp | None) -> Tensor:
-    return Tensor(**decl_buffer(shape, dtype, name).__getstate__(), op=op)
+    def as_expr(self) -> PrimExpr:
+        """A tensor of no dimensions stands for its one element."""
+        return self()
+
+    def __repr__(self) -> str:
+        return f"Tensor(shape={list(self.shape)}, op.name={self.op.name})"
+
+    def astype(self, dtype: str) -> Tensor:
+        from tvmlite.te.elementwise import map_elements
+
+        return map_elements(lambda element: ops.cast(element, dtype), self)
+
+    def _binary(self, name: str, a: Any, b: Any) -> Any:
+        from tvmlite.te.elementwise import BINARY, broadcast
+
+        if not self.shape and any(isinstance(side, PrimExpr) for side in (a, b)):  # a scalar inside a formula
+            return BINARY[name](ops.convert(a), ops.convert(b))
+        return broadcast(f"T_{name}", BINARY[name], a, b)
+
+    # fmt: off
+    def __add__(self, other: Any) -> Any: return self._binary("add", self, other)
+    def __radd__(self, other: Any) -> Any: return self._binary("add", other, self)
+    def __sub__(self, other: Any) -> Any: return self._binary("subtract", self, other)
+    def __rsub__(self, other: Any) -> Any: return self._binary("subtract", other, self)
+    def __mul__(self, other: Any) -> Any: return self._binary("multiply", self, other)
+    def __rmul__(self, other: Any) -> Any: return self._binary("multiply", other, self)
+    def __truediv__(self, other: Any) -> Any: return self._binary("divide", self, other)
+    def __rtruediv__(self, other: Any) -> Any: return self._binary("divide", other, self)
+    def __floordiv__(self, other: Any) -> Any: return self._binary("floor_divide", self, other)
+    def __rfloordiv__(self, other: Any) -> Any: return self._binary("floor_divide", other, self)
+    def __mod__(self, other: Any) -> Any: return self._binary("floor_mod", self, other)
+    def __rmod__(self, other: Any) -> Any: return self._binary("floor_mod", other, self)
+    def __neg__(self) -> Any: return self * -1
+    # fmt: on
 
 
-def placeholder(shape: Any, dtype: str | None = None, name: str = "placeholder") -> Tensor:
-    """An input."""
-    return _tensor(shape, dtype, name, None)
+@dataclass(frozen=True, eq=False)
+class TensorSlice:
+    """A tensor with its first indices given: the `A[i]` of `A[i][j]`."""
+
+    tensor: Tensor
+    indices: tuple[Any, ...]
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.tensor[(*self.indices, *(key if isinstance(key, tuple | list) else (key,)))]
+
+    def as_expr(self, *other_operand: object) -> PrimExpr:
+        """Always an error, which says how many indices are missing."""
+        return self.tensor(*self.indices)
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __iter__ = as_expr
 
 
-def reduce_axis(dom: Any, name: str = "rv") -> Axis:
-    """An index to reduce over, from `dom[0]` up to `dom[1]`."""
-    span = dom if isinstance(dom, Range) else Range.between(*dom)
-    return Axis(name, span.min.dtype, span)
-
-
-def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute") -> Tensor:
-    """The tensor whose element at each index is `fcompute(*index)`."""
-    sizes = decl_buffer(shape).shape
-    names = inspect.getfullargspec(fcompute).args[: len(sizes)]
-    names += [f"i{n}" for n in range(len(sizes) - len(names))]
-    axis = tuple(Axis(n, size.dtype, Range.from_min_extent(0, size)) for n, size in zip(names, sizes, strict=True))
-    body = ops.convert(fcompute(*axis))
-    if any(isinstance(part, Reduce) for part in subexpressions(*body.operands)):
-        raise InvalidIRError(f"a reduction must be the whole formula of {name}; compute the rest in another tensor")
-    return _tensor(sizes, body.dtype, name, ComputeOp(name, axis, body))
+def tensors_among(buffers: Iterable[Buffer]) -> tuple[Tensor, ...]:
+    return tuple(dict.fromkeys(buffer for buffer in buffers if isinstance(buffer, Tensor)))

@@ -1,71 +1,88 @@
-"""From tensors to a function with one block for each computed tensor."""
+"""From tensors to a function with a loop nest for each operation."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
-from tvmlite.analysis.reductions import combine
-from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.error import InvalidIRError
-from tvmlite.ir import ops
-from tvmlite.ir import stmt as s
 from tvmlite.ir.buffer import Buffer
-from tvmlite.ir.expr import BufferLoad, Var
+from tvmlite.ir.expr import Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.traversal import Rewriter
+from tvmlite.ir.node import room_to_recurse
+from tvmlite.ir.stmt import root_block, sequence
 from tvmlite.ir.verify import verify
-from tvmlite.te.tensor import ComputeOp, Reduce, Tensor
+from tvmlite.te.operations import ComputeOp, ExternOp, PlaceholderOp
+from tvmlite.te.stages import compute_stage, extern_stage
+from tvmlite.te.tensor import Operation, Tensor
 
 
-def create_prim_func(ops: Sequence[Tensor]) -> PrimFunc:
-    """A function whose parameters are these tensors. The others that they need become temporaries."""
-    order = _producers_first(ops)
-    buffers: dict[Buffer, Buffer] = {tensor: tensor.like(tensor.name) for tensor in order}
-    stages, uses = [], dict[str, int]()
-    for tensor in order:
-        if tensor.op is not None:
-            repeat = uses[tensor.name] = uses.get(tensor.name, -1) + 1
-            stages.append(
-                _stage(tensor.op, f"{tensor.name}_{repeat}" if repeat else tensor.name, buffers[tensor], buffers)
-            )
-        elif tensor not in ops:
-            raise InvalidIRError(f"the placeholder {tensor.name} is needed, so it must be among the function's tensors")
-    buffer_map = {Var(f"var_{tensor.name}", "handle"): buffers[tensor] for tensor in ops}
-    body = s.root_block(s.sequence(stages), [buffers[tensor] for tensor in order if tensor not in ops])
-    func = PrimFunc(tuple(buffer_map), body, buffer_map, {"global_symbol": "main", "tir.noalias": True})
-    verify(func)
+def create_prim_func(ops: Sequence[Tensor | Var]) -> PrimFunc:
+    """A function whose parameters are these tensors and scalars. The other tensors they need become temporaries."""
+    arguments = _checked([ops] if isinstance(ops, Tensor) else ops)
+    order = producers_first(argument.op for argument in arguments if isinstance(argument, Tensor))
+    buffers: dict[Buffer, Buffer] = {t: t.like(_plain(t.name)) for op in order for t in op.outputs}
+    stages, names = [], _BlockNames()
+    with room_to_recurse():
+        for op in order:
+            if isinstance(op, ComputeOp):
+                stages.append(compute_stage(op, buffers, names.unique))
+            elif isinstance(op, ExternOp):
+                stages.append(extern_stage(op, buffers, names.unique))
+            elif isinstance(op, PlaceholderOp) and op.output(0) not in arguments:
+                raise InvalidIRError(f"the placeholder {op.name} is needed, so it must be among the function's tensors")
+    params = {x if isinstance(x, Var) else Var(f"var_{buffers[x].name}", "handle"): x for x in arguments}
+    buffer_map = {param: buffers[x] for param, x in params.items() if isinstance(x, Tensor)}
+    body = root_block(sequence(stages), [buffer for tensor, buffer in buffers.items() if tensor not in arguments])
+    func = PrimFunc(tuple(params), body, buffer_map, {"global_symbol": "main", "tir.noalias": True})
+    try:
+        verify(func)
+    except InvalidIRError as error:
+        raise InvalidIRError(
+            f"{error}. A te.var must be a whole dimension of a listed tensor, or be listed itself; "
+            "a reduce axis must be in the axis= of its reduction"
+        ) from None
     return func
 
 
-def _producers_first(tensors: Sequence[Tensor]) -> list[Tensor]:
-    order: dict[Tensor, None] = {}
-    pending = list(reversed(tensors))
+def _checked(given: Iterable[object]) -> dict[Tensor | Var, None]:
+    arguments: dict[Tensor | Var, None] = {}
+    for argument in given:
+        if not isinstance(argument, Tensor | Var):
+            raise InvalidIRError(f"create_prim_func takes tensors and variables, not a {type(argument).__name__}")
+        if argument in arguments:
+            raise InvalidIRError(f"{argument.name} is listed twice among the function's parameters")
+        arguments[argument] = None
+    return arguments
+
+
+def producers_first(wanted: Iterable[Operation]) -> list[Operation]:
+    """These operations and all that they read, each after its inputs."""
+    order: dict[Operation, None] = {}
+    pending = list(wanted)[::-1]
     while pending:
-        op = pending[-1].op
-        waiting = [tensor for tensor in (op.input_tensors if op else ()) if tensor not in order]
-        if waiting:
+        if waiting := [tensor.op for tensor in pending[-1].input_tensors if tensor.op not in order]:
             pending += reversed(waiting)
         else:
             order[pending.pop()] = None
     return list(order)
 
 
-def _stage(op: ComputeOp, name: str, output: Buffer, buffers: dict[Buffer, Buffer]) -> s.Stmt:
-    axes = [*op.axis, *op.reduce_axis]
-    kinds = [s.AxisKind.SPATIAL] * len(op.axis) + [s.AxisKind.REDUCE] * len(op.reduce_axis)
-    iter_vars = tuple(
-        s.IterVar(axis.dom, Var(f"v_{axis.name}", axis.dtype), kind) for axis, kind in zip(axes, kinds, strict=True)
-    )
-    rename = Rewriter(
-        {axis: own.var for axis, own in zip(axes, iter_vars, strict=True)}, {t: buffers[t] for t in op.input_tensors}
-    )
-    indices = rename.exprs(op.axis)
-    init, value = None, op.body
-    if isinstance(value, Reduce):
-        init = s.BufferStore(output, value.identity, indices)
-        value = combine(value.combiner, BufferLoad(output, indices), value.source)
-    block = s.Block(iter_vars, (), (), name, s.BufferStore(output, rename.expr(value), indices), init)
-    loops = [s.For(axis.fresh(), axis.dom.min, axis.dom.extent, s.ForKind.SERIAL, s.sequence()) for axis in axes]
-    return s.nest(
-        loops, s.BlockRealize(tuple(loop.loop_var for loop in loops), ops.const(True), with_inferred_regions(block))
-    )
+def _plain(name: str) -> str:
+    return name.replace(".", "_")
+
+
+class _BlockNames:
+    """A repeated name gets a number: compute, compute_1, compute_2."""
+
+    def __init__(self) -> None:
+        self.taken = {"root"}
+        self.repeats = Counter[str]()
+
+    def unique(self, wanted: str) -> str:
+        name = stem = _plain(wanted)
+        while name in self.taken:
+            self.repeats[stem] += 1
+            name = f"{stem}_{self.repeats[stem]}"
+        self.taken.add(name)
+        return name
