@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tvmlite.arith.analyzer import Analyzer, factors
+from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.linear import Linear
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range
@@ -106,13 +106,13 @@ class Sweep:
                 ):
                     found = (high if upper else low) % atom.b
                 elif ops.as_int(atom.b) is None:
-                    found = atom.b - 1 if upper else ops.const(0)
+                    found = self.inside.simplify(ops.maximum(atom.b - 1, 0)) if upper else ops.const(0)
             case Min() | Max():
                 sides = [side for side in (end(atom.a), end(atom.b)) if side is not None]
                 if len(sides) == 2 or (sides and upper == isinstance(atom, Min)):
                     found = ops.binary(type(atom), sides[0], sides[-1])
-            case Mul() if len(factors(atom)) > 1 and all(is_nonnegative(factor) for factor in factors(atom)):
-                ends = [end(factor) for factor in factors(atom)]
+            case Mul() if len(parts := self.inside.exact_factors(atom)) > 1 and all(map(is_nonnegative, parts)):
+                ends = [end(factor) for factor in parts]
                 if all(e is not None for e in ends):
                     found = ops.product(ops.cast(e, atom.dtype) for e in ends)
         if found is not None:
@@ -129,8 +129,11 @@ class Sweep:
             for atom, scale in sorted(moving.terms.items(), key=lambda term: abs(term[1])):
                 if not isinstance(atom, Var) or atom in used or not self.outside.can_prove(reach >= abs(scale)):
                     return False
+                extent = self.running[atom].extent
+                if not (self.outside.can_prove(extent > 0) or self.outside.can_prove_equal(reach, abs(scale))):
+                    return False  # with no iterations, the interval would still not be empty
                 used.add(atom)
-                reach += (self.running[atom].extent - 1) * abs(scale)
+                reach += (extent - 1) * abs(scale)
             if not index.is_pure:
                 return False
         return all(

@@ -62,10 +62,10 @@ class _Solver:
             if (found := self.value_of(atom)) is None:
                 unsolved.terms[atom] = scale
             else:
-                value -= found * scale
+                value -= ops.cast(found, value.dtype) * scale
         if len(unsolved.terms) == 1:
             ((atom, scale),) = unsolved.terms.items()
-            self.values[atom] = value // scale
+            self.values[atom] = ops.cast(value // scale, atom.dtype)
             return []
         for step in sorted({abs(scale) for scale in unsolved.terms.values()} - {1}):
             coarse, fine = unsolved.multiples(step)

@@ -1,0 +1,265 @@
+"""What is known of integers at one point of a program, and the bounds that follow from it."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Self
+
+from tvmlite.arith.linear import Linear
+from tvmlite.ir import dtypes, ops
+from tvmlite.ir.buffer import Range
+from tvmlite.ir.expr import (
+    EQ,
+    GE,
+    GT,
+    LE,
+    LT,
+    NE,
+    And,
+    Call,
+    Cast,
+    Comparison,
+    FloorDiv,
+    FloorMod,
+    IntImm,
+    Max,
+    Min,
+    Mul,
+    Not,
+    Or,
+    PrimExpr,
+    Select,
+    Var,
+)
+from tvmlite.ir.stmt import For
+
+Bounds = tuple[float, float]  # inclusive; integers, or infinite
+
+INDEX_TYPES = ("int32", "int64")
+_OPPOSITE: dict[type, type[Comparison]] = {LT: GE, LE: GT, GT: LE, GE: LT, EQ: NE, NE: EQ}
+_PROOF_DEPTH = 3  # how many facts one bound may chain
+
+
+def negated(test: PrimExpr) -> PrimExpr:
+    """`not test`, pushed down to the comparisons."""
+    if isinstance(test, Comparison) and not dtypes.is_float(test.a.dtype):
+        return _OPPOSITE[type(test)](test.a, test.b)
+    if isinstance(test, And | Or):
+        return (Or if isinstance(test, And) else And)(negated(test.a), negated(test.b))
+    return test.a if isinstance(test, Not) else ops.logical_not(test)
+
+
+def _clauses(test: PrimExpr) -> list[PrimExpr]:
+    parts = ops.conjuncts(test)
+    return [c for part in parts for c in (ops.conjuncts(negated(part.a)) if isinstance(part, Not) else [part])]
+
+
+def is_index_comparison(test: PrimExpr) -> bool:
+    return isinstance(test, Comparison) and test.a.dtype in INDEX_TYPES
+
+
+def factors(atom: PrimExpr) -> list[PrimExpr]:
+    """The atoms that a product multiplies; any other atom alone."""
+    if not isinstance(atom, Mul) or isinstance(atom.b, IntImm) or atom.dtype not in INDEX_TYPES:
+        return [atom]
+    return [factor for side in atom.operands for factor in factors(_unwidened(side))]
+
+
+def _unwidened(expr: PrimExpr) -> PrimExpr:
+    is_widening = isinstance(expr, Cast) and not dtypes.is_float(expr.value.dtype)
+    return expr.operands[0] if is_widening and dtypes.bits(expr.operands[0].dtype) < dtypes.bits(expr.dtype) else expr
+
+
+def fits(bounds: Bounds, dtype: str) -> bool:
+    least, most = dtypes.integer_range(dtype)
+    return all(math.isinf(bound) or least <= bound <= most for bound in bounds)
+
+
+class Knowledge(ABC):
+    """What is known at one point of a program. Adding knowledge gives a new analyzer."""
+
+    def __init__(self) -> None:
+        self._limits: dict[PrimExpr, Bounds] = {}
+        self._facts: tuple[Linear, ...] = ()  # each is at least zero
+        self._rank: dict[PrimExpr, int] = {}  # outer loops first; orders the terms of a sum
+        self._forms: dict[PrimExpr, Linear] = {}
+        self._atom_bounds: dict[PrimExpr, Bounds] = {}
+        self._simplified: dict[PrimExpr, PrimExpr] = {}
+        self.keeps_unit_loops = False
+
+    def _extended(self) -> Self:
+        child = type(self)()
+        child._limits, child._facts, child._rank = dict(self._limits), self._facts, self._rank
+        child.keeps_unit_loops = self.keeps_unit_loops
+        return child
+
+    @abstractmethod
+    def exact(self, expr: PrimExpr) -> Linear:
+        """The value of `expr` as a sum."""
+
+    # Learning
+
+    def with_ranges(self, ranges: Iterable[tuple[Var, Range]]) -> Self:
+        child = self._extended()
+        for var, span in ranges:
+            child._rank.setdefault(var, len(child._rank))
+            child._forget(var)
+            if isinstance(span.min, IntImm) and isinstance(span.extent, IntImm):
+                child._limits[var] = span.min.value, span.min.value + max(span.extent.value, 1) - 1
+                continue
+            start, extent = child.exact(span.min), child.exact(span.extent)
+            child._limits[var] = child.bounds(start)[0], child.bounds(start + extent - 1)[1]
+            for fact in (extent - 1, Linear.of(var) - start, start + extent - 1 - Linear.of(var)):
+                child._learn(fact)
+        return child
+
+    def _forget(self, var: Var) -> None:
+        """Drop what was known of a variable that is being bound again."""
+        if self._facts:
+            self._facts = tuple(f for f in self._facts if not any(var in atom.vars for atom in f.terms))
+        if any(var in atom.vars for atom in self._limits):
+            self._limits = {atom: limit for atom, limit in self._limits.items() if var not in atom.vars}
+        self._forms, self._atom_bounds, self._simplified = {}, {}, {}
+
+    def inside(self, *loops: For) -> Self:
+        return self.with_ranges((loop.loop_var, loop.range) for loop in loops)
+
+    def with_value(self, var: Var, value: PrimExpr) -> Self:
+        """Where `var` was bound to `value`. Only the bounds are kept, since what it loads may change."""
+        if var.dtype not in INDEX_TYPES:
+            return self
+        child = self._extended()
+        child._forget(var)
+        child._limits[var] = self.bounds_of(value)
+        return child
+
+    def assuming(self, *conditions: PrimExpr) -> Self:
+        clauses = [c for test in conditions for c in _clauses(test) if c.is_pure]
+        facts = [fact for clause in clauses for fact in self.inequalities(clause)]
+        child = self._extended() if facts else self
+        for fact in facts:
+            child._learn(fact)
+        return child
+
+    def inequalities(self, test: PrimExpr) -> list[Linear]:
+        """Sums that are all at least zero exactly where `test` holds; none if it has no such form."""
+        if not is_index_comparison(test) or isinstance(test, NE):
+            return []
+        gap = self.exact(test.operands[1]) - self.exact(test.operands[0])
+        if isinstance(test, EQ):
+            return [gap, -gap]
+        return [(gap if isinstance(test, LT | LE) else -gap) - isinstance(test, LT | GT)]
+
+    def _learn(self, fact: Linear) -> None:
+        if not all(atom.is_pure for atom in fact.terms):
+            return
+        if len(fact.terms) > 1:
+            self._facts += (fact,)
+        elif fact.terms:
+            ((atom, scale),) = fact.terms.items()
+            low, high = self._bounds_of_atom(atom)
+            low, high = (
+                (max(low, -(fact.constant // scale)), high) if scale > 0 else (low, min(high, fact.constant // -scale))
+            )
+            if low <= high:
+                self._limits[atom] = low, high
+            if low > 0 and isinstance(atom, Mul) and all(self._bounds_of_atom(f)[0] >= 0 for f in factors(atom)):
+                self._limits.update(
+                    {f: (max(1, self._bounds_of_atom(f)[0]), self._bounds_of_atom(f)[1]) for f in factors(atom)}
+                )
+        self._forms, self._atom_bounds, self._simplified = {}, {}, {}
+
+    # Bounds
+
+    def bounds_of(self, expr: PrimExpr) -> Bounds:
+        return self.bounds(self.exact(expr))
+
+    def bounds(self, form: Linear) -> Bounds:
+        if not self._facts and all(type(atom) is Var for atom in form.terms):
+            return self._term_bounds(form)
+        return self._least(form, _PROOF_DEPTH), -self._least(-form, _PROOF_DEPTH)
+
+    def is_nonnegative(self, form: Linear) -> bool:
+        return self._least(form, _PROOF_DEPTH, enough=0) >= 0
+
+    def _term_bounds(self, form: Linear) -> Bounds:
+        low: float = form.constant
+        high: float = form.constant
+        for atom, scale in form.terms.items():
+            least, most = self._bounds_of_atom(atom)
+            low += scale * (least if scale > 0 else most)
+            high += scale * (most if scale > 0 else least)
+        return low, high
+
+    def _least(self, form: Linear, depth: int, enough: float = math.inf) -> float:
+        """A lower bound: term by term, or better by way of a sum that is never greater."""
+        best = self._term_bounds(form)[0]
+        if depth == 0 or best >= enough or len(form.terms) > 12:
+            return best
+        for fact in self._facts:
+            shared = [(form.terms[atom], c) for atom, c in fact.terms.items() if form.terms.get(atom, 0) * c > 0]
+            for wanted, has in dict.fromkeys((abs(a) // math.gcd(a, b), abs(b) // math.gcd(a, b)) for a, b in shared):
+                reduced = (form * has).plus(fact, -wanted)
+                if (
+                    len(reduced.terms) <= len(form.terms)
+                    and (low := self._least(reduced, depth - 1, enough)) > -math.inf
+                ):
+                    best = max(best, -(-int(low) // has))
+            if best >= enough:
+                return best
+        for atom, scale in form.terms.items() if len(form.terms) > 1 else ():
+            if isinstance(atom, Min | Max):
+                cases = [
+                    self._least(form.without(atom).plus(self.exact(side), scale), depth - 1, enough)
+                    for side in atom.operands
+                ]
+                return max(best, min(cases) if isinstance(atom, Min) == (scale > 0) else max(cases))
+            if isinstance(atom, FloorDiv) and (divisor := ops.as_int(atom.b) or 0) > 0:
+                dividend = self.exact(atom.a) - (divisor - 1 if scale > 0 else 0)  # the quotient, not rounded
+                if not atom.vars.isdisjoint(v for other in form.without(atom).terms for v in other.vars):
+                    low = self._least((form.without(atom) * divisor).plus(dividend, scale), depth - 1, enough)
+                    return best if low == -math.inf else max(best, -(-int(low) // divisor))
+        return best
+
+    def _bounds_of_atom(self, atom: PrimExpr) -> Bounds:
+        if (known := self._limits.get(atom) or self._atom_bounds.get(atom)) is None:
+            self._atom_bounds[atom] = dtypes.integer_range(atom.dtype)  # a fact may lead back to this atom
+            known = self._atom_bounds[atom] = self._derive_bounds(atom)
+        return known
+
+    def _derive_bounds(self, atom: PrimExpr) -> Bounds:
+        if atom.dtype not in INDEX_TYPES:
+            return dtypes.integer_range(atom.dtype)
+        match atom:
+            case Var():
+                return -math.inf, math.inf
+            case Min() | Max():
+                pick = min if isinstance(atom, Min) else max
+                a, b = self.bounds_of(atom.a), self.bounds_of(atom.b)
+                return pick(a[0], b[0]), pick(a[1], b[1])
+            case Select() | Call(op="if_then_else"):
+                a, b = self.bounds_of(atom.operands[1]), self.bounds_of(atom.operands[2])
+                return min(a[0], b[0]), max(a[1], b[1])
+            case FloorDiv() | FloorMod() if (b := self.bounds_of(atom.b))[0] >= 0:
+                a = self.bounds_of(atom.a)
+                if isinstance(atom, FloorMod):
+                    return 0, max(0, min(b[1] - 1, a[1] if a[0] >= 0 else math.inf))
+                quotients = [
+                    x if math.isinf(x) else -(x < 0) if math.isinf(y) else x // max(y, 1) for x in a for y in b
+                ]
+                return min(quotients + [0] * (b[0] == 0)), max(quotients + [0] * (b[0] == 0))
+            case Mul() if fits(product := self._product_bounds(atom), atom.dtype):
+                return product
+        return dtypes.integer_range(atom.dtype)
+
+    def _product_bounds(self, product: Mul) -> Bounds:
+        corners = [x * y if x and y else 0 for x in self.bounds_of(product.a) for y in self.bounds_of(product.b)]
+        return min(corners), max(corners)
+
+    def exact_factors(self, atom: PrimExpr) -> list[PrimExpr]:
+        """Atoms whose true product is `atom`. A product that may wrap stays whole."""
+        if not isinstance(atom, Mul) or len(factors(atom)) == 1 or not fits(self._product_bounds(atom), atom.dtype):
+            return [atom]
+        return [factor for side in atom.operands for factor in self.exact_factors(_unwidened(side))]

@@ -1,0 +1,247 @@
+"""Integer expressions as sums of atoms and back, with the rules for products, quotients and remainders."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator
+from functools import reduce
+
+from tvmlite.arith.knowledge import INDEX_TYPES, Knowledge, factors, fits
+from tvmlite.arith.linear import Linear
+from tvmlite.ir import dtypes, ops
+from tvmlite.ir.expr import (
+    Add,
+    BinaryOp,
+    Cast,
+    Div,
+    FloorDiv,
+    FloorMod,
+    IntImm,
+    Max,
+    Min,
+    Mod,
+    Mul,
+    PrimExpr,
+    Sub,
+    Var,
+)
+
+_MAX_PRODUCT_TERMS = 64
+
+
+class Sums(Knowledge):
+    @abstractmethod
+    def _simplify_operands(self, expr: PrimExpr) -> PrimExpr:
+        """Simplify what no rule here applies to."""
+
+    def exact(self, expr: PrimExpr) -> Linear:
+        """The value of `expr` as a sum. If it may wrap, the whole of it is one atom."""
+        form = self._form(expr)
+        if form.sole_atom is expr or fits(self._term_bounds(form), expr.dtype):
+            return form
+        return Linear.of(self.build(form, expr.dtype))
+
+    def _form(self, expr: PrimExpr) -> Linear:
+        """A sum that equals `expr` once wrapped to its type."""
+        if (form := self._forms.get(expr)) is None:
+            self._forms[expr] = Linear.of(expr)  # a fact may lead back to this expression
+            form = self._forms[expr] = self._derive_form(expr)
+        return form
+
+    def _derive_form(self, expr: PrimExpr) -> Linear:
+        if isinstance(expr, IntImm):
+            return Linear(constant=expr.value)
+        if isinstance(expr, Var):
+            low, high = self._bounds_of_atom(expr)
+            return Linear(constant=int(low)) if low == high and not self.keeps_unit_loops else Linear.of(expr)
+        if expr.dtype in INDEX_TYPES:
+            match expr:
+                case Add() | Sub():
+                    return self._recombined(self._sum(expr), expr.dtype)
+                case Mul():
+                    return self._product(self._form(expr.a), self._form(expr.b), expr.dtype)
+                case FloorDiv() | FloorMod() | Div() | Mod():
+                    return self._division(type(expr), self.exact(expr.a), self.exact(expr.b), expr.dtype)
+                case Min() | Max():
+                    return self._extreme(type(expr), self.exact(expr.a), self.exact(expr.b), expr.dtype)
+                case Cast() if not dtypes.is_float(expr.value.dtype) and expr.value.dtype != "uint64":
+                    inner = self.exact(expr.value)
+                    if fits(self._term_bounds(inner), expr.dtype):
+                        return inner
+        simpler = self._simplify_operands(expr)
+        return Linear.of(simpler) if type(simpler) is type(expr) else self._form(simpler)
+
+    def _sum(self, expr: PrimExpr) -> Linear:
+        parts = []
+        while isinstance(expr, Add | Sub):  # along the left spine, so that a long sum takes linear time
+            parts.append((self._form(expr.b), 1 if isinstance(expr, Add) else -1))
+            expr = expr.a
+        total = Linear().plus(self._form(expr), 1)
+        for part, sign in reversed(parts):
+            total.constant += sign * part.constant
+            for atom, scale in part.terms.items():
+                total.terms[atom] = total.terms.get(atom, 0) + sign * scale
+        return total.partition(lambda _, scale: scale == 0)[1]
+
+    def build(self, form: Linear, dtype: str) -> PrimExpr:
+        """A sum as an expression: larger coefficients first, and subtractions last."""
+        total: PrimExpr | None = None
+        constant = dtypes.wrap(form.constant, dtype)
+        for atom, scale in sorted(form.terms.items(), key=lambda t: (t[1] < 0, -abs(t[1]), self._order(t[0]))):
+            if scale < 0 and (total is None or constant > 0):
+                total, constant = IntImm(dtype, constant) if total is None else total + constant, 0
+            term = ops.cast(atom, dtype) * IntImm(dtype, dtypes.wrap(abs(scale), dtype))
+            total = term if total is None else total + term if scale > 0 else total - term
+        if total is None:
+            return IntImm(dtype, constant)
+        return (
+            total + IntImm(dtype, constant) if constant >= 0 else total - IntImm(dtype, dtypes.wrap(-constant, dtype))
+        )
+
+    def _order(self, atom: PrimExpr) -> tuple[int, int]:
+        own = self._rank.setdefault(atom, len(self._rank))
+        return min([self._rank.get(var, own) for var in atom.vars], default=own), own
+
+    def _product(self, a: Linear, b: Linear, dtype: str) -> Linear:
+        if not a.terms or not b.terms:
+            return b * a.constant if not a.terms else a * b.constant
+        if len(a.terms) * len(b.terms) > _MAX_PRODUCT_TERMS or max(atom.depth for atom in (*a.terms, *b.terms)) > 12:
+            return Linear.of(Mul(self.build(a, dtype), self.build(b, dtype)))
+        total = (a * b.constant).plus(b - b.constant, a.constant)
+        for x, x_scale in a.terms.items():
+            for y, y_scale in b.terms.items():
+                total = total.plus(
+                    self.monomial(self.exact_factors(x) + self.exact_factors(y), dtype), x_scale * y_scale
+                )
+        return total
+
+    def monomial(self, atoms: list[PrimExpr], dtype: str) -> Linear:
+        ordered = [ops.cast(atom, dtype) for atom in sorted(atoms, key=self._order)]
+        if len(atoms) < 2:
+            return Linear.of(atoms[0]) if atoms else Linear(constant=1)
+        return Linear.of(reduce(Mul, ordered))
+
+    def _extreme(self, kind: type[BinaryOp], a: Linear, b: Linear, dtype: str) -> Linear:
+        for small, large in ((a, b), (b, a)):
+            if self.is_nonnegative(large - small):
+                return small if kind is Min else large
+        return Linear.of(kind(self.build(a, dtype), self.build(b, dtype)))
+
+    def _division(self, kind: type[BinaryOp], x: Linear, y: Linear, dtype: str) -> Linear:
+        rounds_down = kind in (FloorDiv, FloorMod) or self.is_nonnegative(x)
+        if rounds_down and self.is_nonnegative(y - 1):
+            quotient, remainder = self._divide_by_symbol(x, y, dtype) if y.terms else self._divide(x, y.constant, dtype)
+            return quotient if kind in (FloorDiv, Div) else remainder
+        folded = ops.binary(kind, self.build(x, dtype), self.build(y, dtype))
+        return Linear.of(folded) if type(folded) is kind else self._form(folded)
+
+    def _divide(self, x: Linear, divisor: int, dtype: str) -> tuple[Linear, Linear]:
+        """The quotient and remainder by a positive constant."""
+        whole, rest = x.multiples(divisor)
+        low, high = self.bounds(rest)
+        if math.isfinite(low) and math.isfinite(high) and low // divisor == high // divisor:
+            return whole + int(low // divisor), rest - int(low // divisor) * divisor
+        if not fits((low, high), dtype):
+            whole, rest = Linear(), x
+        for step in sorted({math.gcd(divisor, scale) for scale in rest.terms.values()} - {1, divisor}, reverse=True):
+            coarse, fine = rest.multiples(step)  # (8a + b) // 32 is a // 4 if b < 8
+            if self.is_nonnegative(fine) and self.is_nonnegative(-fine + step - 1):
+                quotient, remainder = self._divide(coarse, divisor // step, dtype)
+                return whole + quotient, remainder * step + fine
+        dividend, by = self.build(rest, dtype), IntImm(dtype, divisor)
+        quotient, remainder = Linear.of(FloorDiv(dividend, by)), Linear.of(FloorMod(dividend, by))
+        inner = rest.sole_atom
+        if rest.constant or inner is None or dtypes.bits(inner.dtype) > dtypes.bits(dtype):
+            return whole + quotient, remainder
+        if isinstance(inner, FloorDiv | FloorMod) and (other := ops.as_int(inner.b) or 0) > 0:
+            if isinstance(inner, FloorMod) and other % divisor == 0:  # x % 12 % 4 is x % 4
+                remainder = self._divide(self.exact(inner.a), divisor, dtype)[1]
+            elif isinstance(inner, FloorDiv) and fits((0, other * divisor), dtype):  # x // 4 % 3 is x % 12 // 4
+                quotient, digits = self._divide(self.exact(inner.a), other * divisor, dtype)
+                remainder = self._divide(digits, other, dtype)[0]
+        return whole + quotient, remainder
+
+    def _divide_by_symbol(self, x: Linear, y: Linear, dtype: str) -> tuple[Linear, Linear]:
+        """The quotient and remainder by a positive sum."""
+        whole = self._multiples_of(x, y, dtype)
+        rest = x - self._product(whole, y, dtype)
+        if whole.terms and not (self._is_exact_product(whole, y, dtype) and fits(self.bounds(rest), dtype)):
+            whole, rest = Linear(), x
+        if self.is_nonnegative(rest) and self.is_nonnegative(y - 1 - rest):
+            return whole, rest
+        operands = self.build(rest, dtype), self.build(y, dtype)
+        remainder, inner = Linear.of(FloorMod(*operands)), operands[0]
+        if isinstance(inner, FloorMod) and self.is_nonnegative((modulus := self.exact(inner.b)) - 1):
+            times = self._multiples_of(modulus, y, dtype)
+            left = modulus - self._product(times, y, dtype)
+            if not (left.terms or left.constant) and self._is_exact_product(times, y, dtype):  # x % (m * n) % n
+                remainder = self._divide_by_symbol(self.exact(inner.a), y, dtype)[1]
+        return whole + Linear.of(FloorDiv(*operands)), remainder
+
+    def _multiples_of(self, x: Linear, y: Linear, dtype: str) -> Linear:
+        """How many times `y` goes into `x`, judging by its leading term, as in long division."""
+        lead = max(y.terms, key=lambda atom: len(factors(atom)))
+        times = Linear()
+        for atom, scale in x.terms.items():
+            others = _without(self.exact_factors(atom), self.exact_factors(lead))
+            if others is not None and scale % y.terms[lead] == 0:
+                times = times.plus(self.monomial(others, dtype), scale // y.terms[lead])
+        return times
+
+    def _is_exact_product(self, a: Linear, b: Linear, dtype: str) -> bool:
+        """Whether `_product` gives the true product, and not only one that is the same once wrapped."""
+        pairs = [(Linear.of(x), Linear.of(y)) for x in a.terms for y in b.terms]
+        parts = [self._product(x, y, dtype) for x, y in pairs] + [a, b]
+        products = [atom for part in [*parts, self._product(a, b, dtype)] for atom in part.terms]
+        return all(
+            dtypes.bits(atom.dtype) <= dtypes.bits(dtype) and len(self.exact_factors(atom)) == len(factors(atom))
+            for atom in products
+        )
+
+    def _recombined(self, form: Linear, dtype: str) -> Linear:
+        """Put digits back together, wherever that leaves fewer divisions."""
+        for trial in self._rewritten_quotients(form, dtype):
+            if _weight(trial) < _weight(form):
+                return self._recombined(trial, dtype)
+        return form
+
+    def _rewritten_quotients(self, form: Linear, dtype: str) -> Iterator[Linear]:
+        """Sums equal to `form`, each with one quotient put in terms of a remainder, which may then cancel."""
+        if len(form.terms) < 2:
+            return
+        for atom, scale in form.terms.items():
+            for part in factors(atom):
+                if not isinstance(part, FloorDiv) or part.dtype not in INDEX_TYPES:
+                    continue
+                x, y = self.exact(part.a), self.exact(part.b)
+                if not self.is_nonnegative(y - 1):
+                    continue
+                for times, quotient in self._quotient_identities(part, x, y, form, scale):
+                    scaled = self._product(Linear.of(part), times, dtype)
+                    count = self._multiples_of(Linear({atom: scale}), scaled, dtype)
+                    if count.terms or count.constant:
+                        yield form - self._product(scaled - quotient, count, dtype)
+
+    def _quotient_identities(
+        self, part: FloorDiv, x: Linear, y: Linear, form: Linear, scale: int
+    ) -> Iterator[tuple[Linear, Linear]]:
+        """Pairs (k, s) where `x // y * k` is s."""
+        remainder = self._division(FloorMod, x, y, part.dtype)
+        yield y, x - remainder
+        ratios = {scale // other for other in form.terms.values() if scale % other == 0}
+        for k in sorted(ratios) if not y.terms else ():
+            if 1 < k < y.constant and y.constant % k == 0:  # x // 12 * 3 is x // 4 - x % 12 // 4
+                high, low = (self._divide(side, y.constant // k, part.dtype)[0] for side in (x, remainder))
+                yield Linear(constant=k), high - low
+
+
+def _without(product: list[PrimExpr], divisor: list[PrimExpr]) -> list[PrimExpr] | None:
+    """The factors left once those of `divisor` are taken out; None if one is missing."""
+    remaining, wanted = Counter(product), Counter(divisor)
+    return list((remaining - wanted).elements()) if wanted <= remaining else None
+
+
+def _weight(form: Linear) -> tuple[int, int]:
+    return sum(isinstance(f, FloorDiv | FloorMod) for atom in form.terms for f in factors(atom)), len(form.terms)

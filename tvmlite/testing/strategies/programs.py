@@ -1,0 +1,42 @@
+"""Random programs: pipelines of stages, written as TVMScript and parsed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from hypothesis import strategies as st
+
+from tvmlite.ir.dtypes import SCALARS, normalize
+from tvmlite.ir.function import PrimFunc
+from tvmlite.script import from_source
+from tvmlite.testing.strategies.draft import Draft
+from tvmlite.testing.strategies.stages import IN_PLACE_STAGES, STAGES, inexact_maths
+
+_DTYPES = ("float32", "int32", "float32", "int32", *SCALARS)  # examples shrink toward the first
+
+
+def prim_funcs(
+    *, max_stages: int = 4, dtypes: Sequence[str] = _DTYPES, symbolic: bool = True, in_place: bool = True
+) -> st.SearchStrategy[PrimFunc]:
+    """Small functions that stay in bounds on any input, and write all of their temporaries before reading them.
+
+    On the whole numbers that `assert_equivalent` draws, their float sums are exact in any order. `symbolic` allows
+    the size `n`, which must be positive; `in_place` allows stages that overwrite what they read.
+    """
+    dtypes = [normalize(dtype) for dtype in dtypes]
+    if max_stages < 1 or not dtypes or not set(dtypes) <= set(SCALARS):
+        raise ValueError(f"prim_funcs needs at least one stage, and dtypes from {', '.join(SCALARS)}")
+    stages = st.sampled_from([*STAGES, *IN_PLACE_STAGES] if in_place else STAGES)
+
+    @st.composite
+    def scripts(draw: st.DrawFn) -> str:
+        draft = Draft(draw, dtypes, symbolic)
+        for count in range(max_stages):
+            if count and not draft.choose([False, True, True, True]):  # so that shrinking can drop any stage
+                break
+            draw(stages)(draft, draft.source())
+        if draft.rarely():
+            inexact_maths(draft, draft.source())
+        return draft.script()
+
+    return scripts().map(from_source)
