@@ -62,7 +62,11 @@ def match_layout(
         if len(general.shape) != len(specific.shape):
             raise InvalidIRError(f"{general.name} has {len(general.shape)} dimension(s), not {len(specific.shape)}")
         layouts = [
-            (*buffer.shape, buffer.elem_offset, *(buffer.effective_strides() if general.strides or specific.strides else ()))
+            (
+                *buffer.shape,
+                buffer.elem_offset,
+                *(buffer.effective_strides() if general.strides or specific.strides else ()),
+            )
             for buffer in (general, specific)
         ]
         equations += [(general.name, left, right) for left, right in zip(*layouts, strict=True)]

@@ -28,7 +28,11 @@ BINARY: dict[str, Callable[..., PrimExpr]] = {
 def tabulate(name: str, shape: Sequence[Any], formula: Callable[..., Any], axes: str = "ax", **attrs: Any) -> Tensor:
     """`compute` for a formula of any rank and one output, with its loops named `axes` and a number."""
     tensor: Tensor = compute(
-        shape, lambda *index: formula(*index), name, attrs=attrs, varargs_names=[f"{axes}{n}" for n in range(len(shape))]
+        shape,
+        lambda *index: formula(*index),
+        name,
+        attrs=attrs,
+        varargs_names=[f"{axes}{n}" for n in range(len(shape))],
     )
     return tensor
 

@@ -83,7 +83,9 @@ class Reducer:
         lhs, rhs = (tuple(Var(name, part.dtype) for part in source) for name in "xy")
         result = self.fcombine(lhs, rhs) if is_tuple else self.fcombine(lhs[0], rhs[0])
         identity = self.fidentity(*[part.dtype for part in source])
-        combiner = CommReducer(lhs, rhs, self._like(source, result, "combiner"), self._like(source, identity, "identity"))
+        combiner = CommReducer(
+            lhs, rhs, self._like(source, result, "combiner"), self._like(source, identity, "identity")
+        )
         start = () if init is None else self._like(source, init, "init")
         condition = ops.condition(True if where is None else where)
         parts = tuple(Reduce(combiner, source, axes, condition, start, n) for n in range(len(source)))

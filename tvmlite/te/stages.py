@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from tvmlite.analysis.reductions import accumulation, combine, identity_of, store_together
 from tvmlite.analysis.regions import with_inferred_regions
@@ -17,9 +18,17 @@ from tvmlite.ir.traversal import Renewer, Rewriter, substitute
 from tvmlite.te.axes import Axis
 from tvmlite.te.operations import ComputeOp, ExternOp
 from tvmlite.te.reducers import Reduce
+from tvmlite.te.tensor import Operation
 
 Buffers = Mapping[Buffer, Buffer]  # the buffer that holds each tensor
 Namer = Callable[[str], str]  # makes a block's name unique
+
+
+LAYOUT_FREE = "layout_free_placeholders"  # an attribute that lists weights; it goes to the function, not the block
+
+
+def _annotations(op: Operation) -> dict[str, Any]:
+    return {key: value for key, value in op.attrs.items() if key != LAYOUT_FREE}
 
 
 def extern_stage(op: ExternOp, buffers: Buffers, unique: Namer) -> s.Stmt:
@@ -28,7 +37,9 @@ def extern_stage(op: ExternOp, buffers: Buffers, unique: Namer) -> s.Stmt:
     actual = {stand_in: buffers[tensor] for stand_in, tensor in pairs}
     body = Renewer(match_layout(actual.items()), actual).stmt(op.body)
     reads, writes = (tuple(buffers[t].whole() for t in tensors) for tensors in (op.input_tensors, op.outputs))
-    return s.BlockRealize((), ops.const(True), s.Block((), reads, writes, unique(op.name), body, annotations=op.attrs))
+    return s.BlockRealize(
+        (), ops.const(True), s.Block((), reads, writes, unique(op.name), body, annotations=_annotations(op))
+    )
 
 
 def compute_stage(op: ComputeOp, buffers: Buffers, unique: Namer) -> s.Stmt:
@@ -45,7 +56,9 @@ def compute_stage(op: ComputeOp, buffers: Buffers, unique: Namer) -> s.Stmt:
             (target.buffer.name, store_together([target], [_Tidier().expr(formula)]), None)
             for target, formula in zip(targets, op.body, strict=True)
         ]
-    loops = [s.For(axis.fresh(), span.min, span.extent, s.ForKind.SERIAL, s.sequence()) for axis, span in ranges.items()]
+    loops = [
+        s.For(axis.fresh(), span.min, span.extent, s.ForKind.SERIAL, s.sequence()) for axis, span in ranges.items()
+    ]
     used = {tensor: buffers[tensor] for tensor in (*op.input_tensors, *op.outputs)}
 
     def realize(name: str, body: s.Stmt, init: s.Stmt | None) -> s.Stmt:
@@ -55,7 +68,7 @@ def compute_stage(op: ComputeOp, buffers: Buffers, unique: Namer) -> s.Stmt:
         if not own:  # as in TVM, a lone element still has an axis
             own, values = [s.IterVar(Range.between(0, 1), Var("vi"), s.AxisKind.SPATIAL)], [ops.const(0)]
         init = None if init is None else rename.stmt(init)
-        block = s.Block(tuple(own), (), (), unique(name), rename.stmt(body), init, annotations=dict(op.attrs))
+        block = s.Block(tuple(own), (), (), unique(name), rename.stmt(body), init, annotations=_annotations(op))
         return s.BlockRealize(tuple(values), ops.const(True), with_inferred_regions(block))
 
     return s.nest(loops, s.sequence(realize(*part) for part in parts))

@@ -13,7 +13,7 @@ from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import root_block, sequence
 from tvmlite.ir.verify import verify
 from tvmlite.te.operations import ComputeOp, ExternOp, PlaceholderOp
-from tvmlite.te.stages import compute_stage, extern_stage
+from tvmlite.te.stages import LAYOUT_FREE, compute_stage, extern_stage
 from tvmlite.te.tensor import Operation, Tensor
 
 
@@ -35,6 +35,9 @@ def create_prim_func(ops: Sequence[Tensor | Var]) -> PrimFunc:
     buffer_map = {param: buffers[x] for param, x in params.items() if isinstance(x, Tensor)}
     body = root_block(sequence(stages), [buffer for tensor, buffer in buffers.items() if tensor not in arguments])
     func = PrimFunc(tuple(params), body, buffer_map, {"global_symbol": "main", "tir.noalias": True})
+    weights = {tensor for op in order for tensor in op.attrs.get(LAYOUT_FREE, ())}
+    if places := [n for n, argument in enumerate(arguments) if argument in weights]:
+        func = func.with_attr("layout_free_buffers", places)
     try:
         verify(func)
     except InvalidIRError as error:
