@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from te.running import numbers, run
 
-from tvmlite import te
+from tvmlite import te, topi
 from tvmlite.error import TVMError
 from tvmlite.ir import assert_structural_equal
 from tvmlite.ir.buffer import decl_buffer
@@ -145,3 +145,15 @@ def test_symbols_and_specializing_them():
 def test_bad_parameters(tensors, message):
     with pytest.raises(TVMError, match=message):
         te.create_prim_func(tensors)
+
+
+def test_the_index_type_can_be_overridden():
+    def shifted(dtype):
+        X = te.placeholder((te.var("n", dtype), te.const(6, dtype)))
+        k = te.reduce_axis((0, te.const(5, dtype)))
+        return [X, te.compute(X.shape[:1], lambda i: te.sum(X[i, k + 1], k)) + 1]
+
+    assert_structural_equal(te.create_prim_func(shifted("int32"), "int64"), te.create_prim_func(shifted("int64")))
+    func = te.create_prim_func([A, topi.argmax(A, 1)], index_dtype_override="int64")
+    interpret(from_source(func.script()), a, at := np.empty(4, "int32"))
+    assert_array_equal(at, a.argmax(1))

@@ -12,12 +12,13 @@ from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import root_block, sequence
 from tvmlite.ir.verify import verify
+from tvmlite.te.index_type import with_index_type
 from tvmlite.te.operations import ComputeOp, ExternOp, PlaceholderOp
 from tvmlite.te.stages import LAYOUT_FREE, compute_stage, extern_stage
 from tvmlite.te.tensor import Operation, Tensor
 
 
-def create_prim_func(ops: Sequence[Tensor | Var]) -> PrimFunc:
+def create_prim_func(ops: Sequence[Tensor | Var], index_dtype_override: str | None = None) -> PrimFunc:
     """A function whose parameters are these tensors and scalars. The other tensors they need become temporaries."""
     arguments = _checked([ops] if isinstance(ops, Tensor) else ops)
     order = producers_first(argument.op for argument in arguments if isinstance(argument, Tensor))
@@ -45,7 +46,8 @@ def create_prim_func(ops: Sequence[Tensor | Var]) -> PrimFunc:
             f"{error}. A te.var must be a whole dimension of a listed tensor, or be listed itself; "
             "a reduce axis must be in the axis= of its reduction"
         ) from None
-    return func
+    with room_to_recurse():
+        return with_index_type(func, index_dtype_override) if index_dtype_override else func
 
 
 def _checked(given: Iterable[object]) -> dict[Tensor | Var, None]:
