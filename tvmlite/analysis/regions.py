@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from tvmlite.analysis.memory import allocated_by, pointers
 from tvmlite.analysis.operations import window_indices
-from tvmlite.arith.analyzer import Analyzer
+from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.arith.intervals import Interval, Sweep, hull
-from tvmlite.ir import dtypes
+from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import READ_MASK, WRITE_MASK, Buffer, BufferRegion, Range
 from tvmlite.ir.expr import BufferLoad, PrimExpr, Ramp, Var
-from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, DeclBuffer, For, LetStmt, Stmt
+from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, DeclBuffer, For, IfThenElse, LetStmt, Stmt
 from tvmlite.ir.traversal import loads_in, own_expressions, substitute
 
 Boxes = dict[Buffer, list[tuple[Range, ...]]]
@@ -73,6 +73,11 @@ class _RegionFinder:
                 loops = {**loops, stmt.loop_var: Range(substitute(stmt.min, values), substitute(stmt.extent, values))}
             case LetStmt():
                 values = {**values, stmt.var: substitute(stmt.value, values)}
+            case IfThenElse():
+                test = substitute(stmt.condition, values)
+                for branch, holds in zip(stmt.children, (test, negated(test)), strict=False):
+                    self.visit(branch, _narrowed(loops, holds), values)
+                return
             case DeclBuffer():
                 self.views.add(stmt.buffer)
             case BlockRealize(block=inner):
@@ -102,6 +107,18 @@ class _RegionFinder:
             into.setdefault(buffer, []).append(
                 tuple(_swept(s, w, loops) for s, w in zip(spans, buffer.whole().region, strict=True))
             )
+
+
+def _narrowed(loops: dict[Var, Range], test: PrimExpr) -> dict[Var, Range]:
+    """The constant ranges among `loops`, less the ends at which `test` fails."""
+    if not test.is_pure or test.vars.isdisjoint(loops):
+        return loops
+    known, found = Analyzer().with_ranges(loops.items()).assuming(test), dict(loops)
+    for var in test.vars & loops.keys():
+        low, high = known.bounds_of(var)
+        if None not in (ops.as_int(loops[var].min), ops.as_int(loops[var].extent)) and low <= high:
+            found[var] = Range.between(ops.const(int(low), var.dtype), int(high) + 1)
+    return found
 
 
 def _swept(span: Range, whole: Range, loops: dict[Var, Range]) -> Range:

@@ -3,14 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from tvmlite import limits
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.stmt import AxisKind, ForKind, Stmt
+
+V = TypeVar("V")
+
+_made: ContextVar[list[Any] | None] = ContextVar("made", default=None)
+
+
+@contextmanager
+def collecting() -> Iterator[list[Any]]:
+    """The statements that are made meanwhile, by whatever Python code."""
+    made: list[Any] = []
+    token = _made.set(made)
+    try:
+        yield made
+    finally:
+        _made.reset(token)
+
+
+def emitted(statement: V) -> V:
+    if (made := _made.get()) is not None:
+        made.append(statement)
+    return statement
+
+
+class Decorator:
+    """It reads the source of the Python function that it is given, so text may never give it one."""
 
 
 class Directive:
@@ -89,6 +116,14 @@ class NewVar(Directive):
     usage = "as `n = T.int32()`"
     dtype: str | None
     value: PrimExpr | None = None
+    thread: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Launch(Directive):
+    usage = 'as `tx = T.launch_thread("threadIdx.x", extent)`'
+    thread: Var | str
+    extent: PrimExpr
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +142,15 @@ class MetaValue(Directive):
     value: Any
 
 
+def operand(value: Any) -> Any:
+    """`value`, if it is something to compute with."""
+    if isinstance(value, Buffer):
+        raise ValueError(f"{value.name} is a whole buffer; compute on one element at a time, as in {value.name}[i]")
+    if isinstance(value, Directive):
+        raise ValueError(f"this is no value; use this {value.usage}")
+    return value.as_expr() if isinstance(value, BufferRegion) else value
+
+
 def plain_attrs(attrs: Any) -> dict[str, Any]:
     """Attributes with constants as Python values, so that `True` and `T.bool(True)` are one thing."""
     if not isinstance(attrs, Mapping) or not all(isinstance(key, str) for key in attrs):
@@ -121,12 +165,7 @@ def plain_value(value: Any) -> Any:
         return plain_attrs(value)
     if value is None or isinstance(value, str | int | float):
         return value
-    expr = ops.convert(value)
-    constant = getattr(expr, "value", None)
-    return (
-        bool(constant)
-        if expr.dtype == "bool" and isinstance(constant, int)
-        else constant
-        if isinstance(constant, str | int | float)
-        else expr
-    )
+    expr = value.data if isinstance(value, Buffer) else ops.convert(value)
+    if not isinstance(constant := getattr(expr, "value", None), str | int | float):
+        return expr
+    return bool(constant) if expr.dtype == "bool" else constant

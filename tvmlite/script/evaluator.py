@@ -8,22 +8,26 @@ from __future__ import annotations
 
 import ast
 import difflib
+import inspect
 import itertools
 import operator
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
-from types import ModuleType, SimpleNamespace
+from types import ModuleType, SimpleNamespace, TracebackType
 from typing import Any
 
 from tvmlite import limits
-from tvmlite.error import DiagnosticError
+from tvmlite.error import DiagnosticError, TVMError
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, BufferRegion
-from tvmlite.ir.expr import EQ, GE, GT, LE, LT, NE, And, BufferLoad, IntImm, Or, PrimExpr
+from tvmlite.ir.expr import EQ, GE, GT, LE, LT, NE, And, BufferLoad, FloatImm, IntImm, Or, PrimExpr
+from tvmlite.ir.function import PrimFunc
 from tvmlite.script import statements
-from tvmlite.script.directives import Directive, Loop
+from tvmlite.script.budget import Budget, check_bits, check_length, checked_size, too_deep
+from tvmlite.script.calls import ModuleName
+from tvmlite.script.directives import Decorator, Loop, operand
 from tvmlite.script.syntax import Source
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
@@ -36,12 +40,18 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_, ast.IsNot: operator.is_not,
     ast.In: lambda item, items: item in items, ast.NotIn: lambda item, items: item not in items,
 }  # fmt: skip
+_CALL_STEPS = 10
 _IR_COMPARISONS = {ast.Lt: LT, ast.LtE: LE, ast.Gt: GT, ast.GtE: GE, ast.Eq: EQ, ast.NotEq: NE}
 
 SAFE_BUILTINS: dict[str, Any] = {
     **{function.__name__: function for function in (abs, bool, float, int, len, list, max, min, tuple)},
+    "enumerate": lambda items, start=0: list(enumerate(_iterated(items), start)),
     "range": statements.serial,
+    "reversed": lambda items: _iterated(items)[::-1],
+    "sum": lambda items, start=0: sum(_iterated(items), start + 0),
+    "zip": lambda *columns: list(zip(*map(_iterated, columns), strict=False)),
 }
+_NAMESPACE_LABELS = {"tvmlite.script.tir": "T", "tvmlite.script.ir": "I", "tvmlite.script.axis": "T.axis"}
 _SAFE_ATTRIBUTES: dict[type, tuple[str, ...]] = {
     Buffer: ("access_ptr", "data", "dtype", "elem_offset", "name", "scope", "shape", "strides", "vload", "vstore"),
     PrimExpr: ("astype", "dtype", "equal"),
@@ -55,9 +65,24 @@ class Cell:
     buffer: Buffer
 
 
-@dataclass
-class Budget:
-    steps: int = limits.EVALUATION_STEPS
+@dataclass(frozen=True)
+class Unavailable:
+    """What a name stands for when only running the text could tell its value."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class _Blame:
+    source: Source
+    node: ast.AST
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if isinstance(error, ValueError | TypeError | OverflowError | RecursionError):
+            raise self.source.error_at(self.node, _describe(error)) from None
 
 
 def is_symbolic(value: object) -> bool:
@@ -75,18 +100,28 @@ class Evaluator:
     def nested(self, names: Mapping[str, Any] | None = None, *, repeated: bool = False) -> Evaluator:
         return replace(self, names=self.names.new_child(dict(names or {})), is_repeated=self.is_repeated or repeated)
 
+    def blaming(self, node: ast.AST) -> _Blame:
+        """A context in which a complaint about a value becomes an error at `node`."""
+        return _Blame(self.source, node)
+
     def __call__(self, node: ast.expr, depth: int = 0) -> Any:
         try:
-            self.budget.steps -= self.is_repeated
-            if self.budget.steps < 0:
-                raise ValueError(f"evaluating this takes more than the limit of {limits.EVALUATION_STEPS:,} steps")
-            value = None if depth > limits.EXPRESSION_DEPTH else self._value(node, depth + 1)
-            if max(depth, value.depth if isinstance(value, PrimExpr) else 0) > limits.EXPRESSION_DEPTH:
-                raise ValueError(f"this expression is deeper than the limit of {limits.EXPRESSION_DEPTH:,} operations")
+            if depth > limits.EXPRESSION_DEPTH:
+                raise too_deep()
+            if self.is_repeated:
+                self.budget.spend(1)
+            value = self._value(node, depth + 1)
+            if isinstance(value, PrimExpr):
+                if checked_size(value) > 1 and isinstance(node, ast.Name):
+                    self.budget.spend_on(value)
+            elif isinstance(value, int):
+                check_bits(value.bit_length())
+            elif not self.is_trusted and isinstance(value, tuple | list | dict | str):
+                self.budget.spend_on(value)
         except DiagnosticError:
             raise
         except Exception as error:  # a script may call any Python function, so anything may come
-            raise self.source.error_at(node, describe(error)) from None
+            raise self.source.error_at(node, _describe(error)) from None
         return value
 
     def _value(self, node: ast.expr, depth: int) -> Any:
@@ -107,10 +142,10 @@ class Evaluator:
             case ast.Subscript():
                 return self._subscript(node, depth)
             case ast.UnaryOp(op=ast.Not()):
-                operand = self(node.operand, depth)
-                return ops.logical_not(operand) if is_symbolic(operand) else not operand
+                test = operand(self(node.operand, depth))
+                return ops.logical_not(test) if is_symbolic(test) else not test
             case ast.UnaryOp():
-                return OPERATORS[type(node.op)](_operand(self(node.operand, depth)))
+                return OPERATORS[type(node.op)](operand(self(node.operand, depth)))
             case ast.BoolOp():
                 return _connected(isinstance(node.op, ast.And), (self(value, depth) for value in node.values))
             case ast.Compare():
@@ -122,58 +157,65 @@ class Evaluator:
                 return self(node.body if test else node.orelse, depth)
             case ast.Slice():
                 return slice(*[part and self(part, depth) for part in (node.lower, node.upper, node.step)])
-            case ast.Dict():
-                return {
-                    self(key, depth): self(value, depth)
-                    for key, value in zip(node.keys, node.values, strict=True)
-                    if key
-                }
+            case ast.Dict() if all(node.keys):
+                entries = zip(filter(None, node.keys), node.values, strict=True)
+                return {self(key, depth): self(value, depth) for key, value in entries}
             case ast.JoinedStr():
-                return _sized("".join([self(part, depth) for part in node.values]))
-            case ast.FormattedValue(format_spec=ast.Constant(value=str(spec))):
+                return "".join([self(part, depth) for part in node.values])
+            case ast.FormattedValue():
+                spec = self(node.format_spec, depth) if node.format_spec else ""
                 if len(spec) > 5:
                     raise ValueError(f"the format {spec!r:.40} is too long")
-                return format(self(node.value, depth), spec)
+                value = self(node.value, depth)
+                return format(value if node.conversion < 0 else f"{{!{node.conversion:c}}}".format(value), spec)
             case ast.ListComp():
                 return self.nested(repeated=True)._comprehension(node.elt, node.generators, depth)
             case ast.Lambda():
-                return lambda *values, **named: self.with_arguments(node.args, values, named)(node.body, depth)
-        raise ValueError("a starred value can only stand in a call, a tuple or a list")
+                return self._lambda(node, depth)
+            case ast.Starred():
+                raise ValueError("a starred value can only stand in a call, a tuple or a list")
+        raise ValueError("this kind of expression is not part of TVMScript")
+
+    def _lambda(self, node: ast.Lambda, depth: int) -> Callable[..., Any]:
+        def function(*values: Any, **named: Any) -> Any:
+            return self._bound(signature, values, named)(node.body, depth)
+
+        function.__signature__ = signature = self._signature(node.args)  # type: ignore[attr-defined]
+        return function
 
     def _name(self, name: str) -> Any:
-        if name not in self.names:
-            raise ValueError(f"undefined name {name!r}{_nearest(name, self.names)}")
-        value = self.names[name]
+        try:
+            value = self.names[name]
+        except KeyError:
+            has_form = name in ops.INTRINSICS or name in statements.__all__
+            hint = f"; write T.{name}" if has_form else _nearest(name, self.names)
+            raise ValueError(f"undefined name {name!r}{hint}") from None
+        if isinstance(value, Unavailable):
+            raise ValueError(value.reason)
         return BufferLoad(value.buffer, ()) if isinstance(value, Cell) else value
 
     def _attribute(self, owner: Any, name: str) -> Any:
-        is_namespace = isinstance(owner, ModuleType) and owner.__name__.startswith("tvmlite.script.")
-        if self.is_trusted and not is_namespace:
+        if isinstance(owner, ModuleName):
+            return owner.function(name)
+        module = owner.__name__ if isinstance(owner, ModuleType) else ""
+        if label := _NAMESPACE_LABELS.get(module):
+            if name in vars(owner).get("_NAMES", owner.__all__):
+                return getattr(owner, name)
+            raise ValueError(f"{label} has no name {name!r}{_nearest(name, owner.__all__, f'{label}.')}")
+        if self.is_trusted or (module == "tvmlite.script.relax" and not name.startswith("_")):
             return getattr(owner, name)
-        kinds = [names for kind, names in _SAFE_ATTRIBUTES.items() if isinstance(owner, kind)]
-        allowed = (
-            owner.__all__
-            if is_namespace
-            else vars(owner)
-            if isinstance(owner, SimpleNamespace)
-            else kinds[0]
-            if kinds
-            else ()
-        )
+        allowed = [field for kind, fields in _SAFE_ATTRIBUTES.items() if isinstance(owner, kind) for field in fields]
+        allowed += vars(owner) if isinstance(owner, SimpleNamespace) else ()
         if name not in allowed:
-            label = (
-                {"tir": "T", "ir": "I", "axis": "T.axis"}.get(owner.__name__.rpartition(".")[2], "this")
-                if is_namespace
-                else f"this {type(owner).__name__}"
-            )
-            raise ValueError(f"{label} has no attribute {name!r} that a script can use{_nearest(name, allowed)}")
+            kind = type(owner).__name__
+            raise ValueError(f"this {kind} has no attribute {name!r} that a script can use{_nearest(name, allowed)}")
         return getattr(owner, name)
 
     def _items(self, nodes: Iterable[ast.expr], depth: int) -> list[Any]:
         items: list[Any] = []
         for node in nodes:
             items += _iterated(self(node.value, depth)) if isinstance(node, ast.Starred) else [self(node, depth)]
-            _sized(items)
+            check_length(len(items))
         return items
 
     def _call(self, node: ast.Call, depth: int) -> Any:
@@ -181,17 +223,15 @@ class Evaluator:
         for keyword in node.keywords:
             value = self(keyword.value, depth)
             keywords.update(value if keyword.arg is None else {keyword.arg: value})
-        if any(function is f for f in (min, max, int, float, bool)) and any(
-            is_symbolic(a) and not isinstance(a, IntImm) for a in arguments
+        _check_for_slips(function, arguments)
+        if not self.is_trusted and (
+            "key" in keywords
+            or (isinstance(function, Decorator) and any(map(callable, [*arguments, *keywords.values()])))
         ):
-            name = {"int": "int32", "float": "float32"}.get(function.__name__, function.__name__)
-            raise ValueError(
-                f"Python's {function.__name__} cannot see a value of the program; write T.{name}({', '.join(map(str, arguments))})"
-            )
-        if isinstance(function, Buffer):
-            raise ValueError(
-                f"a buffer is indexed with square brackets: {function.name}[{', '.join(map(str, arguments))}]"
-            )
+            raise ValueError("text cannot hand a function to this call")
+        for argument in arguments:
+            if isinstance(argument, Loop):  # the call may run through it
+                self.budget.spend_on(_iterated(argument))
         return function(*arguments, **keywords)
 
     def _subscript(self, node: ast.Subscript, depth: int) -> Any:
@@ -212,7 +252,7 @@ class Evaluator:
         for relation, right_node in zip(node.ops, node.comparators, strict=True):
             right, kind = self(right_node, depth), _IR_COMPARISONS.get(type(relation))
             if kind and (is_symbolic(left) or is_symbolic(right)):
-                yield ops.binary(kind, left, right)
+                yield ops.binary(kind, operand(left), operand(right))
             elif is_symbolic(left) and isinstance(relation, ast.In | ast.NotIn):
                 found = ops.any_of(ops.equal(left, item) for item in _iterated(right))
                 yield found if isinstance(relation, ast.In) else ops.logical_not(found)
@@ -225,69 +265,109 @@ class Evaluator:
             return [self(element, depth)]
         results = []
         for item in _iterated(self(clauses[0].iter, depth)):
-            self.budget.steps -= 1
+            self.budget.spend(1)
             for target, value in unpacked(clauses[0].target, item):
                 if not isinstance(target, ast.Name):
                     raise ValueError("a comprehension binds plain names")
                 self.names[target.id] = value
-            if all(self(test, depth) for test in clauses[0].ifs):
+            if all(_decided(self(test, depth)) for test in clauses[0].ifs):
                 results += self._comprehension(element, clauses[1:], depth)
-                _sized(results)
+                check_length(len(results))
         return results
 
-    def with_arguments(self, signature: ast.arguments, values: tuple[Any, ...], named: Mapping[str, Any]) -> Evaluator:
-        """The evaluator for the body of a lambda or macro that is called with these arguments."""
-        names = [parameter.arg for parameter in signature.args]
-        bound = {
-            name: self(default) for name, default in zip(reversed(names), reversed(signature.defaults), strict=False)
-        }
-        bound.update(zip(names, values, strict=False), **named)
-        if bound.keys() != set(names) or (len(values) > len(names) and not signature.vararg):
-            raise ValueError(f"expected the arguments ({', '.join(names)}), but got {len(values) + len(named)}")
-        if signature.vararg:
-            bound[signature.vararg.arg] = values[len(names) :]
-        return self.nested(bound, repeated=True)
+    def with_arguments(self, parameters: ast.arguments, values: tuple[Any, ...], named: Mapping[str, Any]) -> Evaluator:
+        """The evaluator for the body of a macro or helper that is called with these arguments."""
+        return self._bound(self._signature(parameters), values, named)
+
+    def _bound(self, signature: inspect.Signature, values: tuple[Any, ...], named: Mapping[str, Any]) -> Evaluator:
+        self.budget.spend(_CALL_STEPS + len(signature.parameters))
+        try:
+            bound = signature.bind(*values, **named)
+        except TypeError as error:
+            raise TypeError(f"{error}; the parameters are ({', '.join(signature.parameters)})") from None
+        bound.apply_defaults()
+        return self.nested(bound.arguments, repeated=True)
+
+    def _signature(self, node: ast.arguments) -> inspect.Signature:
+        kinds, empty = inspect.Parameter, inspect.Parameter.empty
+        defaults = [None] * (len(node.args) - len(node.defaults)) + node.defaults
+        rows = [
+            *zip(node.args, itertools.repeat(kinds.POSITIONAL_OR_KEYWORD), defaults),
+            (node.vararg, kinds.VAR_POSITIONAL, None),
+            *zip(node.kwonlyargs, itertools.repeat(kinds.KEYWORD_ONLY), node.kw_defaults),
+            (node.kwarg, kinds.VAR_KEYWORD, None),
+        ]
+        return inspect.Signature(
+            [kinds(name.arg, kind, default=self(value) if value else empty) for name, kind, value in rows if name]
+        )
 
 
-def describe(error: Exception) -> str:
+def parameters_of(node: ast.arguments) -> list[ast.arg]:
+    return [*node.args, *node.kwonlyargs, *filter(None, [node.vararg, node.kwarg])]
+
+
+def _check_for_slips(function: Any, arguments: list[Any]) -> None:
+    if isinstance(function, Buffer):
+        raise ValueError(f"a buffer is indexed with square brackets: {function.name}[{_listed(arguments)}]")
+    if isinstance(function, PrimFunc):
+        raise ValueError("a function calls another of its own module as Module.name(...); to share code, use @T.macro")
+    is_numeric = any(function is f for f in (min, max, int, float, bool, round))
+    if (is_numeric or getattr(function, "__module__", "") == "math" or type(function).__name__ == "ufunc") and any(
+        is_symbolic(argument) and not isinstance(argument, IntImm | FloatImm) for argument in arguments
+    ):
+        name = {"int": "int32", "float": "float32"}.get(function.__name__, function.__name__)
+        name = {"maximum": "max", "minimum": "min"}.get(name, name)
+        raise ValueError(
+            f"Python's {function.__name__} cannot see a value of the program; write T.{name}({_listed(arguments)})"
+        )
+
+
+def _listed(values: list[Any]) -> str:
+    return f"{', '.join(map(str, values)):.200}"
+
+
+def _decided(test: Any) -> bool:
+    if is_symbolic(test) and not isinstance(test, IntImm):
+        raise ValueError("a comprehension runs while the script is parsed, so its condition must be constant")
+    return bool(test)
+
+
+def _describe(error: Exception) -> str:
     if isinstance(error, RecursionError):
-        return "this calls itself without end"
-    return str(error) if isinstance(error, ValueError | TypeError) else f"{type(error).__name__}: {error}"
+        return "this calls itself without end, or is nested too deeply"
+    return str(error) if isinstance(error, ValueError | TypeError | TVMError) else f"{type(error).__name__}: {error}"
 
 
 def unpacked(target: ast.expr, value: Any) -> Iterator[tuple[ast.expr, Any]]:
-    """Pair the parts of a target such as `a, (b, c)` with their values."""
+    """Pair the parts of a target such as `a, (b, *c)` with their values."""
     if not isinstance(target, ast.Tuple | ast.List):
         yield target, value
         return
-    values = value if isinstance(value, tuple | list) else [value]
-    if len(values) != len(target.elts):
-        raise ValueError(f"there are {len(target.elts)} name(s) for {len(values)} value(s)")
-    for part, item in zip(target.elts, values, strict=True):
+    parts, values = list(target.elts), list(value) if isinstance(value, tuple | list) else [value]
+    for n, part in enumerate(parts):
+        if isinstance(part, ast.Starred) and (count := len(values) - len(parts) + 1) >= 0:
+            parts[n], values[n : n + count] = part.value, [values[n : n + count]]
+            break
+    if len(values) != len(parts):
+        raise ValueError(f"there are {len(parts)} name(s) for {len(values)} value(s)")
+    for part, item in zip(parts, values, strict=True):
         yield from unpacked(part, item)
 
 
 def arithmetic(sign: ast.operator, a: Any, b: Any) -> Any:
-    a, b = _operand(a), _operand(b)
-    if isinstance(a, int) and isinstance(b, int):
-        bits = {ast.Pow: a.bit_length() * b * (abs(a) > 1), ast.LShift: b, ast.Mult: a.bit_length() + b.bit_length()}
-        if bits.get(type(sign), 0) > limits.CONSTANT_BITS:
-            raise ValueError(f"this constant has more than the limit of {limits.CONSTANT_BITS:,} bits")
+    a, b = operand(a), operand(b)
+    if isinstance(a, int) and isinstance(b, int) and isinstance(sign, ast.Pow | ast.LShift):
+        check_bits(b if isinstance(sign, ast.LShift) else (a.bit_length() - 1) * b * (abs(a) > 1))
     for items, count in ((a, b), (b, a)):
         if isinstance(items, str | tuple | list):
             if isinstance(sign, ast.Mod):
                 raise ValueError("use an f-string to format text")
             if isinstance(sign, ast.Mult) and isinstance(count, int | IntImm):
-                _sized(range(min(len(items) * int(count), limits.SEQUENCE_LENGTH + 1)))
-    return _sized(OPERATORS[type(sign)](a, b))
-
-
-def _operand(value: Any) -> Any:
-    if isinstance(value, Buffer):
-        raise ValueError(f"{value.name} is a whole buffer; compute on one element at a time, as in {value.name}[i]")
-    if isinstance(value, Directive):
-        raise ValueError(f"this is no value; use it {value.usage}")
-    return value.as_expr() if isinstance(value, BufferRegion) else value
+                check_length(len(items) * int(count))
+    result = OPERATORS[type(sign)](a, b)
+    if isinstance(result, tuple | list | str):
+        check_length(len(result))
+    return result
 
 
 def _connected(is_and: bool, values: Iterable[Any]) -> Any:
@@ -304,16 +384,11 @@ def _connected(is_and: bool, values: Iterable[Any]) -> Any:
 def _iterated(value: Any) -> list[Any]:
     if isinstance(value, Loop) and any(is_symbolic(x) and not isinstance(x, IntImm) for x in (value.start, value.stop)):
         raise ValueError("a comprehension runs while the script is parsed, so its range must be constant")
-    items: list[Any] = _sized(list(itertools.islice(value, limits.SEQUENCE_LENGTH + 1)))
+    items = list(itertools.islice(value, limits.SEQUENCE_LENGTH + 1))
+    check_length(len(items))
     return items
 
 
-def _sized(value: Any) -> Any:
-    if isinstance(value, str | tuple | list | range) and len(value) > limits.SEQUENCE_LENGTH:
-        raise ValueError(f"this is longer than the limit of {limits.SEQUENCE_LENGTH:,} items")
-    return value
-
-
-def _nearest(name: str, known: Iterable[str]) -> str:
-    near = difflib.get_close_matches(name[:80], list(known), n=1)
-    return f"; did you mean {near[0]!r}?" if near else ""
+def _nearest(name: str, known: Iterable[str], prefix: str = "") -> str:
+    near = difflib.get_close_matches(name[:80], list(itertools.islice(known, 2000)), n=1)
+    return f"; did you mean {prefix}{near[0]}?" if near else ""

@@ -14,6 +14,7 @@ import numpy as np
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import expr as e
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range
+from tvmlite.script import calls
 
 _COMPARISON, _ATOM = 4, 9
 _SIGNS: dict[type, tuple[str, int]] = {
@@ -21,7 +22,9 @@ _SIGNS: dict[type, tuple[str, int]] = {
     e.LT: ("<", 4), e.LE: ("<=", 4), e.GT: (">", 4), e.GE: (">=", 4), e.EQ: ("==", 4), e.NE: ("!=", 4),
     e.Add: ("+", 5), e.Sub: ("-", 5), e.Mul: ("*", 6), e.Div: ("/", 6), e.FloorDiv: ("//", 6), e.FloorMod: ("%", 6),
 }  # fmt: skip
-_RESERVED = frozenset(["T", "I", "range", *keyword.kwlist])
+_UNTYPED_CALLS = {*ops.INTRINSICS, "if_then_else", "address_of", "tvm_access_ptr", "ret"}
+_TYPED_CALLS = {*calls.EXTERN_CALLS, *calls.LLVM_CALLS, "reinterpret", "type_annotation"}
+_RESERVED = frozenset(["T", "I", "Module", "range", "__debug__", *keyword.kwlist])
 
 
 def quoted(text: str) -> str:
@@ -44,21 +47,28 @@ class ExprPrinter:
     """Gives each variable and buffer a name that nothing else in scope has."""
 
     def __init__(self) -> None:
-        self.names: dict[e.Var | Buffer, str] = {}
+        self.names: dict[e.PrimExpr | Buffer, str] = {}
         self.taken: dict[str, None] = {}  # in the order of declaration, so that a scope can drop its own
+        self.last_suffix: dict[str, int] = {}
+        self.function_names: dict[str, str] = {}
 
-    def declare(self, item: e.Var | Buffer) -> str:
-        name = base = identifier(item.name)
-        count = 0
+    def unused_name(self, wanted: str) -> str:
+        name = base = identifier(wanted)
+        count = self.last_suffix.get(base, 0)
+        count *= f"{base}_{count}" in self.taken  # carry on from the last, while that is in scope
         while name in self.taken:
             name = f"{base}_{(count := count + 1)}"
-        self.taken[name], self.names[item] = None, name
+        self.taken[name], self.last_suffix[base] = None, count
+        return name
+
+    def declare(self, item: e.Var | Buffer) -> str:
+        self.names[item] = name = self.unused_name(item.name)
         if isinstance(item, Buffer):
             self.names.setdefault(item.data, f"{name}.data")
         return name
 
-    def name(self, item: e.Var | Buffer) -> str:
-        return self.names.get(item) or identifier(item.name)
+    def name(self, item: e.PrimExpr | Buffer) -> str:
+        return self.names.get(item) or identifier(getattr(item, "name", "x"))
 
     def exprs(self, exprs: Iterable[e.PrimExpr]) -> str:
         return ", ".join([self.expr(expr) for expr in exprs])
@@ -76,7 +86,7 @@ class ExprPrinter:
 
     def _binary(self, expr: e.BinaryOp) -> tuple[str, int]:
         kind, is_float = type(expr), dtypes.is_float(expr.dtype)
-        survives_folding = ops.binary(kind, expr.a, expr.b) is expr
+        survives_folding = dtypes.is_number(expr.a.dtype) and ops.binary(kind, expr.a, expr.b) is expr
         if survives_folding and kind in _SIGNS and (kind is not e.Div or is_float):
             sign, precedence = _SIGNS[kind]
             left = self.expr(expr.a, precedence if precedence == _COMPARISON else precedence - 1)
@@ -107,9 +117,39 @@ class ExprPrinter:
             case e.Ramp() | e.Broadcast():
                 return f"T.{type(expr).__name__}({self.exprs(expr.operands)}, {expr.lanes})"
             case e.Call():
-                is_typed = expr.op not in (*ops.INTRINSICS, "if_then_else", "address_of", "tvm_access_ptr")
-                return f"T.{expr.op}({', '.join([quoted(expr.dtype)] * is_typed + [self.expr(a) for a in expr.args])})"
+                return self._call(expr)
         return f"T.{type(expr).__name__}({self.exprs(expr.operands)})"
+
+    def _call(self, call: e.Call) -> str:
+        op, args, dtype = call.op, call.args, quoted(call.dtype)
+        match op, args:
+            case "call_function", [e.StringImm(value=name), *rest]:
+                return f"Module.{self.function_names.get(name) or identifier(name)}({self.exprs(rest)})"
+            case "shuffle", [e.IntImm(value=count), *rest]:
+                return f"T.Shuffle([{self.exprs(rest[:count])}], [{self.exprs(rest[count:])}])"
+            case "index_map", [e.IntImm(value=count), *rest]:
+                return f"T.index_map({self._lambda(['int32'] * count, rest)})"
+            case "comm_reducer", _:
+                results, identities = args[: len(args) // 2], args[len(args) // 2 :]
+                combiner = self._lambda([value.dtype for value in identities] * 2, results)
+                return f"T.comm_reducer({combiner}, [{self.exprs(identities)}])"
+            case "lambda_parameter", _:
+                return self.name(call)
+        if op in calls.LLVM_CALLS and calls.starts_with_count(args[1:]):  # or it would be dropped as one
+            args = (args[0], ops.const(len(args) - 1, "uint32"), *args[1:])
+        if op in _UNTYPED_CALLS or calls.RESULT_TYPES.get(op) == call.dtype:
+            return f"T.{op}({self.exprs(args)})"
+        is_typed = op in _TYPED_CALLS or (op in calls.RESULT_TYPES and calls.RESULT_TYPES[op] is None)
+        function, leading = (op, [dtype]) if is_typed else ("call_intrin", [dtype, quoted(f"tir.{op}")])
+        return f"T.{function}({', '.join([*leading, *[self.expr(argument) for argument in args]])})"
+
+    def _lambda(self, types: list[str], results: Iterable[e.PrimExpr]) -> str:
+        names = [self.unused_name(f"x{n}") for n in range(len(types))]
+        self.names.update({calls.lambda_parameter(n, dtype): names[n] for n, dtype in enumerate(types)})
+        text = f"lambda {', '.join(names)}: {tuple_text(map(self.expr, results))}"
+        for name in names:
+            del self.taken[name]
+        return text
 
     def bounds(self, span: Range, separator: str = ", ") -> str:
         """The start and stop that `Range.between` turns back into `span`."""
@@ -132,7 +172,7 @@ class ExprPrinter:
             case str():
                 return quoted(value)
             case float() if not math.isfinite(value):
-                return f'float("{value}")'
+                return f'T.float64("{value}")'
             case Mapping():
                 return "{" + ", ".join(f"{self.value(key)}: {self.value(item)}" for key, item in value.items()) + "}"
             case tuple() | list():

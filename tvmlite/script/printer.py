@@ -10,13 +10,15 @@ from typing import NamedTuple
 from tvmlite.ir import ops
 from tvmlite.ir import stmt as s
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range
-from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.expr import Call, PrimExpr, Var
 from tvmlite.ir.function import IRModule, PrimFunc
 from tvmlite.ir.node import Node, room_to_recurse
 from tvmlite.ir.traversal import layout_expressions, ordered_vars
+from tvmlite.ir.verify import size_vars
 from tvmlite.script.axis import LETTERS
 from tvmlite.script.expr_printer import ExprPrinter, identifier, quoted, tuple_text
-from tvmlite.script.parser import needs_root_block
+from tvmlite.script.function import needs_root_block
+from tvmlite.script.values import VALUES
 
 _LOOPS = {
     s.ForKind.SERIAL: "serial",
@@ -49,6 +51,7 @@ class _Printer(ExprPrinter):
         super().__init__()
         self.lines: list[Line] = []
         self.indent = 0
+        self.free: dict[Var, None] = {}  # used but never declared, in a function that is not well formed
         self.loop_ranges: dict[PrimExpr, Range] = {}
 
     def line(self, text: str, *starts: s.Stmt) -> None:
@@ -72,7 +75,7 @@ class _Printer(ExprPrinter):
             case IRModule():
                 self.module(node)
             case PrimFunc():
-                self.function(node, node.attrs.get("global_symbol", "main"))
+                self.function(node, str(node.attrs.get("global_symbol", "main")))
             case s.Block():
                 self.block(node, None)
             case s.Stmt():
@@ -97,44 +100,61 @@ class _Printer(ExprPrinter):
         self.header("class Module")
         if mod.attrs or not mod.functions:
             self.line(f"I.module_attrs({self.value(mod.attrs)})")
+        with self.scope():
+            self.function_names = {name: self.unused_name(name) for name in mod.functions}
         for n, (name, func) in enumerate(mod.functions.items()):
             if n:
                 self.line("")
             self.names = {}
-            self.function(func, name)
+            self.function(func, self.function_names[name])
 
     def function(self, func: PrimFunc, name: str) -> None:
         name, attrs = identifier(name), dict(func.attrs)
-        self.line("@T.prim_func" if "global_symbol" in attrs else "@T.prim_func(private=True)")
+        options = ["private=True"] * ("global_symbol" not in attrs)
+        first = len(self.lines)
+        self.line("")  # the decorator, once the body is known
         if attrs.get("global_symbol") == name:
             del attrs["global_symbol"]
         with self.scope():
             inline = {p: b for p, b in func.buffer_map.items() if not ordered_vars(*layout_expressions(b))}
             self.header(f"def {name}({', '.join(self.parameter(param, inline.get(param)) for param in func.params)})")
-            if attrs:
-                self.line(f"T.func_attr({self.value(attrs)})")
             matched = [(p, func.buffer_map[p]) for p in func.params if p in func.buffer_map and p not in inline]
+            self.free = {}
             self.symbols([buffer for _, buffer in matched])
             for param, buffer in matched:
                 self.line(f"{self.declare(buffer)} = T.match_buffer({self.name(param)}, {self.layout(buffer)})")
+            if attrs:
+                self.line(f"T.func_attr({self.value(attrs)})")
+                self.lines.insert(first + 2, self.lines.pop())
             if isinstance(func.body, s.BlockRealize) and _is_implicit_root(func.body):
                 self.line('# with T.block("root"):', func.body.block)
                 self.allocations(func.body.block)
                 self.stmt(func.body.block.body)
             else:
                 self.stmt(func.body)
+            for var in self.free:
+                self.line(f"{self.name(var)} = {_new_variable(var)}")
+                self.lines.insert(first + 2, self.lines.pop())
+        sizes = ordered_vars(*[expr for _, buffer in matched for expr in layout_expressions(buffer)])
+        if self.free or not {*sizes} <= {*func.params, *size_vars(func)}:
+            options.append("check_well_formed=False")
+        decorator = f"@T.prim_func({', '.join(options)})" if options else "@T.prim_func"
+        self.lines[first] = Line("    " * self.indent + decorator, ())
+
+    def name(self, item: PrimExpr | Buffer) -> str:
+        if isinstance(item, Var) and item not in self.names:
+            self.free[item] = None
+        return super().name(item)
 
     def parameter(self, param: Var, buffer: Buffer | None) -> str:
-        return (
-            f"{self.declare(buffer)}: T.Buffer({self.layout(buffer)})"
-            if buffer
-            else f"{self.declare(param)}: T.{param.dtype}"
-        )
+        if buffer:
+            return f"{self.declare(buffer)}: T.Buffer({self.layout(buffer)})"
+        return f"{self.declare(param)}: {_new_variable(param).removesuffix('()')}"
 
     def symbols(self, buffers: list[Buffer]) -> None:
         for var in ordered_vars(*[expr for buffer in buffers for expr in layout_expressions(buffer)]):
             if self.names.get(var) not in self.taken:
-                self.line(f"{self.declare(var)} = T.{var.dtype}()")
+                self.line(f"{self.declare(var)} = {_new_variable(var)}")
 
     def layout(self, buffer: Buffer) -> str:
         implied_offset = ops.const(0, buffer.shape[0].dtype if buffer.shape else "int32")
@@ -156,16 +176,17 @@ class _Printer(ExprPrinter):
 
     def window(self, window: s.MatchBufferRegion) -> None:
         self.symbols([window.buffer])
-        self.line(
-            f"{self.declare(window.buffer)} = T.match_buffer({self.region(window.source)}, {self.layout(window.buffer)})"
-        )
+        source, layout = self.region(window.source), self.layout(window.buffer)
+        self.line(f"{self.declare(window.buffer)} = T.match_buffer({source}, {layout})")
 
     def stmt(self, stmt: s.Stmt, is_last: bool = True) -> None:
         """A let that is last in its suite needs no `with`: its scope ends where the suite does."""
         match stmt:
             case s.SeqStmt():
-                for part in stmt.seq:
-                    self.stmt(part, is_last and part is stmt.seq[-1])
+                for n, part in enumerate(stmt.seq, 1):
+                    self.stmt(part, is_last and n == len(stmt.seq))
+            case s.Evaluate(value=Call(op="call_function")):
+                self.line(self.expr(stmt.value), stmt)
             case s.BufferStore():
                 self.line(f"{self.expr(stmt.target)} = {self.expr(stmt.value)}", stmt)
             case s.Evaluate():
@@ -177,9 +198,7 @@ class _Printer(ExprPrinter):
             case s.BlockRealize():
                 self.block(stmt.block, stmt)
             case s.IfThenElse():
-                test = self.expr(stmt.condition)
-                for header, branch in zip((f"if {test}", "else"), stmt.children, strict=False):
-                    self.suite(header, branch, stmt)
+                self.branches(stmt)
             case s.While():
                 self.suite(f"while {self.expr(stmt.condition)}", stmt.body, stmt)
             case s.AttrStmt():
@@ -196,11 +215,19 @@ class _Printer(ExprPrinter):
             self.header(header, *starts)
             self.stmt(body)
 
+    def branches(self, stmt: s.IfThenElse) -> None:
+        self.suite(f"if {self.expr(stmt.condition)}", stmt.then_case, stmt)
+        while isinstance(stmt.else_case, s.IfThenElse):
+            stmt = stmt.else_case
+            self.suite(f"elif {self.expr(stmt.condition)}", stmt.then_case, stmt)
+        if stmt.else_case is not None:
+            self.suite("else", stmt.else_case, stmt)
+
     def declaration(self, stmt: s.LetStmt | s.Allocate | s.DeclBuffer, is_last: bool) -> None:
         with self.scope():
             if isinstance(stmt, s.LetStmt):
                 value, name = self.expr(stmt.value), self.declare(stmt.var)
-                is_typed = stmt.var.dtype.isalnum() and "x" not in stmt.var.dtype
+                is_typed = stmt.var.dtype in VALUES
                 plain = f"{name}: T.{stmt.var.dtype} = {value}" if is_typed else f"{name} = T.bind({value})"
                 value = f"T.LetStmt({value})"
             else:
@@ -273,6 +300,10 @@ class _Printer(ExprPrinter):
         for axis, value in bindings:
             domain = self.expr(axis.dom.extent) if ops.as_int(axis.dom.min) == 0 else f"({self.bounds(axis.dom)})"
             self.line(f"{self.declare(axis.var)} = T.axis.{axis.iter_type.name.lower()}({domain}, {self.expr(value)})")
+
+
+def _new_variable(var: Var) -> str:
+    return f"T.{var.dtype}()" if var.dtype in VALUES else f'T.var("{var.dtype}")'
 
 
 def _is_plain(loop: s.For) -> bool:

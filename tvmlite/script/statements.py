@@ -9,16 +9,19 @@ from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer as BufferNode
 from tvmlite.ir.buffer import BufferRegion
 from tvmlite.ir.buffer import decl_buffer as make_buffer
-from tvmlite.ir.expr import BufferLoad, Var
+from tvmlite.ir.expr import BufferLoad, PrimExpr
+from tvmlite.ir.expr import Var as VarNode
 from tvmlite.ir.stmt import Allocate, AttrStmt, BufferStore, Evaluate, ForKind, Stmt
 from tvmlite.ir.stmt import LetStmt as LetNode
+from tvmlite.ir.traversal import substitute
 from tvmlite.script import directives as d
 
 __all__ = [
-    "Buffer", "LetStmt", "alloc_buffer", "allocate", "attr", "bind", "block", "block_attr", "buffer_decl", "buffer_store",
-    "decl_buffer", "evaluate", "func_attr", "grid", "init", "let", "match_buffer", "meta_var", "parallel", "reads",
-    "sblock", "sblock_alloc_buffer", "sblock_attr", "serial", "thread_binding", "unroll", "var", "vectorized", "where",
-    "writes",
+    "Buffer", "Let", "LetStmt", "Ptr", "SizeVar", "Var", "alloc_buffer", "allocate", "attr", "bind", "block",
+    "block_attr", "buffer_decl", "buffer_store", "buffer_var", "decl_buffer", "env_thread", "evaluate", "func_attr",
+    "grid", "init", "launch_thread", "let", "match_buffer", "meta_var", "parallel", "preflattened_buffer", "reads",
+    "sblock", "sblock_alloc_buffer", "sblock_attr", "serial", "target", "thread_binding", "unroll", "var",
+    "vectorized", "where", "writes",
 ]  # fmt: skip
 
 
@@ -26,7 +29,7 @@ def _new_buffer(role: str) -> Callable[..., d.NewBuffer]:
     def buffer(
         shape: Any,
         dtype: Any = "float32",
-        data: Var | None = None,
+        data: VarNode | None = None,
         strides: Sequence[Any] | None = None,
         elem_offset: Any = None,
         scope: str = "global",
@@ -35,6 +38,8 @@ def _new_buffer(role: str) -> Callable[..., d.NewBuffer]:
         buffer_type: str = "",
         axis_separators: Sequence[int] | None = None,
     ) -> d.NewBuffer:
+        if isinstance(dtype, int | PrimExpr):
+            raise TypeError(f'the sizes go in one tuple, as in (({shape}, {dtype}), "float32")')
         layout = {
             "strides": strides,
             "elem_offset": elem_offset,
@@ -74,10 +79,10 @@ decl_buffer = buffer_decl = _new_buffer("view")
 
 def match_buffer(param: Any, shape: Any = None, dtype: Any = None, *details: Any, **options: Any) -> d.NewBuffer:
     """The array behind a handle parameter, or inside a block, a window onto a region."""
-    if isinstance(param, Var):
+    if isinstance(param, VarNode):
         if shape is None:
             raise TypeError(f'the buffer of a parameter needs a shape: T.match_buffer({param}, (8, 8), "float32")')
-        source: Var | BufferRegion = param
+        source: VarNode | BufferRegion = param
     else:
         source = region = _region(param)
         shape = [part.extent for part in region.region] if shape is None else shape
@@ -116,8 +121,21 @@ def thread_binding(start: Any, stop: Any = None, thread: str | None = None, *, a
     return d.Loop(loop.start, loop.stop, 1, ForKind.THREAD_BINDING, thread, loop.annotations)
 
 
+def env_thread(thread_tag: str, dtype: str = "int32") -> d.NewVar:
+    return d.NewVar(dtypes.normalize(dtype), thread=str(thread_tag))
+
+
+def launch_thread(thread: VarNode | str, extent: Any) -> d.Launch:
+    """A loop that is bound to `thread`, over the body of a `with` or else the statements that follow."""
+    if not isinstance(thread, VarNode | str):
+        raise TypeError('write T.launch_thread("threadIdx.x", extent)')
+    return d.Launch(thread, ops.integer(extent, "the number of threads"))
+
+
 def grid(*extents: Any) -> d.Grid:
     """Nested loops, one for each extent or (start, stop) pair."""
+    if any(isinstance(extent, list) for extent in extents):
+        raise TypeError("T.grid takes each extent as an argument: T.grid(4, 8), or T.grid(*shape)")
     return d.Grid(tuple(serial(*extent) if isinstance(extent, tuple) else serial(extent) for extent in extents))
 
 
@@ -142,38 +160,52 @@ def _region(item: Any) -> BufferRegion:
 
 
 def _regions(items: Sequence[Any]) -> tuple[BufferRegion, ...]:
-    return tuple(map(_region, items[0] if len(items) == 1 and isinstance(items[0], tuple | list) else items))
+    return tuple(_region(part) for item in items for part in (item if isinstance(item, tuple | list) else [item]))
 
 
 def reads(*regions: Any) -> d.BlockPart:
-    return d.BlockPart("reads", _regions(regions))
+    return d.emitted(d.BlockPart("reads", _regions(regions)))
 
 
 def writes(*regions: Any) -> d.BlockPart:
-    return d.BlockPart("writes", _regions(regions))
+    return d.emitted(d.BlockPart("writes", _regions(regions)))
 
 
-def where(predicate: Any) -> d.BlockPart:
-    return d.BlockPart("where", ops.cast(predicate, "bool"))
+def where(predicate: Any, *values: Any) -> d.BlockPart:
+    if values:
+        raise TypeError("T.where guards a block; to choose between values, write T.if_then_else(condition, a, b)")
+    return d.emitted(d.BlockPart("where", ops.cast(predicate, "bool")))
 
 
 def block_attr(attrs: Mapping[str, Any]) -> d.BlockPart:
-    return d.BlockPart("block_attr", d.plain_attrs(attrs))
+    return d.emitted(d.BlockPart("block_attr", d.plain_attrs(attrs)))
 
 
 sblock, sblock_attr = block, block_attr
 
 
 def func_attr(attrs: Mapping[str, Any]) -> d.FuncAttrs:
-    return d.FuncAttrs(d.plain_attrs(attrs))
+    return d.emitted(d.FuncAttrs(d.plain_attrs(attrs)))
+
+
+def target(config: Any, host: Any = None) -> Any:
+    """A target, as an attribute: its text or its dict."""
+    return d.plain_value(config) if isinstance(config, Mapping) else str(config)
+
+
+def preflattened_buffer(*details: Any, **options: Any) -> None:
+    """An old note on a flattened buffer's former shape, which nothing needs."""
 
 
 def evaluate(value: Any) -> Stmt:
-    return Evaluate(ops.convert(value))
+    return d.emitted(Evaluate(ops.convert(d.operand(value))))
 
 
 def buffer_store(buffer: BufferNode, value: Any, indices: Any) -> Stmt:
-    return BufferStore(buffer, value, tuple(indices) if isinstance(indices, tuple | list) else (indices,))
+    if not isinstance(buffer, BufferNode):
+        raise TypeError("write T.buffer_store(buffer, value, [indices...])")
+    element = ops.convert(buffer[indices])
+    return d.emitted(BufferStore(buffer, value, element.operands))
 
 
 def attr(node: Any, attr_key: str, value: Any) -> d.Scope:
@@ -185,11 +217,34 @@ def var(dtype: str, name: str = "") -> d.NewVar:
     return d.NewVar(dtypes.normalize(dtype))
 
 
-def bind(value: Any, type_annotation: Any = None, *, var: Var | None = None) -> d.NewVar | d.Scope:
+def Var(name: str = "", dtype: str = "int32") -> d.NewVar:  # noqa: N802
+    return var(dtype)
+
+
+SizeVar = Var
+
+
+def buffer_var(dtype: str, storage_scope: str = "global") -> d.NewVar:
+    return var("handle")
+
+
+class _PointerType:
+    """`T.Ptr[T.float32]`, the old spelling of `T.handle("float32")`."""
+
+    def __call__(self, *details: Any) -> d.NewVar:
+        return var("handle")
+
+    __getitem__ = __call__
+
+
+Ptr = _PointerType()
+
+
+def bind(value: Any, type_annotation: Any = None, *, var: VarNode | None = None) -> d.NewVar | d.Scope:
     """A let: the value is computed here, once."""
     if var is None:
         return d.NewVar(None if type_annotation is None else dtypes.normalize(type_annotation), ops.convert(value))
-    if not isinstance(var, Var):
+    if not isinstance(var, VarNode):
         raise TypeError("a let binds a variable, such as one made by T.int32()")
     bound = ops.cast(value, var.dtype)
     return d.Scope(lambda body: LetNode(var, bound, body), var)
@@ -198,11 +253,18 @@ def bind(value: Any, type_annotation: Any = None, *, var: Var | None = None) -> 
 LetStmt = bind
 
 
+def Let(expr: Any, where: Mapping[VarNode, Any]) -> PrimExpr:  # noqa: N802
+    """`expr` with each variable of `where` standing for its value."""
+    if not isinstance(where, Mapping) or not all(isinstance(key, VarNode) for key in where):
+        raise TypeError("write T.Let(expression, where={x: value}), after x = T.int32()")
+    return substitute(ops.convert(expr), where)
+
+
 class _Let:
     """`with T.let(v, e):`, and the annotations `T.let` and `T.let[T.int32]`."""
 
-    def __call__(self, variable: Var, value: Any) -> d.NewVar | d.Scope:
-        return bind(value, var=variable)
+    def __call__(self, variable: VarNode, value: Any, body: Any = None) -> d.NewVar | d.Scope | PrimExpr:
+        return bind(value, var=variable) if body is None else Let(body, {variable: value})
 
     def __getitem__(self, annotation: Any) -> Any:
         return annotation

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from tvmlite.script import axis, decorators, statements, values
+from tvmlite.script import axis, decorators, macros, statements, values
 
 _NAMES: dict[str, Any] = {
     **values.VALUES,
     **{name: getattr(statements, name) for name in statements.__all__},
     "axis": axis,
+    "macro": macros.macro,
+    "inline": macros.inline,
     "prim_func": decorators.prim_func,
 }
 globals().update(_NAMES)

@@ -9,8 +9,9 @@ from typing import Any
 
 from tvmlite.ir import dtypes, expr, ops
 from tvmlite.ir.buffer import Range
-from tvmlite.ir.expr import BufferLoad, Call, Operand, PrimExpr
-from tvmlite.script.directives import NewVar
+from tvmlite.ir.expr import Operand, PrimExpr
+from tvmlite.script import calls
+from tvmlite.script.directives import NewVar, operand
 
 VECTOR_WIDTHS = (2, 4, 8, 16, 32, 64)
 
@@ -24,6 +25,8 @@ class ScalarType:
     def __call__(self, value: Any = None, *details: Any, **options: Any) -> Any:
         if value is None or self.dtype == "handle":
             return NewVar(self.dtype)
+        if isinstance(value, expr.StringImm) and value.value.startswith("llvm."):  # in TVM, an intrinsic's number
+            return value
         if isinstance(value, str) and value.lstrip("+-") in ("inf", "nan"):
             value = float(value)
         return ops.const(value, self.dtype) if isinstance(value, int | float) else ops.cast(value, self.dtype)
@@ -36,7 +39,7 @@ def _named(name: str, function: Callable[..., PrimExpr]) -> Callable[..., PrimEx
     """Old scripts give every call a `dtype=`, which the operands settle anyway."""
 
     def call(*operands: Any, dtype: str | None = None) -> PrimExpr:
-        return function(*operands)
+        return function(*map(operand, operands))
 
     call.__name__ = call.__qualname__ = name
     call.__doc__ = function.__doc__
@@ -51,27 +54,16 @@ def _over_many(pick: Callable[[Operand, Operand], PrimExpr]) -> Callable[..., Pr
     return lambda first, second, *others: reduce(pick, others, pick(first, second))
 
 
-def call_extern(*arguments: Any, dtype: str | None = None) -> PrimExpr:
-    """`call_extern(dtype, "symbol", arguments...)` calls a C function."""
-    dtype, rest = (arguments[0], arguments[1:]) if dtype is None else (dtype, arguments)
-    if not rest or not isinstance(rest[0], str | expr.StringImm):
-        raise TypeError('write T.call_extern("int32", "function_name", arguments...)')
-    return Call(dtype, "call_extern", rest)
+def cast(value: Any, dtype: Any) -> PrimExpr:
+    if isinstance(value, str):
+        raise TypeError(f'the value comes first in T.cast(x, "{value}"), and last in T.Cast("{value}", x)')
+    return ops.cast(operand(value), dtype)
 
 
-def address_of(element: Any, dtype: str = "handle") -> PrimExpr:
-    """A pointer to a buffer's element."""
-    if not isinstance(element, BufferLoad):
-        raise TypeError("T.address_of takes an element, such as A[0]")
-    return Call("handle", "address_of", (element,))
-
-
-def tvm_access_ptr(
-    element_type: Any, data: Any, offset: Any, extent: Any, mask: Any, dtype: str = "handle"
-) -> PrimExpr:
-    """What `buffer.access_ptr` stands for."""
-    element = Call(element_type, "type_annotation", ()) if isinstance(element_type, str) else element_type
-    return Call("handle", "tvm_access_ptr", (element, data, offset, extent, mask))
+def _string(value: str) -> PrimExpr:
+    if not isinstance(value, str):
+        raise TypeError("T.StringImm takes text")
+    return expr.StringImm(value)
 
 
 def reinterpret(first: Any, value: Any = None, dtype: str | None = None) -> PrimExpr:
@@ -81,7 +73,7 @@ def reinterpret(first: Any, value: Any = None, dtype: str | None = None) -> Prim
 NODES = [
     expr.Add, expr.Sub, expr.Mul, expr.Div, expr.Mod, expr.FloorDiv, expr.FloorMod, expr.Min, expr.Max,
     expr.EQ, expr.NE, expr.LT, expr.LE, expr.GT, expr.GE, expr.And, expr.Or, expr.Not,
-    expr.Select, expr.Cast, expr.Ramp, expr.Broadcast, expr.IntImm, expr.FloatImm, expr.StringImm,
+    expr.Select, expr.Cast, expr.Ramp, expr.Broadcast, expr.IntImm, expr.FloatImm,
 ]  # fmt: skip
 
 _ARITHMETIC: dict[str, Callable[..., PrimExpr]] = {
@@ -104,21 +96,25 @@ _ARITHMETIC: dict[str, Callable[..., PrimExpr]] = {
 }
 FUNCTIONS: dict[str, Callable[..., PrimExpr]] = {
     **{name: _named(name, function) for name, function in _ARITHMETIC.items()},
-    "cast": ops.cast,
+    "cast": cast,
     "reinterpret": reinterpret,
     "min_value": ops.min_value,
     "max_value": ops.max_value,
     "infinity": lambda dtype: ops.const(float("inf"), dtype),
-    "call_extern": call_extern,
-    "address_of": address_of,
-    "tvm_access_ptr": tvm_access_ptr,
-    "type_annotation": lambda dtype: Call(dtype, "type_annotation", ()),
+    **calls.CALLS,
 }
 _TYPES = [*dtypes.SCALARS, "handle", *[f"{scalar}x{lanes}" for scalar in dtypes.SCALARS for lanes in VECTOR_WIDTHS]]
 VALUES: dict[str, Any] = {
     **{name: ScalarType(name) for name in _TYPES},
     **{kind.__name__: kind for kind in NODES},
     **FUNCTIONS,
+    "StringImm": _string,
+    "Shuffle": calls.shuffle,
+    "Return": calls.ret,
+    "comm_reducer": calls.comm_reducer,
+    "index_map": calls.index_map,
+    "const": ops.const,
+    "void": ScalarType("void"),
     "boolean": ScalarType("bool"),
     "ramp": expr.Ramp,
     "broadcast": expr.Broadcast,

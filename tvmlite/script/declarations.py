@@ -1,0 +1,212 @@
+"""Giving names their meaning inside a function: parameters, buffers, axes, lets and mutable scalars."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from tvmlite.ir import dtypes, ops
+from tvmlite.ir import stmt as s
+from tvmlite.ir.buffer import Buffer, BufferRegion, Range, decl_buffer
+from tvmlite.ir.expr import BufferLoad, FloatImm, IntImm, PrimExpr, Var
+from tvmlite.script import directives as d
+from tvmlite.script.evaluator import Cell, unpacked
+from tvmlite.script.suite import Suite
+from tvmlite.script.values import ScalarType
+
+
+class Declarations:
+    """`mutable` holds the assignments whose name is assigned again further in, and so needs a cell.
+
+    One that is found too late joins the set, and the function is then read again.
+    """
+
+    def __init__(self, mutable: set[ast.expr]) -> None:
+        self.mutable = mutable
+        self.params: list[Var] = []
+        self.buffer_map: dict[Var, Buffer] = {}
+        self.owners: dict[Var, Buffer] = {}
+        self.domains: dict[PrimExpr, Range] = {}  # of the loops and axes that T.axis.remap may name
+        self.symbols: dict[str, Var] = {}  # sizes and strides given as text
+        self.symbol_types: dict[str, str] = {}
+        self.threads: dict[Var, str] = {}
+
+    def foresee_symbols(self, body: list[ast.stmt]) -> None:
+        """TVM prints a size as "n" in the signature, and gives its type later with `n = T.int64()`."""
+        for node in body:
+            match node:
+                case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(attr="int32" | "int64" as dtype), [])):
+                    self.symbol_types.setdefault(name, dtype)
+
+    def parameter(self, node: ast.arg, suite: Suite) -> None:
+        kind = node.annotation and suite.evaluate(node.annotation)
+        if isinstance(kind, d.NewBuffer) and kind.role == "type":
+            self.params.append(Var(f"{node.arg}_handle", "handle"))
+            self.buffer_map[self.params[-1]] = buffer = self._buffer(kind, node.arg, suite)
+            suite.define(node.arg, buffer)
+        elif isinstance(kind, ScalarType | d.NewVar) and kind.dtype:
+            known = self.symbols.get(node.arg)  # an earlier shape may have named it
+            self.params.append(known if known is not None and known.dtype == kind.dtype else Var(node.arg, kind.dtype))
+            self.symbols[node.arg] = self.params[-1]
+            suite.define(node.arg, self.params[-1])
+        else:
+            raise ValueError(f'{node.arg} needs a type, such as T.Buffer((8,), "float32"), T.handle or T.int32')
+
+    def assign(self, target: ast.expr, value: Any, suite: Suite) -> None:
+        pairs = list(unpacked(target, value))
+        if len(pairs) > 1 and any(self._is_memory(part, suite) for part, _ in pairs):  # read all, then write
+            pairs = [(t, _let("value", v, suite) if _reads_memory(v) else v) for t, v in pairs]
+        for part, item in pairs:
+            if isinstance(part, ast.Name):
+                self._bind(part, item, suite)
+            elif isinstance(part, ast.Subscript) and isinstance(suite.evaluate.subscripted(part), Buffer):
+                element = ops.convert(suite.evaluate(part))
+                assert isinstance(element, BufferLoad)
+                suite.statements.add(s.BufferStore(element.buffer, d.operand(item), element.indices))
+            else:
+                raise ValueError("only a name or a buffer's element can be assigned")
+
+    def _is_memory(self, target: ast.expr, suite: Suite) -> bool:
+        return not isinstance(target, ast.Name) or isinstance(suite.evaluate.names.get(target.id), Cell)
+
+    def _bind(self, target: ast.Name, value: Any, suite: Suite) -> None:
+        name, names = target.id, suite.evaluate.names
+        given = value.value if isinstance(value, d.NewVar) else value
+        if not isinstance(given, int | float | PrimExpr | BufferRegion):
+            suite.define(name, self.declared(name, value, suite))
+            return
+        if isinstance(value, d.NewVar) and value.dtype:
+            given = ops.cast(given, value.dtype)
+        origin = None if isinstance(value, d.NewVar) else suite.origins.get(name)  # a typed let is a new name
+        if origin and isinstance(names[name], Buffer):
+            raise ValueError(f"{name} is a buffer; assign one element at a time, as in {name}[i] = ...")
+        if origin and isinstance(names[name], Cell):
+            _store(names[name], given, suite)
+            return
+        if origin and origin.suite is not suite:
+            if origin.assignment is None:
+                raise ValueError(f"{name} cannot be changed; copy it first, as in `{name}_copy = {name}`")
+            self.mutable.add(origin.assignment)
+        if target in self.mutable:
+            cell = Cell(decl_buffer((), ops.convert(given).dtype, name, scope="local"))
+            suite.statements.wrap_rest(lambda body: s.Allocate(cell.buffer, body))
+            _store(cell, given, suite)
+            suite.define(name, cell, target)
+        else:
+            is_constant = isinstance(value, int | float | IntImm | FloatImm)
+            suite.define(name, value if is_constant else _let(name, ops.convert(given), suite), target)
+
+    def declared(self, name: str, value: Any, suite: Suite) -> Any:
+        """Act on a directive that is assigned to `name`, and return what the name then stands for."""
+        match value:
+            case d.Axis():
+                return self._axis(name, value, suite)
+            case d.NewBuffer():
+                return self._placed(self._buffer(value, name, suite), value, suite)
+            case d.NewVar(thread=None) if name in self.symbols and self.symbols[name].dtype == value.dtype:
+                return self.symbols[name]
+            case d.NewVar():
+                var = Var(name, value.dtype or "int32")
+                if value.thread is not None:
+                    self.threads[var] = value.thread
+                return var
+            case d.Scope():
+                suite.statements.wrap_rest(value.wrap)
+                return value.value
+            case d.Launch():
+                return self._launch(name, value, suite)
+            case d.MetaValue():
+                return value.value
+            case list() | tuple() if any(isinstance(item, d.Directive) for item in value):
+                return [self.declared(f"{name}_{n}", item, suite) for n, item in enumerate(value)]
+            case d.Directive() if not isinstance(value, d.Loop | d.Grid):
+                raise ValueError(f"use this {value.usage}")
+        return value
+
+    def _axis(self, name: str, axis: d.Axis, suite: Suite) -> Var:
+        block = suite.own_block("T.axis")
+        if (domain := axis.domain or self.domains.get(axis.value)) is None:
+            raise ValueError(
+                f"T.axis.remap takes loop variables; for `{axis.value}` write T.axis.spatial(extent, {axis.value})"
+            )
+        if any(own.var in axis.value.vars for own in block.axes):
+            raise ValueError("an axis is bound to loop variables, not to another axis of its own block")
+        var = Var(name, max(domain.extent.dtype, axis.value.dtype, "int32", key=dtypes.bits))
+        self.domains[var] = domain = Range(ops.cast(domain.min, var.dtype), ops.cast(domain.extent, var.dtype))
+        block.axes.append(s.IterVar(domain, var, axis.kind))
+        block.values.append(axis.value)
+        return var
+
+    def _launch(self, name: str, launch: d.Launch, suite: Suite) -> Var:
+        """A loop over the rest of the statements, with a variable of its own each time a thread is launched."""
+        thread = launch.thread
+        if isinstance(thread, Var) and thread not in self.threads:
+            raise ValueError(f'{thread} is no thread; make one with {thread} = T.env_thread("threadIdx.x")')
+        var = Var(thread.name if isinstance(thread, Var) else name, launch.extent.dtype)
+        self.threads[var] = tag = self.threads[thread] if isinstance(thread, Var) else thread
+        if isinstance(thread, Var):
+            suite.define(thread.name, var)
+        self.domains[var] = span = Range.from_min_extent(0, launch.extent)
+        suite.statements.wrap_rest(lambda body: s.For(var, span.min, span.extent, s.ForKind.THREAD_BINDING, body, tag))
+        return var
+
+    def _buffer(self, spec: d.NewBuffer, name: str, suite: Suite) -> Buffer:
+        def symbol(size: Any) -> Any:
+            if isinstance(size, str) and size.isidentifier():
+                var = self.symbols.setdefault(size, Var(size, self.symbol_types.get(size, "int32")))
+                return suite.evaluate.names.maps[0].setdefault(size, var)
+            return [symbol(part) for part in size] if isinstance(size, tuple | list) else size
+
+        sizes = {key: symbol(spec.options[key]) for key in ("shape", "strides", "elem_offset")}
+        buffer = decl_buffer(name=name, **{**spec.options, **sizes})
+        self.owners.setdefault(buffer.data, buffer)
+        return buffer
+
+    def _placed(self, buffer: Buffer, spec: d.NewBuffer, suite: Suite) -> Buffer:
+        may_use_a_let = suite.statements.wrappers and any(size.vars for size in buffer.shape)
+        if isinstance(spec.source, Var):
+            if spec.source not in self.params or spec.source.dtype != "handle" or spec.source in self.buffer_map:
+                raise ValueError(f"{spec.source} is not a T.handle parameter that still lacks a buffer")
+            self.buffer_map[spec.source] = buffer
+        elif spec.source is not None:
+            _check_window(buffer, spec.source)
+            suite.own_block("T.match_buffer of a region").windows.append(s.MatchBufferRegion(buffer, spec.source))
+        elif spec.options["data"] is not None:
+            suite.statements.wrap_rest(lambda body: s.DeclBuffer(buffer, body))
+        elif spec.role == "scratch" and suite.block and not may_use_a_let:
+            suite.block.buffers.append(buffer)
+        else:
+            suite.statements.wrap_rest(lambda body: s.Allocate(buffer, body))
+        return buffer
+
+
+def _reads_memory(value: Any) -> bool:
+    return isinstance(value, BufferRegion) or (isinstance(value, PrimExpr) and not value.is_pure)
+
+
+def _let(name: str, value: PrimExpr | BufferRegion, suite: Suite) -> Var:
+    bound = ops.convert(value)
+    if bound.dtype == "void":
+        raise ValueError("this call gives no value; a function hands back its results in the buffers passed to it")
+    var = Var(name, bound.dtype)
+    suite.statements.wrap_rest(lambda body: s.LetStmt(var, bound, body))
+    return var
+
+
+def _store(cell: Cell, value: Any, suite: Suite) -> None:
+    name, dtype = cell.buffer.name, cell.buffer.dtype
+    if dtypes.is_float(ops.convert(value).dtype) and not dtypes.is_float(dtype):
+        raise ValueError(f"{name} started as {dtype} and cannot hold a float; start it as one, such as 0.0")
+    suite.statements.add(s.BufferStore(cell.buffer, value, ()))
+
+
+def _check_window(buffer: Buffer, source: BufferRegion) -> None:
+    extents = [ops.as_int(part.extent) for part in source.region]
+    lead = len(extents) - len(buffer.shape)
+    sizes = [*[1] * lead, *map(ops.as_int, buffer.shape)]
+    if lead < 0 or any(None not in (a, b) and a != b for a, b in zip(extents, sizes, strict=True)):
+        raise ValueError(f"a buffer of shape {list(buffer.shape)} does not fit the region {source}")
+    if buffer.dtype != source.buffer.dtype:
+        raise ValueError(
+            f"{source.buffer.name} holds {source.buffer.dtype}, so a window onto it cannot hold {buffer.dtype}"
+        )
