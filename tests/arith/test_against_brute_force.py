@@ -75,6 +75,8 @@ class World:
                 lambda: a // by * by + rng.choice([a, a, b]) % by,
                 lambda: a // (by * step) * step + a % (by * step) // by,
                 lambda: a % (by * size) % by,
+                lambda: (a // by // step * step + a // by % step) * by + rng.choice([a, a, b]) % by,
+                lambda: a // (by * size) * size + (a // by + rng.choice([0, 0, b])) % size,
                 lambda: rng.choice(kinds)(a, b),
                 lambda: rng.choice(kinds)(a, by),
                 lambda: rng.choice(kinds)(a.astype(other), b.astype(other)).astype(self.dtype),

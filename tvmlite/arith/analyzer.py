@@ -2,13 +2,13 @@
 
 Integers wrap, and sums and products may be rearranged all the same. Rules about division and order
 apply only to an operand whose bounds fit its type. Where a bound rests on a symbolic size, the operand
-is taken not to overflow.
+is taken not to overflow, unless it looks like a hash.
 """
 
 from __future__ import annotations
 
+from tvmlite.arith.digits import Digits
 from tvmlite.arith.knowledge import INDEX_TYPES, Bounds, factors, is_index_comparison, negated
-from tvmlite.arith.sums import Sums
 from tvmlite.ir import ops
 from tvmlite.ir.expr import (
     NE,
@@ -26,7 +26,7 @@ from tvmlite.ir.traversal import rebuilt
 __all__ = ["INDEX_TYPES", "Analyzer", "Bounds", "factors", "is_index_comparison", "negated"]
 
 
-class Analyzer(Sums):
+class Analyzer(Digits):
     """Simplifies and proves at one point of a program. Adding knowledge gives a new analyzer."""
 
     def can_prove(self, test: PrimExpr) -> bool:

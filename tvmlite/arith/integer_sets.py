@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 OPERATION_BUDGET = 400_000
 
-_RELATIONS = {LT: "<", LE: "<=", GT: ">", GE: ">=", EQ: "=", NE: "!="}
+_RELATIONS: dict[type, str] = {LT: "<", LE: "<=", GT: ">", GE: ">=", EQ: "=", NE: "!="}
 _local = threading.local()  # an isl context belongs to one thread
 
 
@@ -89,7 +89,8 @@ class Space:
         """The relation source[dimensions] -> target[values] under the constraints."""
         outputs = [f"y{n}" for n in range(len(values))]
         clauses = [*self.constraints, *constraints, *[f"{y} = {v}" for y, v in zip(outputs, values, strict=True)]]
-        return f"{source}[{', '.join(self.names.values())}] -> {target}[{', '.join(outputs)}] : {' and '.join(clauses) or 'true'}"
+        relation = f"{source}[{', '.join(self.names.values())}] -> {target}[{', '.join(outputs)}]"
+        return f"{relation} : {' and '.join(clauses) or 'true'}"
 
     def index(self, expr: PrimExpr) -> str:
         form = self.known.exact(expr)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tvmlite.arith.analyzer import Analyzer
+from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.arith.linear import Linear
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range
@@ -130,8 +130,8 @@ class Sweep:
                 if not isinstance(atom, Var) or atom in used or not self.outside.can_prove(reach >= abs(scale)):
                     return False
                 extent = self.running[atom].extent
-                if not (self.outside.can_prove(extent > 0) or self.outside.can_prove_equal(reach, abs(scale))):
-                    return False  # with no iterations, the interval would still not be empty
+                if not (self.outside.can_prove(extent > 0) or self._is_empty_unless(extent > 0, index)):
+                    return False
                 used.add(atom)
                 reach += (extent - 1) * abs(scale)
             if not index.is_pure:
@@ -142,6 +142,13 @@ class Sweep:
             and (var in used or self.outside.can_prove(span.extent > 0))
             for var, span in self.running.items()
         )
+
+    def _is_empty_unless(self, runs: PrimExpr, index: PrimExpr) -> bool:
+        """An interval is worked out for loops that run, so it need not be empty where one does not."""
+        ends = self.interval(index)
+        if ends.low is None or ends.high is None:
+            return False
+        return self.outside.assuming(negated(runs)).can_prove(ends.high < ends.low)
 
 
 def proportion(form: Linear, part: Linear) -> int:

@@ -86,8 +86,12 @@ class Knowledge(ABC):
         self._rank: dict[PrimExpr, int] = {}  # outer loops first; orders the terms of a sum
         self._forms: dict[PrimExpr, Linear] = {}
         self._atom_bounds: dict[PrimExpr, Bounds] = {}
+        self._expansions: dict[PrimExpr, Linear] = {}
         self._simplified: dict[PrimExpr, PrimExpr] = {}
         self.keeps_unit_loops = False
+
+    def _clear_caches(self) -> None:
+        self._forms, self._atom_bounds, self._expansions, self._simplified = {}, {}, {}, {}
 
     def _extended(self) -> Self:
         child = type(self)()
@@ -121,7 +125,7 @@ class Knowledge(ABC):
             self._facts = tuple(f for f in self._facts if not any(var in atom.vars for atom in f.terms))
         if any(var in atom.vars for atom in self._limits):
             self._limits = {atom: limit for atom, limit in self._limits.items() if var not in atom.vars}
-        self._forms, self._atom_bounds, self._simplified = {}, {}, {}
+        self._clear_caches()
 
     def inside(self, *loops: For) -> Self:
         return self.with_ranges((loop.loop_var, loop.range) for loop in loops)
@@ -169,7 +173,7 @@ class Knowledge(ABC):
                 self._limits.update(
                     {f: (max(1, self._bounds_of_atom(f)[0]), self._bounds_of_atom(f)[1]) for f in factors(atom)}
                 )
-        self._forms, self._atom_bounds, self._simplified = {}, {}, {}
+        self._clear_caches()
 
     # Bounds
 
@@ -250,6 +254,8 @@ class Knowledge(ABC):
                     x if math.isinf(x) else -(x < 0) if math.isinf(y) else x // max(y, 1) for x in a for y in b
                 ]
                 return min(quotients + [0] * (b[0] == 0)), max(quotients + [0] * (b[0] == 0))
+            case Mul(b=IntImm()):  # an atom only because it may wrap
+                pass
             case Mul() if fits(product := self._product_bounds(atom), atom.dtype):
                 return product
         return dtypes.integer_range(atom.dtype)

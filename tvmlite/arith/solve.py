@@ -77,12 +77,23 @@ class _Solver:
 
     def _reduce_by_symbol(self, form: Linear, value: PrimExpr) -> list[tuple[Linear, PrimExpr]]:
         """The same for `n * i + j` with j < n."""
-        for step in [f for atom in form.terms for f in factors(atom) if f.vars.isdisjoint(self.unknowns)]:
+        for step in self._symbolic_steps(form, value.dtype):
             whole = self.known.build(form, value.dtype)
             coarse, fine = self.known.exact(whole // step), self.known.exact(whole % step)
             if fine.terms.keys() < form.terms.keys() and coarse.terms:
                 return self.reduce(coarse, value // step) + self.reduce(fine, value % step)
         return [(form, value)]
+
+    def _symbolic_steps(self, form: Linear, dtype: str) -> list[PrimExpr]:
+        """The fixed factors of the terms; then, for each varying factor, all that multiplies it."""
+        steps: dict[frozenset[PrimExpr], Linear] = {}
+        fixed_factors = []
+        for atom, scale in form.terms.items():
+            fixed = [factor for factor in factors(atom) if factor.vars.isdisjoint(self.unknowns)]
+            varying = frozenset(factors(atom)) - frozenset(fixed)
+            steps[varying] = steps.get(varying, Linear()).plus(self.known.monomial(fixed, dtype), scale)
+            fixed_factors += fixed
+        return fixed_factors + [self.known.build(step, dtype) for step in steps.values() if step.terms]
 
     def reassembled(self) -> list[tuple[Linear, PrimExpr]]:
         """An equation for each x whose quotient and remainder are both known."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator
 from functools import reduce
 
 from tvmlite.arith.knowledge import INDEX_TYPES, Knowledge, factors, fits
@@ -36,12 +35,25 @@ class Sums(Knowledge):
     def _simplify_operands(self, expr: PrimExpr) -> PrimExpr:
         """Simplify what no rule here applies to."""
 
+    @abstractmethod
+    def _recombined(self, form: Linear, dtype: str) -> Linear:
+        """Put digits back together."""
+
     def exact(self, expr: PrimExpr) -> Linear:
         """The value of `expr` as a sum. If it may wrap, the whole of it is one atom."""
         form = self._form(expr)
-        if form.sole_atom is expr or fits(self._term_bounds(form), expr.dtype):
+        if form.sole_atom is expr or not self._may_wrap(form, expr.dtype):
             return form
         return Linear.of(self.build(form, expr.dtype))
+
+    def _may_wrap(self, form: Linear, dtype: str) -> bool:
+        """Symbolic sizes are trusted not to overflow, except under a large odd multiplier, which marks a hash."""
+        low, high = bounds = self._term_bounds(form)
+        if math.isinf(low) or math.isinf(high):
+            large = 1 << dtypes.bits(dtype) // 2
+            if any(scale % 2 and abs(scale) > large for scale in form.terms.values()):
+                return True
+        return not fits(bounds, dtype)
 
     def _form(self, expr: PrimExpr) -> Linear:
         """A sum that equals `expr` once wrapped to its type."""
@@ -68,7 +80,7 @@ class Sums(Knowledge):
                     return self._extreme(type(expr), self.exact(expr.a), self.exact(expr.b), expr.dtype)
                 case Cast() if not dtypes.is_float(expr.value.dtype) and expr.value.dtype != "uint64":
                     inner = self.exact(expr.value)
-                    if fits(self._term_bounds(inner), expr.dtype):
+                    if not self._may_wrap(inner, expr.dtype):
                         return inner
         simpler = self._simplify_operands(expr)
         return Linear.of(simpler) if type(simpler) is type(expr) else self._form(simpler)
@@ -112,9 +124,8 @@ class Sums(Knowledge):
         total = (a * b.constant).plus(b - b.constant, a.constant)
         for x, x_scale in a.terms.items():
             for y, y_scale in b.terms.items():
-                total = total.plus(
-                    self.monomial(self.exact_factors(x) + self.exact_factors(y), dtype), x_scale * y_scale
-                )
+                product = self.monomial(self.exact_factors(x) + self.exact_factors(y), dtype)
+                total = total.plus(product, x_scale * y_scale)
         return total
 
     def monomial(self, atoms: list[PrimExpr], dtype: str) -> Linear:
@@ -192,6 +203,8 @@ class Sums(Knowledge):
 
     def _is_exact_product(self, a: Linear, b: Linear, dtype: str) -> bool:
         """Whether `_product` gives the true product, and not only one that is the same once wrapped."""
+        if not a.terms or not b.terms:
+            return True
         pairs = [(Linear.of(x), Linear.of(y)) for x in a.terms for y in b.terms]
         parts = [self._product(x, y, dtype) for x, y in pairs] + [a, b]
         products = [atom for part in [*parts, self._product(a, b, dtype)] for atom in part.terms]
@@ -200,48 +213,8 @@ class Sums(Knowledge):
             for atom in products
         )
 
-    def _recombined(self, form: Linear, dtype: str) -> Linear:
-        """Put digits back together, wherever that leaves fewer divisions."""
-        for trial in self._rewritten_quotients(form, dtype):
-            if _weight(trial) < _weight(form):
-                return self._recombined(trial, dtype)
-        return form
-
-    def _rewritten_quotients(self, form: Linear, dtype: str) -> Iterator[Linear]:
-        """Sums equal to `form`, each with one quotient put in terms of a remainder, which may then cancel."""
-        if len(form.terms) < 2:
-            return
-        for atom, scale in form.terms.items():
-            for part in factors(atom):
-                if not isinstance(part, FloorDiv) or part.dtype not in INDEX_TYPES:
-                    continue
-                x, y = self.exact(part.a), self.exact(part.b)
-                if not self.is_nonnegative(y - 1):
-                    continue
-                for times, quotient in self._quotient_identities(part, x, y, form, scale):
-                    scaled = self._product(Linear.of(part), times, dtype)
-                    count = self._multiples_of(Linear({atom: scale}), scaled, dtype)
-                    if count.terms or count.constant:
-                        yield form - self._product(scaled - quotient, count, dtype)
-
-    def _quotient_identities(
-        self, part: FloorDiv, x: Linear, y: Linear, form: Linear, scale: int
-    ) -> Iterator[tuple[Linear, Linear]]:
-        """Pairs (k, s) where `x // y * k` is s."""
-        remainder = self._division(FloorMod, x, y, part.dtype)
-        yield y, x - remainder
-        ratios = {scale // other for other in form.terms.values() if scale % other == 0}
-        for k in sorted(ratios) if not y.terms else ():
-            if 1 < k < y.constant and y.constant % k == 0:  # x // 12 * 3 is x // 4 - x % 12 // 4
-                high, low = (self._divide(side, y.constant // k, part.dtype)[0] for side in (x, remainder))
-                yield Linear(constant=k), high - low
-
 
 def _without(product: list[PrimExpr], divisor: list[PrimExpr]) -> list[PrimExpr] | None:
     """The factors left once those of `divisor` are taken out; None if one is missing."""
     remaining, wanted = Counter(product), Counter(divisor)
     return list((remaining - wanted).elements()) if wanted <= remaining else None
-
-
-def _weight(form: Linear) -> tuple[int, int]:
-    return sum(isinstance(f, FloorDiv | FloorMod) for atom in form.terms for f in factors(atom)), len(form.terms)

@@ -75,7 +75,8 @@ def bind_arguments(func: PrimFunc, arguments: Sequence[Any], evaluator: Evaluato
 
 def _scalar(param: Var, argument: Any) -> Any:
     is_float = dtypes.is_float(param.dtype)
-    if not isinstance(argument, (numbers.Real if is_float else numbers.Integral, np.bool_)):
+    kind: Any = numbers.Real if is_float else numbers.Integral
+    if not isinstance(argument, kind | np.bool_):
         raise TypeError(f"{param.name} is a scalar of type {param.dtype}, but was given a {type(argument).__name__}")
     if is_float:
         return scalars.conversion("float64", param.dtype)(argument)

@@ -12,7 +12,7 @@ from tvmlite.ir import dtypes
 from tvmlite.ir.expr import Var
 from tvmlite.ir.function import IRModule, PrimFunc
 from tvmlite.ir.traversal import all_expressions
-from tvmlite.testing.inputs import copy_of, draw_arguments, symbols
+from tvmlite.testing.inputs import VALUE_RANGES, copy_of, draw_arguments, symbols
 from tvmlite.testing.interpreter import interpret, main_function
 from tvmlite.testing.memory import ExecutionError, element_name
 
@@ -51,9 +51,9 @@ def assert_equivalent(
     cases = [_case(before, inputs)] if inputs is not None else list(_drawn_cases(before, sizes or {}, seed))
     _compare(before, cases, "interpreted", lambda *arguments: interpret(after, *arguments))
     if build:
-        from tvmlite import driver  # interpreting alone need not load LLVM
+        from tvmlite.driver import build as build_kernel  # interpreting alone need not load LLVM
 
-        _compare(before, cases, "compiled", driver.build(after))
+        _compare(before, cases, "compiled", build_kernel(after))
 
 
 def _signature(func: PrimFunc) -> list[str]:
@@ -93,14 +93,23 @@ def _drawn_cases(func: PrimFunc, fixed: Mapping[str, int], seed: int) -> Iterato
 
 
 def _telling_case(func: PrimFunc, sizes: Mapping[Var, int], rng: np.random.Generator) -> Case:
-    """Varied inputs, unless they make the function fail or give NaNs, which would hide a difference."""
-    try:
-        case = _case(func, draw_arguments(func, sizes, rng, tame=False))
-        if all(np.isfinite(result).all() for result in case[1]):
-            return case
-    except ExecutionError:
-        pass
-    return _case(func, draw_arguments(func, sizes, rng, tame=True))
+    """The most varied inputs that the function runs on; if possible, without NaNs, which would hide a difference."""
+    cases, faults = [], []
+    for integers in VALUE_RANGES:
+        try:
+            cases.append(case := _case(func, draw_arguments(func, sizes, integers, rng)))
+        except ExecutionError as fault:
+            faults.append(fault)
+            continue
+        if _count_nonfinite(case) == 0 or len(cases) == 2:
+            break
+    if not cases:
+        raise faults[-1]
+    return min(cases, key=_count_nonfinite)
+
+
+def _count_nonfinite(case: Case) -> int:
+    return sum(int(np.count_nonzero(~np.isfinite(result))) for result in case[1])
 
 
 def _compare(before: PrimFunc, cases: Sequence[Case], how: str, run: Callable[..., object]) -> None:

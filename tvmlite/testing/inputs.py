@@ -13,12 +13,12 @@ from tvmlite.ir import dtypes
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.stmt import BufferStore, For, LetStmt
-from tvmlite.ir.traversal import all_expressions, loads_in, ordered_vars, walk
+from tvmlite.ir.traversal import ordered_vars
 from tvmlite.testing.evaluation import Evaluator
 from tvmlite.testing.memory import row_major, span
 
-_WIDEST = 9  # integers stay below this, so that sums and short products are exact in any order
+# Whole numbers add up exactly in any order. Each range is tamer than the last: safer as indices, or under a logarithm.
+VALUE_RANGES = (range(-4, 9), range(9), range(4), range(2), range(1))
 
 
 def symbols(func: PrimFunc) -> list[Var]:
@@ -27,11 +27,8 @@ def symbols(func: PrimFunc) -> list[Var]:
     return list(dict.fromkeys([*[param for param in func.params if dtypes.is_integer(param.dtype)], *sizes]))
 
 
-def draw_arguments(func: PrimFunc, sizes: Mapping[Var, int], rng: np.random.Generator, *, tame: bool) -> list[Any]:
-    """Small whole numbers, which add up exactly. Integers that may become indices fit every indexed dimension.
-
-    `tame` inputs are for programs that the others drive out of bounds or to NaN: floats are positive, integers 0 or 1.
-    """
+def draw_arguments(func: PrimFunc, sizes: Mapping[Var, int], integers: range, rng: np.random.Generator) -> list[Any]:
+    """Arguments with integers from the given range. Floats are positive unless that has negative numbers."""
     evaluator = Evaluator()
     for var, size in sizes.items():
         evaluator.slot(var)[0] = size
@@ -39,17 +36,11 @@ def draw_arguments(func: PrimFunc, sizes: Mapping[Var, int], rng: np.random.Gene
     def evaluate(expr: PrimExpr) -> Any:
         return evaluator.value(expr)()
 
-    index_limit = _index_limit(func, evaluate)
-
     def values(dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
+        choices = integers if dtypes.is_signed(dtype) else range(integers.stop)
         if dtypes.is_float(dtype):
-            choices = [1, 2, 3] if tame else [-4, -3, -2, -1, 0, 1, 2, 3, 4]
-        elif dtype == "bool" or tame:
-            choices = [0, 1][:index_limit] if dtype != "bool" else [0, 1]
-        else:
-            lowest = -_WIDEST // 2 if dtypes.is_signed(dtype) and index_limit is None else 0
-            choices = list(range(lowest, index_limit or _WIDEST))
-        return np.array(rng.choice(choices, shape), dtype)
+            choices = range(-4, 5) if integers.start < 0 else range(1, 5)
+        return np.array(rng.choice(range(2) if dtype == "bool" else choices, shape), dtype)
 
     def argument(param: Var) -> Any:
         if param in func.buffer_map:
@@ -85,26 +76,3 @@ def copy_of(argument: Any) -> Any:
     copy = as_strided(memory, argument.shape, argument.strides)
     copy[...] = argument
     return copy
-
-
-def _index_limit(func: PrimFunc, evaluate: Callable[[PrimExpr], Any]) -> int | None:
-    """The least dimension whose index depends on data; None if data steers no index and no loop."""
-    stmts = list(walk(func.body))
-    from_data: set[Var] = set()
-
-    def is_data(expr: PrimExpr) -> bool:
-        return not (expr.is_pure and expr.vars.isdisjoint(from_data))
-
-    for stmt in stmts:
-        bindings = {stmt.var: stmt.value} if isinstance(stmt, LetStmt) else getattr(stmt, "bindings", {})
-        if isinstance(stmt, For):
-            bindings = {stmt.loop_var: stmt.min + stmt.extent}
-        from_data.update([var for var, value in bindings.items() if is_data(value)])
-    accesses = [*loads_in(*all_expressions(func.body)), *[s.target for s in stmts if isinstance(s, BufferStore)]]
-    sizes = [
-        evaluate(size)
-        for access in accesses
-        for index, size in zip(access.indices, access.buffer.shape, strict=True)
-        if is_data(index)
-    ]
-    return max(1, min([_WIDEST, *[size for size in sizes if isinstance(size, int)]])) if sizes else None

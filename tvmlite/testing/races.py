@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tvmlite.ir import expr as E
-from tvmlite.ir.stmt import Block, BufferStore, For, ForKind, LetStmt
-from tvmlite.ir.traversal import loads_in, substitute, walk
+from tvmlite.ir.stmt import Block, BufferStore, For, ForKind, IfThenElse, LetStmt
+from tvmlite.ir.traversal import loads_in, own_expressions, subexpressions, substitute, walk
 from tvmlite.testing.memory import Memory, Undefined
 
 Spoiled = dict[tuple[int, int, int, int], Undefined]  # by run of a loop, iteration, allocation and cell
@@ -123,17 +123,19 @@ def combiner_of(store: BufferStore) -> object:
 
 
 def arg_extremum_targets(block: Block) -> list[E.BufferLoad]:
-    """The two accumulators of an argmin or argmax whose choice of index looks at both, as breaking ties must."""
+    """The two accumulators of an argmin or argmax whose choices look at both, as breaking ties must."""
     if not any(axis.is_reduce for axis in block.iter_vars):
         return []
     lets: dict[E.Var, E.PrimExpr] = {}
-    stores = []
+    targets, conditions = [], []
     for stmt in walk(block.body):
+        for part in subexpressions(*[substitute(expr, lets) for expr in own_expressions(stmt)]):
+            if isinstance(part, E.Select) or (isinstance(part, E.Call) and part.op == "if_then_else"):
+                conditions.append(part.operands[0])
         if isinstance(stmt, LetStmt):
             lets[stmt.var] = substitute(stmt.value, lets)
+        elif isinstance(stmt, IfThenElse):
+            conditions.append(substitute(stmt.condition, lets))
         elif isinstance(stmt, BufferStore):
-            stores.append(stmt)
-    targets = [store.target for store in stores]
-    values = [substitute(store.value, lets) for store in stores] if len(stores) == 2 else []
-    choices = [value for value in values if isinstance(value, E.Select) or getattr(value, "op", "") == "if_then_else"]
-    return targets if any(set(targets) <= set(loads_in(choice.operands[0])) for choice in choices) else []
+            targets.append(stmt.target)
+    return targets if len(set(targets)) == 2 and set(targets) <= set(loads_in(*conditions)) else []

@@ -15,6 +15,12 @@ from tvmlite.testing.strategies.stages import IN_PLACE_STAGES, STAGES, inexact_m
 _DTYPES = ("float32", "int32", "float32", "int32", *SCALARS)  # examples shrink toward the first
 
 
+class _Script(str):
+    def __repr__(self) -> str:
+        """Hypothesis shows a failing example as `from_source(<this>)`, which can be pasted."""
+        return f"'''\n{self}'''"
+
+
 def prim_funcs(
     *, max_stages: int = 4, dtypes: Sequence[str] = _DTYPES, symbolic: bool = True, in_place: bool = True
 ) -> st.SearchStrategy[PrimFunc]:
@@ -37,6 +43,6 @@ def prim_funcs(
             draw(stages)(draft, draft.source())
         if draft.rarely():
             inexact_maths(draft, draft.source())
-        return draft.script()
+        return _Script(draft.script())
 
     return scripts().map(from_source)
