@@ -229,9 +229,9 @@ class Evaluator:
             or (isinstance(function, Decorator) and any(map(callable, [*arguments, *keywords.values()])))
         ):
             raise ValueError("text cannot hand a function to this call")
-        for argument in arguments:
-            if isinstance(argument, Loop):  # the call may run through it
-                self.budget.spend_on(_iterated(argument))
+        if any(isinstance(value, Loop) for value in arguments) and function in SAFE_BUILTINS.values():
+            arguments = [_iterated(value) if isinstance(value, Loop) else value for value in arguments]
+            self.budget.spend_on(arguments)
         return function(*arguments, **keywords)
 
     def _subscript(self, node: ast.Subscript, depth: int) -> Any:

@@ -148,7 +148,9 @@ class _FunctionParser:
             case s.Stmt():
                 suite.statements.add(value)
             case MacroCall():
-                self.effect(self.expand(value, suite), suite)
+                result = self.expand(value, suite)
+                if not isinstance(result, PrimExpr) or (isinstance(result, Call) and result.is_opaque):
+                    self.effect(result, suite)
             case d.Scope() | d.Launch():
                 self.names.declared("thread", value, suite)
             case d.FuncAttrs():

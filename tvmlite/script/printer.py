@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from tvmlite.ir.buffer import Buffer, BufferRegion, Range
 from tvmlite.ir.expr import Call, PrimExpr, Var
 from tvmlite.ir.function import IRModule, PrimFunc
 from tvmlite.ir.node import Node, room_to_recurse
-from tvmlite.ir.traversal import layout_expressions, ordered_vars
+from tvmlite.ir.traversal import layout_expressions, ordered_vars, walk
 from tvmlite.ir.verify import size_vars
 from tvmlite.script.axis import LETTERS
 from tvmlite.script.expr_printer import ExprPrinter, identifier, quoted, tuple_text
@@ -120,7 +121,7 @@ class _Printer(ExprPrinter):
             self.header(f"def {name}({', '.join(self.parameter(param, inline.get(param)) for param in func.params)})")
             matched = [(p, func.buffer_map[p]) for p in func.params if p in func.buffer_map and p not in inline]
             self.free = {}
-            self.symbols([buffer for _, buffer in matched])
+            self.symbols([*_layout_vars([buffer for _, buffer in matched]), *_shared_by_windows(func.body)])
             for param, buffer in matched:
                 self.line(f"{self.declare(buffer)} = T.match_buffer({self.name(param)}, {self.layout(buffer)})")
             if attrs:
@@ -135,7 +136,7 @@ class _Printer(ExprPrinter):
             for var in self.free:
                 self.line(f"{self.name(var)} = {_new_variable(var)}")
                 self.lines.insert(first + 2, self.lines.pop())
-        sizes = ordered_vars(*[expr for _, buffer in matched for expr in layout_expressions(buffer)])
+        sizes = _layout_vars([buffer for _, buffer in matched])
         if self.free or not {*sizes} <= {*func.params, *size_vars(func)}:
             options.append("check_well_formed=False")
         decorator = f"@T.prim_func({', '.join(options)})" if options else "@T.prim_func"
@@ -151,8 +152,8 @@ class _Printer(ExprPrinter):
             return f"{self.declare(buffer)}: T.Buffer({self.layout(buffer)})"
         return f"{self.declare(param)}: {_new_variable(param).removesuffix('()')}"
 
-    def symbols(self, buffers: list[Buffer]) -> None:
-        for var in ordered_vars(*[expr for buffer in buffers for expr in layout_expressions(buffer)]):
+    def symbols(self, variables: list[Var]) -> None:
+        for var in variables:
             if self.names.get(var) not in self.taken:
                 self.line(f"{self.declare(var)} = {_new_variable(var)}")
 
@@ -175,7 +176,7 @@ class _Printer(ExprPrinter):
             self.line(f"{self.declare(buffer)} = T.alloc_buffer({self.layout(buffer)})")
 
     def window(self, window: s.MatchBufferRegion) -> None:
-        self.symbols([window.buffer])
+        self.symbols(_layout_vars([window.buffer]))
         source, layout = self.region(window.source), self.layout(window.buffer)
         self.line(f"{self.declare(window.buffer)} = T.match_buffer({source}, {layout})")
 
@@ -231,7 +232,7 @@ class _Printer(ExprPrinter):
                 plain = f"{name}: T.{stmt.var.dtype} = {value}" if is_typed else f"{name} = T.bind({value})"
                 value = f"T.LetStmt({value})"
             else:
-                data = f", data={self.name(stmt.buffer.data)}" * isinstance(stmt, s.DeclBuffer)
+                data = f", data={self.name(stmt.buffer.data)}" if isinstance(stmt, s.DeclBuffer) else ""
                 value, name = f"T.decl_buffer({self.layout(stmt.buffer)}{data})", self.declare(stmt.buffer)
                 plain = f"{name} = {value}"
             if is_last:
@@ -300,6 +301,24 @@ class _Printer(ExprPrinter):
         for axis, value in bindings:
             domain = self.expr(axis.dom.extent) if ops.as_int(axis.dom.min) == 0 else f"({self.bounds(axis.dom)})"
             self.line(f"{self.declare(axis.var)} = T.axis.{axis.iter_type.name.lower()}({domain}, {self.expr(value)})")
+
+
+def _layout_vars(buffers: list[Buffer]) -> list[Var]:
+    return ordered_vars(*[expr for buffer in buffers for expr in layout_expressions(buffer)])
+
+
+def _shared_by_windows(body: s.Stmt) -> list[Var]:
+    """The symbols that several windows bind, and so that no one block can declare."""
+    uses: Counter[Var] = Counter()
+    declared: set[Var] = set()
+    for part in walk(body):
+        match part:
+            case s.Block():
+                uses.update(_layout_vars([window.buffer for window in part.match_buffers]))
+                declared.update(axis.var for axis in part.iter_vars)
+            case s.For(loop_var=var) | s.LetStmt(var=var):
+                declared.add(var)
+    return [var for var, count in uses.items() if count > 1 and var not in declared]
 
 
 def _new_variable(var: Var) -> str:
