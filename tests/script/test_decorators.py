@@ -1,5 +1,7 @@
 """Decorated functions and classes, here with postponed annotations, and in a notebook."""
 
+# ruff: noqa: N805  (the functions of a module take no self)
+
 from __future__ import annotations
 
 import importlib

@@ -1,5 +1,7 @@
 """Every spelling parses, prints as Python, and parses back."""
 
+# ruff: noqa: E501  (one script a line)
+
 import ast
 import textwrap
 
@@ -25,6 +27,10 @@ def assert_round_trips(node, map_free_vars=False):
 
 
 SAME = [
+    ("s: T.float32\nif n:\n  s = 1\nA[0, 0] = s", "s = T.decl_buffer((), scope='local')\nif n:\n  s[()] = 1\nA[0, 0] = s[()]"),
+    ("p = X.data\nT.evaluate(p)", "T.evaluate(X.data)"),
+    ("c = T.allocate_const([7], 'int32', [1])\nT.evaluate(c)", "C = T.decl_buffer(1, 'int32')\nC[0] = 7\nT.evaluate(C.data)"),
+    ("with T.block('b'):\n  u = T.axis.S(4, n)\n  v = T.axis.S(5, u + 1)", "with T.block('b'):\n  u = T.axis.S(4, n)\n  v = T.axis.S(5, n + 1)"),
     ("v = T.bind(n + 1)\nX[0] = v", "with T.LetStmt(n + 1) as v:\n  X[0] = v"),
     ("v: T.let = n + 1\nX[0] = v", "v = T.var('int32')\nwith T.let(v, n + 1):\n  X[0] = v"),
     ("v = T.int32()\nX[0] = T.Let(v * v, where={v: n + 1})", "X[0] = (n + 1) * (n + 1)"),

@@ -147,7 +147,9 @@ def shuffle(vectors: Sequence[Any], indices: Sequence[Any]) -> PrimExpr:
     if not (isinstance(vectors, tuple | list) and isinstance(indices, tuple | list) and vectors):
         raise TypeError("write T.Shuffle([vectors...], [lanes...])")
     dtype = dtypes.vector(ops.convert(vectors[0]).dtype, len(indices))
-    return Call(dtype, "shuffle", (len(vectors), *vectors, *[ops.integer(index, "a lane") for index in indices]))
+    return Call(
+        dtype, "shuffle", (*_arguments([len(vectors), *vectors]), *[ops.integer(index, "a lane") for index in indices])
+    )
 
 
 def lambda_parameter(position: int, dtype: str) -> PrimExpr:

@@ -9,6 +9,7 @@ from tvmlite.ir import dtypes, ops
 from tvmlite.ir import stmt as s
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range, decl_buffer
 from tvmlite.ir.expr import BufferLoad, FloatImm, IntImm, PrimExpr, Var
+from tvmlite.ir.traversal import substitute
 from tvmlite.script import directives as d
 from tvmlite.script.evaluator import Cell, unpacked
 from tvmlite.script.suite import Suite
@@ -72,8 +73,11 @@ class Declarations:
     def _bind(self, target: ast.Name, value: Any, suite: Suite) -> None:
         name, names = target.id, suite.evaluate.names
         given = value.value if isinstance(value, d.NewVar) else value
+        if isinstance(value, d.NewVar) and given is None and target in self.mutable:
+            suite.define(name, _cell(name, value.dtype or "int32", suite), target)
+            return
         if not isinstance(given, int | float | PrimExpr | BufferRegion):
-            suite.define(name, self.declared(name, value, suite))
+            suite.define(name, self.declared(name, value, suite), target if isinstance(value, d.NewVar) else None)
             return
         if isinstance(value, d.NewVar) and value.dtype:
             given = ops.cast(given, value.dtype)
@@ -88,13 +92,13 @@ class Declarations:
                 raise ValueError(f"{name} cannot be changed; copy it first, as in `{name}_copy = {name}`")
             self.mutable.add(origin.assignment)
         if target in self.mutable:
-            cell = Cell(decl_buffer((), ops.convert(given).dtype, name, scope="local"))
-            suite.statements.wrap_rest(lambda body: s.Allocate(cell.buffer, body))
+            cell = _cell(name, ops.convert(given).dtype, suite)
             _store(cell, given, suite)
             suite.define(name, cell, target)
         else:
-            is_constant = isinstance(value, int | float | IntImm | FloatImm)
-            suite.define(name, value if is_constant else _let(name, ops.convert(given), suite), target)
+            is_pointer = isinstance(value, Var) and value.dtype == "handle"  # a let would hide what it points to
+            needs_no_let = is_pointer or isinstance(value, int | float | IntImm | FloatImm)
+            suite.define(name, value if needs_no_let else _let(name, ops.convert(given), suite), target)
 
     def declared(self, name: str, value: Any, suite: Suite) -> Any:
         """Act on a directive that is assigned to `name`, and return what the name then stands for."""
@@ -129,12 +133,11 @@ class Declarations:
             raise ValueError(
                 f"T.axis.remap takes loop variables; for `{axis.value}` write T.axis.spatial(extent, {axis.value})"
             )
-        if any(own.var in axis.value.vars for own in block.axes):
-            raise ValueError("an axis is bound to loop variables, not to another axis of its own block")
         var = Var(name, max(domain.extent.dtype, axis.value.dtype, "int32", key=dtypes.bits))
         self.domains[var] = domain = Range(ops.cast(domain.min, var.dtype), ops.cast(domain.extent, var.dtype))
+        earlier = {own.var: value for own, value in zip(block.axes, block.values, strict=True)}
         block.axes.append(s.IterVar(domain, var, axis.kind))
-        block.values.append(axis.value)
+        block.values.append(substitute(axis.value, earlier))
         return var
 
     def _launch(self, name: str, launch: d.Launch, suite: Suite) -> Var:
@@ -191,6 +194,12 @@ def _let(name: str, value: PrimExpr | BufferRegion, suite: Suite) -> Var:
     var = Var(name, bound.dtype)
     suite.statements.wrap_rest(lambda body: s.LetStmt(var, bound, body))
     return var
+
+
+def _cell(name: str, dtype: str, suite: Suite) -> Cell:
+    buffer = decl_buffer((), dtype, name, scope="local")
+    suite.statements.wrap_rest(lambda body: s.Allocate(buffer, body))
+    return Cell(buffer)
 
 
 def _store(cell: Cell, value: Any, suite: Suite) -> None:

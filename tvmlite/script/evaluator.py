@@ -219,7 +219,8 @@ class Evaluator:
         return items
 
     def _call(self, node: ast.Call, depth: int) -> Any:
-        function, arguments, keywords = self(node.func, depth), self._items(node.args, depth), {}
+        function, arguments = self(node.func, depth), self._items(node.args, depth)
+        keywords: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self(keyword.value, depth)
             keywords.update(value if keyword.arg is None else {keyword.arg: value})
@@ -241,7 +242,8 @@ class Evaluator:
         """What `node` indexes."""
         inner, indices = node.value, [node.slice]
         while isinstance(inner, ast.Subscript):
-            inner, indices = inner.value, [inner.slice, *indices]
+            indices.insert(0, inner.slice)
+            inner = inner.value
         if len(indices) > 1 and isinstance(inner, ast.Name) and isinstance(self.names.get(inner.id), Buffer):
             joined = ", ".join(str(self(index, depth)) for index in indices)
             raise ValueError(f"all of a buffer's indices go in one pair of brackets: {inner.id}[{joined}]")

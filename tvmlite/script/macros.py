@@ -99,7 +99,7 @@ def assign_names(node: ast.Assign, evaluate: Evaluator) -> None:
     """An assignment as Python makes it: with no let and no store."""
     value = evaluate(node.value)
     with evaluate.blaming(node):
-        for target, item in [pair for target in node.targets for pair in unpacked(target, value)]:
+        for target, item in [pair for side in node.targets for pair in unpacked(side, value)]:
             if not isinstance(target, ast.Name):
                 raise ValueError("outside a @T.prim_func or a @T.macro, only a name can be assigned")
             evaluate.names[target.id] = item

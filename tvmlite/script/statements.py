@@ -11,17 +11,17 @@ from tvmlite.ir.buffer import BufferRegion
 from tvmlite.ir.buffer import decl_buffer as make_buffer
 from tvmlite.ir.expr import BufferLoad, PrimExpr
 from tvmlite.ir.expr import Var as VarNode
-from tvmlite.ir.stmt import Allocate, AttrStmt, BufferStore, Evaluate, ForKind, Stmt
+from tvmlite.ir.stmt import Allocate, AttrStmt, BufferStore, Evaluate, ForKind, Stmt, sequence
 from tvmlite.ir.stmt import LetStmt as LetNode
 from tvmlite.ir.traversal import substitute
 from tvmlite.script import directives as d
 
 __all__ = [
-    "Buffer", "Let", "LetStmt", "Ptr", "SizeVar", "Var", "alloc_buffer", "allocate", "attr", "bind", "block",
-    "block_attr", "buffer_decl", "buffer_store", "buffer_var", "decl_buffer", "env_thread", "evaluate", "func_attr",
-    "grid", "init", "launch_thread", "let", "match_buffer", "meta_var", "parallel", "preflattened_buffer", "reads",
-    "sblock", "sblock_alloc_buffer", "sblock_attr", "serial", "target", "thread_binding", "unroll", "var",
-    "vectorized", "where", "writes",
+    "Buffer", "Let", "LetStmt", "Ptr", "SizeVar", "Var", "alloc_buffer", "allocate", "allocate_const", "attr", "bind",
+    "block", "block_attr", "buffer_decl", "buffer_store", "buffer_var", "decl_buffer", "env_thread", "evaluate",
+    "func_attr", "grid", "init", "launch_thread", "let", "match_buffer", "meta_var", "parallel",
+    "preflattened_buffer", "reads", "sblock", "sblock_alloc_buffer", "sblock_attr", "serial", "target",
+    "thread_binding", "unroll", "var", "vectorized", "where", "writes",
 ]  # fmt: skip
 
 
@@ -96,6 +96,16 @@ def allocate(
     """Raw memory, as a handle for `T.decl_buffer(..., data=)`."""
     buffer = make_buffer(extents, dtype, "memory", scope=scope)
     return d.Scope(lambda body: Allocate(buffer, body), buffer.data)
+
+
+def allocate_const(data: Sequence[Any], dtype: str, extents: Any, annotations: Any = None) -> d.Scope:
+    """Raw memory that starts with the values of `data`."""
+    count = ops.as_int(make_buffer(extents, dtype).span())
+    if len(data) != count:
+        raise ValueError(f"there are {len(data)} value(s) for the extents {extents}")
+    buffer = make_buffer(len(data), dtype, "constants")
+    stores = [BufferStore(buffer, value, (ops.const(n),)) for n, value in enumerate(data)]
+    return d.Scope(lambda body: Allocate(buffer, sequence([*stores, body])), buffer.data)
 
 
 def _loop(kind: ForKind) -> Callable[..., d.Loop]:
