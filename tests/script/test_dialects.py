@@ -168,6 +168,7 @@ def test_a_local_inline_updates_the_scalars_around_it():
     ("body", "reads", "writes"),
     [
         ("B[v, 0] = A[v + 1, 0] + A[v - 1, 1]", "A[v - 1:v - 1 + 3, 0:2]", "B[v, 0]"),
+        ("y = v; " + "y = y * y + y; " * 60 + "B[y, v] = 0", "", "B[0:16, v]"),
         ("B[v, 0] = A[X[v], 0]", "A[X[v], 0], X[v]", "B[v, 0]"),
         ("for k in range(8):\n      if k < 3:\n        B[v, k] = A[v, k * 2 + 1]", "A[v, 1:6]", "B[v, 0:3]"),
         ("for k in range(8):\n      if k < 3:\n        pass\n      else:\n        B[v, k] = 0", "", "B[v, 3:8]"),

@@ -16,6 +16,7 @@ from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, DeclBuffer, For, I
 from tvmlite.ir.traversal import loads_in, own_expressions, substitute
 
 Boxes = dict[Buffer, list[tuple[Range, ...]]]
+_MAX_DEPTH = 12  # a bound that is more involved than this gives way to the whole dimension
 
 
 def with_inferred_regions(block: Block, buffers: Mapping[Var, Buffer] | None = None) -> Block:
@@ -38,7 +39,7 @@ def _merged(found: Boxes) -> tuple[BufferRegion, ...]:
         if all(part.min is parts[0].min and part.extent is parts[0].extent for part in parts):
             return parts[0]
         span = hull([Interval.of(part) for part in parts], known).as_range(whole, known)
-        return whole if span.extent.depth > 12 else span
+        return whole if span.extent.depth > _MAX_DEPTH else span
 
     return tuple(
         BufferRegion(buffer, tuple(map(merge, zip(*boxes, strict=True), buffer.whole().region)))
@@ -53,6 +54,7 @@ class _RegionFinder:
         self.windows = {window.buffer.data: window for window in block.match_buffers}
         self.buffers = buffers
         self.local = set(allocated_by(block))
+        self.unknown: set[Var] = set()
         self.views: set[Buffer] = set()
 
     def visit(self, stmt: Stmt, loops: dict[Var, Range], values: dict[Var, PrimExpr]) -> None:
@@ -72,7 +74,10 @@ class _RegionFinder:
             case For():
                 loops = {**loops, stmt.loop_var: Range(substitute(stmt.min, values), substitute(stmt.extent, values))}
             case LetStmt():
-                values = {**values, stmt.var: substitute(stmt.value, values)}
+                if (value := substitute(stmt.value, values)).depth > _MAX_DEPTH:  # a chain of lets may double at each
+                    self.unknown.add(stmt.var)
+                else:
+                    values = {**values, stmt.var: value}
             case IfThenElse():
                 test = substitute(stmt.condition, values)
                 for branch, holds in zip(stmt.children, (test, negated(test)), strict=False):
@@ -104,9 +109,11 @@ class _RegionFinder:
                 into.setdefault(owner, []).append(owner.whole().region)
         else:
             spans = tuple(Range(substitute(s.min, values), substitute(s.extent, values)) for s in spans)
-            into.setdefault(buffer, []).append(
-                tuple(_swept(s, w, loops) for s, w in zip(spans, buffer.whole().region, strict=True))
-            )
+            box = []
+            for span, whole in zip(spans, buffer.whole().region, strict=True):
+                swept = _swept(span, whole, loops)
+                box.append(swept if self.unknown.isdisjoint(swept.min.vars | swept.extent.vars) else whole)
+            into.setdefault(buffer, []).append(tuple(box))
 
 
 def _narrowed(loops: dict[Var, Range], test: PrimExpr) -> dict[Var, Range]:
