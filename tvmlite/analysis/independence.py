@@ -6,22 +6,22 @@ Both are first tried from the shape of the indices, then asked of isl.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from tvmlite.analysis.dataflow import Violation
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import Access, Operation, operations, ranges_of, shape_vars, shared_depth
+from tvmlite.analysis.operations import Access, Operation, by_memory, operations, ranges_of, shape_vars, shared_depth
 from tvmlite.analysis.relations import Touch, element_text, last_writes
 from tvmlite.arith.integer_sets import UndecidedError, query
 from tvmlite.arith.intervals import Interval, Sweep, hull
 from tvmlite.arith.solve import determined
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range
-from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.expr import EQ, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import For, ForKind
-from tvmlite.ir.traversal import substitute
+from tvmlite.ir.traversal import substitute, unchanged
 
 
 def may_share_sums(loop: For) -> bool:
@@ -29,18 +29,18 @@ def may_share_sums(loop: For) -> bool:
     return loop.kind == ForKind.VECTORIZED or (loop.thread_binding or "").startswith("threadIdx")
 
 
-def find_race(func: PrimFunc, loop: For) -> Violation | None:
+def find_race(func: PrimFunc, loop: For, memories: Set[Var] | None = None) -> Violation | None:
     """Two iterations of `loop` that must not run at the same time. May raise UndecidedError."""
-    written = touched(loop).writes
-    found = operations(func, written)
-    for memory in dict.fromkeys(w.buffer.data for op in found for w in op.writes if w.buffer.data in written):
-        users = [op for op in found if op.accesses(memory)]
-        if race := race_on(func, loop, memory, users):
+    written = touched(loop).writes if memories is None else touched(loop).writes & memories
+    for memory, users in by_memory(operations(func, written)).items():
+        if memory in written and (race := race_on(func, loop, memory, users)):
             return race
     return None
 
 
-def race_on(func: PrimFunc, loop: For, memory: Var, users: Sequence[Operation]) -> Violation | None:
+def race_on(
+    func: PrimFunc, loop: For, memory: Var, users: Sequence[Operation], may_privatize: bool = True
+) -> Violation | None:
     """The same for one buffer, given all the operations that touch it."""
     inside = [op for op in users if op.depth_of(loop)]
     if not inside:
@@ -49,46 +49,59 @@ def race_on(func: PrimFunc, loop: For, memory: Var, users: Sequence[Operation]) 
     owner = inside[0].place.owner(memory)
     if (owner and owner[1] >= depth) or loop.loop_var in separating_loops(inside, memory, depth - 1, depth):
         return None
-    if may_share_sums(loop) and is_one_sum(inside, memory):
+    if may_share_sums(loop) and is_one_sum(inside, memory, depth - 1):
         return None
-    can_be_private = len(inside) == len(users) and memory not in {buffer.data for buffer in func.buffers}
+    can_be_private = (
+        may_privatize and len(inside) == len(users) and memory not in {buffer.data for buffer in func.buffers}
+    )
     if can_be_private and is_written_first(users, memory, depth):
         return None
     clash = _clash(func, inside, memory, depth)
     return None if clash and can_be_private and is_private(func, users, memory, depth) else clash
 
 
-def is_one_sum(users: Sequence[Operation], memory: Var) -> bool:
-    """Whether these are one accumulation and, at most, its init, which runs once for each element."""
+def is_one_sum(users: Sequence[Operation], memory: Var, outer: int) -> bool:
+    """Whether these are one accumulation and at most its init, so the loops from `outer` on may run in any order."""
     *inits, update = users
     if not update.combiner or update.writes[0].buffer.data is not memory or len(inits) > 1:
         return False
-    return all(
-        init.place.block is update.place.block
-        and len(init.accesses(memory)) == 1
-        and all(a is b for a, b in zip(init.accesses(memory)[0].indices, update.writes[0].indices, strict=True))
-        and _runs_first(init, update)
-        for init in inits
-    )
+    return all(len(init.accesses(memory)) == 1 and init_runs_first(init, update, outer) for init in inits)
 
 
-def _runs_first(init: Operation, update: Operation) -> bool:
-    """Whether the init runs just where the loops that do not choose the element are all at their start."""
-    ranges = ranges_of(update.loops)
-    choosing = determined(update.writes[0].indices, ranges, update.place.known)
-    used = frozenset().union(*[index.vars for index in update.writes[0].indices])
-    repeating = {var: span.min for var, span in ranges.items() if var not in choosing}
+def init_runs_first(init: Operation, update: Operation, outer: int) -> bool:
+    """Whether, of the loops from `outer` on, those that do not choose the element are at their start just for the init."""
+    same_block = init.place.in_init and init.place.block is update.place.block
+    if not (
+        same_block
+        and init.place.loop_orders == update.place.loop_orders
+        and len(init.writes) == len(update.writes) == 1
+    ):
+        return False
+    element, known = update.writes[0].indices, update.place.known
     start = [guard for guard in init.place.guards if not any(guard is other for other in update.place.guards)]
-    summed = frozenset().union(*[guard.vars for guard in start])
-    pinned = determined([g.operands[0] for g in start if len(g.operands) == 2], ranges, update.place.known)
+    if (
+        init.writes[0].spread
+        or not unchanged(element, init.writes[0].indices)
+        or not all(isinstance(g, EQ) for g in start)
+    ):
+        return False
+    ranges = ranges_of(update.loops[outer:])
+    choosing = determined(element, ranges, known)
+    repeating = {var: span.min for var, span in ranges.items() if var not in choosing}
+    pinned = determined([guard.operands[0] - guard.operands[1] for guard in start], ranges, known)
+    gaps = [known.simplify(substitute(guard.operands[0] - guard.operands[1], repeating)) for guard in start]
     return (
-        used.isdisjoint(repeating)
-        and summed & ranges.keys() <= pinned
-        and all(update.place.known.can_prove(substitute(guard, repeating)) for guard in start)
+        all(index.vars.isdisjoint(repeating) for index in element)
+        and all(first.vars.isdisjoint(ranges) for first in repeating.values())
+        and repeating.keys() <= pinned
+        and all(gap.vars.isdisjoint(ranges) and known.is_nonnegative(known.exact(gap)) for gap in gaps)
         and all(
-            var in pinned or n < min([m for m, v in enumerate(ranges) if v in summed], default=len(ranges))
-            for n, var in enumerate(ranges)
-            if var in repeating
+            known.can_prove(substitute(g, repeating)) for g in update.place.guards if not g.vars.isdisjoint(repeating)
+        )
+        and all(known.can_prove(guard.operands[0] >= guard.operands[1]) for guard in start)
+        and all(
+            known.can_prove(guard.operands[0] - guard.operands[1] >= gap)
+            for guard, gap in zip(start, gaps, strict=True)
         )
     )
 

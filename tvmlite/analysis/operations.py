@@ -90,6 +90,12 @@ class Operation:
     def accesses(self, memory: Var) -> list[Access]:
         return [access for access in (*self.reads, *self.writes) if access.buffer.data is memory]
 
+    def reads_from(self, memory: Var) -> list[Access]:
+        return [access for access in self.reads if access.buffer.data is memory]
+
+    def writes_to(self, memory: Var) -> list[Access]:
+        return [access for access in self.writes if access.buffer.data is memory]
+
     def depth_of(self, loop: For) -> int:
         """How many of this operation's loops reach down to `loop`; 0 if it is not inside it."""
         return next((n + 1 for n, own in enumerate(self.loops) if own.uid is loop.uid), 0)
@@ -107,6 +113,15 @@ class Operation:
 
 def ranges_of(loops: Iterable[For]) -> dict[Var, Range]:
     return {loop.loop_var: loop.range for loop in loops}
+
+
+def by_memory(found: Iterable[Operation]) -> dict[Var, list[Operation]]:
+    """The operations that touch each piece of memory."""
+    users: dict[Var, list[Operation]] = {}
+    for op in found:
+        for memory in dict.fromkeys(access.buffer.data for access in (*op.reads, *op.writes)):
+            users.setdefault(memory, []).append(op)
+    return users
 
 
 def shared_depth(operations: Iterable[Operation]) -> int:
@@ -253,8 +268,12 @@ def shape_vars(func: PrimFunc) -> list[Var]:
 
 def operations(func: PrimFunc, memories: Set[Var] | None = None) -> list[Operation]:
     """The operations that touch any of `memories` (by default, all), in the order of the text."""
+    return operations_in(func.body, function_place(func), memories)
+
+
+def operations_in(stmt: Stmt, place: Place, memories: Set[Var] | None = None) -> list[Operation]:
     collector = _Collector()
-    collector.visit(func.body, function_place(func), touched(func.body).all if memories is None else memories)
+    collector.visit(stmt, place, touched(stmt).all if memories is None else memories)
     return collector.found
 
 

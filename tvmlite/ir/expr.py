@@ -169,7 +169,7 @@ class IntImm(PrimExpr):
     value: int
 
     @classmethod
-    def canonical(cls, dtype: str, value: int) -> tuple[Any, ...]:  # type: ignore[override]
+    def canonical(cls, dtype: str, value: int) -> tuple[Any, ...]:
         dtype, value = dtypes.normalize(dtype), operator.index(value)
         if dtypes.is_float(dtype) or dtype not in dtypes.SCALARS:
             raise InvalidIRError(f"an integer constant cannot have type {dtype}")
@@ -192,7 +192,7 @@ class FloatImm(PrimExpr):
     value: float
 
     @classmethod
-    def canonical(cls, dtype: str, value: float) -> tuple[Any, ...]:  # type: ignore[override]
+    def canonical(cls, dtype: str, value: float) -> tuple[Any, ...]:
         dtype = dtypes.normalize(dtype)
         if dtype not in dtypes.FLOATS:
             raise InvalidIRError(f"a float constant cannot have type {dtype}")
@@ -216,7 +216,7 @@ class Cast(PrimExpr):
     value: PrimExpr
 
     @classmethod
-    def canonical(cls, dtype: str, value: Operand) -> tuple[Any, ...]:  # type: ignore[override]
+    def canonical(cls, dtype: str, value: Operand) -> tuple[Any, ...]:
         dtype, value = dtypes.normalize(dtype), ops.convert(value)
         if dtypes.lanes(dtype) != dtypes.lanes(value.dtype) or not all(map(dtypes.is_number, (dtype, value.dtype))):
             raise InvalidIRError(f"cannot cast {value.dtype} to {dtype}")
@@ -238,7 +238,7 @@ class BinaryOp(PrimExpr):
     b: PrimExpr
 
     @classmethod
-    def canonical(cls, a: Operand, b: Operand) -> tuple[Any, ...]:  # type: ignore[override]
+    def canonical(cls, a: Operand, b: Operand) -> tuple[Any, ...]:
         return ops.match_types(a, b)
 
     def __post_init__(self) -> None:
@@ -290,7 +290,7 @@ class Logical(BinaryOp):
     """`and` or `or`. As in Python, `b` is evaluated only where `a` does not decide."""
 
     @classmethod
-    def canonical(cls, a: Operand, b: Operand) -> tuple[Any, ...]:  # type: ignore[override]
+    def canonical(cls, a: Operand, b: Operand) -> tuple[Any, ...]:
         return ops.match_types(ops.condition(a), ops.condition(b))
 
 
@@ -305,7 +305,7 @@ class Not(PrimExpr):
     a: PrimExpr
 
     @classmethod
-    def canonical(cls, a: Operand) -> tuple[Any, ...]:  # type: ignore[override]
+    def canonical(cls, a: Operand) -> tuple[Any, ...]:
         return (ops.condition(a),)
 
     @property
@@ -326,7 +326,7 @@ class Select(PrimExpr):
     false_value: PrimExpr
 
     @classmethod
-    def canonical(cls, condition: Operand, true_value: Operand, false_value: Operand) -> tuple[Any, ...]:  # type: ignore[override]
+    def canonical(cls, condition: Operand, true_value: Operand, false_value: Operand) -> tuple[Any, ...]:
         return ops.match_choice(condition, true_value, false_value)
 
     def __post_init__(self) -> None:
@@ -346,7 +346,7 @@ class Ramp(PrimExpr):
     lanes: int
 
     @classmethod
-    def canonical(cls, base: Operand, stride: Operand, lanes: int) -> tuple[Any, ...]:  # type: ignore[override]
+    def canonical(cls, base: Operand, stride: Operand, lanes: int) -> tuple[Any, ...]:
         base, stride = ops.match_types(base, stride)
         if base.dtype not in dtypes.INTEGERS:
             raise InvalidIRError(f"a ramp's base and stride are scalar integers, not {base.dtype}")
@@ -372,7 +372,7 @@ class Broadcast(PrimExpr):
     lanes: int
 
     @classmethod
-    def canonical(cls, value: Operand, lanes: int) -> tuple[Any, ...]:  # type: ignore[override]
+    def canonical(cls, value: Operand, lanes: int) -> tuple[Any, ...]:
         value = ops.convert(value)
         if value.dtype not in dtypes.SCALARS:
             raise InvalidIRError(f"only a scalar number can be broadcast, not {value.dtype}")
@@ -396,7 +396,7 @@ class BufferLoad(PrimExpr):
     indices: tuple[PrimExpr, ...]
 
     @classmethod
-    def canonical(cls, buffer: Buffer, indices: Sequence[Operand]) -> tuple[Any, ...]:  # type: ignore[override]
+    def canonical(cls, buffer: Buffer, indices: Sequence[Operand]) -> tuple[Any, ...]:
         return buffer, buffer.checked_indices(indices)
 
     def __post_init__(self) -> None:
@@ -419,7 +419,7 @@ class Call(PrimExpr):
     args: tuple[PrimExpr, ...]
 
     @classmethod
-    def canonical(cls, dtype: str, op: str, args: Sequence[Operand]) -> tuple[Any, ...]:  # type: ignore[override]
+    def canonical(cls, dtype: str, op: str, args: Sequence[Operand]) -> tuple[Any, ...]:
         return dtypes.normalize(dtype), op, tuple([ops.convert(argument) for argument in args])
 
     def __post_init__(self) -> None:

@@ -213,7 +213,10 @@ def binary(kind: type[BinaryOp], a: Any, b: Any) -> PrimExpr:
     """`kind(a, b)`, folded where that is exact."""
     if kind is And or kind is Or:
         return _logical(kind, condition(a), condition(b))
-    a, b = match_types(a, b)
+    return _folded(kind, *match_types(a, b))
+
+
+def _folded(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
     if not dtypes.is_number(a.dtype) and kind not in (EQ, NE):
         raise InvalidIRError(f"cannot do arithmetic on `{a}`, which is a {a.dtype}")
     dtype = "bool" if issubclass(kind, Comparison) else a.dtype
@@ -314,7 +317,7 @@ def intrinsic(name: str, *operands: Operand) -> PrimExpr:
     """A call of one of INTRINSICS. Maths on integers is done in float32."""
     if len(operands) != INTRINSICS[name]:
         raise InvalidIRError(f"{name} takes {INTRINSICS[name]} operand(s), not {len(operands)}")
-    args = match_types(*operands) if len(operands) == 2 else (convert(operands[0]),)
+    args: tuple[PrimExpr, ...] = match_types(*operands) if len(operands) == 2 else (convert(operands[0]),)
     dtype = args[0].dtype
     lanes = dtypes.lanes(dtype)
     if not dtypes.is_number(dtype) or (name in BIT_INTRINSICS and dtypes.is_float(dtype)):

@@ -1,0 +1,1 @@
+"""From lowered loops to LLVM IR, written as text, and from that to machine code."""

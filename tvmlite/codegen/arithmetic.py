@@ -1,0 +1,174 @@
+"""Operations on values, scalar or vector, with the exact meaning that the IR gives them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tvmlite.analysis.reductions import Combiner
+from tvmlite.codegen import maths
+from tvmlite.codegen.builder import Function, Value, constant, type_suffix
+from tvmlite.ir import dtypes, ops
+from tvmlite.ir import expr as e
+
+_FLOAT_OPCODES = {e.Add: "fadd", e.Sub: "fsub", e.Mul: "fmul", e.Div: "fdiv", e.Mod: "frem"}
+_FLOAT_COMPARISONS = {e.EQ: "oeq", e.NE: "une", e.LT: "olt", e.LE: "ole", e.GT: "ogt", e.GE: "oge"}
+_INTEGER_OPCODES = {e.Add: "add", e.Sub: "sub", e.Mul: "mul", e.And: "and", e.Or: "or"}
+_BOOL_OPCODES = {**_INTEGER_OPCODES, e.Add: "or", e.Max: "or", e.Min: "and"}
+_BITWISE = {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
+_LLVM_INTRINSICS = {
+    "sqrt": "sqrt",
+    "floor": "floor",
+    "ceil": "ceil",
+    "trunc": "trunc",
+    "round": "nearbyint",
+    "nearbyint": "nearbyint",
+    "abs": "fabs",
+    "copysign": "copysign",
+}
+
+
+def _is_half(value: Value) -> bool:
+    return dtypes.element(value.dtype) == "float16"
+
+
+def _like(value: Value, scalar: str) -> str:
+    return dtypes.vector(scalar, value.lanes)
+
+
+def cast(f: Function, value: Value, scalar: str) -> Value:
+    source, dtype = dtypes.element(value.dtype), _like(value, scalar)
+    if source == scalar:
+        return value
+    if source == "float16":
+        return cast(f, f.routine("half_to_float", "float32", value), scalar)
+    if scalar == "float16":
+        if source == "float64":
+            return f.routine("double_to_half", scalar, value)
+        return f.routine("float_to_half", scalar, cast(f, value, "float32"))
+    if scalar == "bool":
+        return f.binary("fcmp une" if dtypes.is_float(source) else "icmp ne", value, 0)
+    is_wider = dtypes.bits(scalar) > dtypes.bits(source)
+    if dtypes.is_float(source) and dtypes.is_float(scalar):
+        return f.convert("fpext" if is_wider else "fptrunc", value, dtype)
+    if dtypes.is_float(source):
+        return f.call(
+            dtype,
+            f"llvm.fpto{'s' if dtypes.is_signed(scalar) else 'u'}i.sat.{type_suffix(dtype)}.{type_suffix(value.dtype)}",
+            value,
+        )
+    if dtypes.is_float(scalar):
+        return f.convert("sitofp" if dtypes.is_signed(source) else "uitofp", value, dtype)
+    if dtypes.bits(scalar) == dtypes.bits(source):
+        return Value(value.name, dtype)
+    return f.convert("trunc" if not is_wider else "sext" if dtypes.is_signed(source) else "zext", value, dtype)
+
+
+def binary(f: Function, kind: Combiner, a: Value, b: Value) -> Value:
+    if isinstance(kind, str):
+        return intrinsic(f, kind, [a, b])
+    if _is_half(a):
+        result = binary(f, kind, cast(f, a, "float32"), cast(f, b, "float32"))
+        return result if issubclass(kind, e.Comparison) else cast(f, result, "float16")
+    return _float_binary(f, kind, a, b) if dtypes.is_float(a.dtype) else _integer_binary(f, kind, a, b)
+
+
+def _float_binary(f: Function, kind: type[e.BinaryOp], a: Value, b: Value) -> Value:
+    if kind in _FLOAT_OPCODES:
+        return f.binary(_FLOAT_OPCODES[kind], a, b)
+    if issubclass(kind, e.Comparison):
+        return f.binary(f"fcmp {_FLOAT_COMPARISONS[kind]}", a, b)
+    if kind in (e.Min, e.Max):
+        if not f.module.cpu.is_x86:
+            return f.intrinsic("minimum" if kind is e.Min else "maximum", a, b)
+        a, b = (b, a) if not b.name.startswith("%") else (a, b)  # the test for NaN folds away on a constant
+        picked = f.select(
+            f.binary("fcmp olt" if kind is e.Min else "fcmp ogt", a, b), a, b
+        )  # one instruction; NaN gives b
+        return f.select(f.binary("fcmp uno", a, a), a, picked)
+    quotient = f.intrinsic("floor", f.binary("fdiv", a, b))
+    return quotient if kind is e.FloorDiv else f.binary("fsub", a, f.binary("fmul", quotient, b))
+
+
+def _integer_binary(f: Function, kind: type[e.BinaryOp], a: Value, b: Value) -> Value:
+    sign = "s" if dtypes.is_signed(a.dtype) else "u"
+    if opcode := (_BOOL_OPCODES if dtypes.is_bool(a.dtype) else _INTEGER_OPCODES).get(kind):
+        return f.binary(opcode, a, b)
+    if issubclass(kind, e.Comparison):
+        return f.binary(f"icmp {sign * (kind not in (e.EQ, e.NE))}{kind.__name__.lower()}", a, b)
+    if kind in (e.Min, e.Max):
+        return f.intrinsic(f"{sign}{kind.__name__.lower()}", a, b)
+    zero, one = constant(0, a.dtype), constant(1, a.dtype)
+    by_zero = f.binary("icmp eq", b, zero)
+    by_minus_one = (
+        f.binary("icmp eq", b, -1) if sign == "s" else constant(0, by_zero.dtype)
+    )  # the least integer over -1 traps
+    divisor = f.select(f.binary("or", by_zero, by_minus_one), one, b)
+    remainder = f.binary(f"{sign}rem", a, divisor)
+    is_rounded_up = f.binary(
+        "and", f.binary("icmp ne", remainder, zero), f.binary("icmp slt", f.binary("xor", remainder, b), zero)
+    )
+    adjust = is_rounded_up if kind in (e.FloorDiv, e.FloorMod) and sign == "s" else constant(0, by_zero.dtype)
+    if kind in (e.Mod, e.FloorMod):
+        return f.binary("add", remainder, f.select(adjust, b, zero))
+    quotient = f.binary("sub", f.binary(f"{sign}div", a, divisor), f.select(adjust, one, zero))
+    return f.select(by_zero, zero, f.select(by_minus_one, f.binary("sub", zero, a), quotient))
+
+
+def intrinsic(f: Function, name: str, args: Sequence[Value]) -> Value:
+    x = args[0]
+    if name == "likely":
+        return x
+    if not dtypes.is_float(x.dtype):
+        return _integer_intrinsic(f, name, args)
+    if _is_half(x):
+        result = intrinsic(f, name, [cast(f, argument, "float32") for argument in args])
+        return result if name in ops.FLOAT_TESTS else cast(f, result, "float16")
+    is_single = dtypes.bits(x.dtype) == 32
+    if is_single and name in maths.ROUTINES:
+        return f.routine(name, "float32", *args)
+    if name in _LLVM_INTRINSICS:
+        return f.intrinsic(_LLVM_INTRINSICS[name], *args)
+    one = constant(1, x.dtype)
+    match name:
+        case "rsqrt":
+            return f.binary("fdiv", one, f.intrinsic("sqrt", x))
+        case "sigmoid":
+            return f.binary("fdiv", one, f.binary("fadd", one, intrinsic(f, "exp", [f.emit(x.dtype, f"fneg {x}")])))
+        case "exp10":
+            return intrinsic(f, "pow", [constant(10, x.dtype), x])
+        case "isnan":
+            return f.binary("fcmp uno", x, x)
+        case "isinf" | "isfinite":
+            return f.binary("fcmp oeq" if name == "isinf" else "fcmp olt", f.intrinsic("fabs", x), math.inf)
+    if x.lanes > 1:
+        return f.gathered([intrinsic(f, name, [f.lane(argument, n) for argument in args]) for n in range(x.lanes)])
+    return f.call(x.dtype, name + "f" * is_single, *args)  # libm
+
+
+def _integer_intrinsic(f: Function, name: str, args: Sequence[Value]) -> Value:
+    x, width, is_signed = args[0], dtypes.bits(args[0].dtype), dtypes.is_signed(args[0].dtype)
+    match name:
+        case "abs":
+            return f.intrinsic("abs", x, constant(0, "bool")) if is_signed else x
+        case "bitwise_not":
+            return f.binary("xor", x, -1)
+        case "popcount":
+            return f.intrinsic("ctpop", x)
+        case "clz":
+            return f.intrinsic("ctlz", x, constant(0, "bool"))
+        case "shift_right" if is_signed:
+            return f.binary("ashr", x, f.intrinsic("umin", args[1], constant(width - 1, x.dtype)))
+        case "shift_left" | "shift_right":  # a count past the width shifts everything out
+            shifted = f.binary("shl" if name == "shift_left" else "lshr", x, args[1])
+            return f.select(f.binary("icmp ule", args[1], width - 1), shifted, constant(0, x.dtype))
+    return f.binary(_BITWISE[name], x, args[1])
+
+
+def across_lanes(f: Function, combiner: Combiner, vector: Value) -> Value:
+    """All the lanes combined, by halving. Their number is a power of two."""
+    while (half := vector.lanes // 2) > 1:
+        vector = binary(
+            f, combiner, f.shuffle(vector, None, range(half)), f.shuffle(vector, None, range(half, 2 * half))
+        )
+    return binary(f, combiner, f.lane(vector, 0), f.lane(vector, 1))

@@ -1,0 +1,207 @@
+"""Statements as instructions. A function returns 0, or the status of what went wrong."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tvmlite.analysis.memory import touched
+from tvmlite.analysis.reductions import accumulation, identity_of
+from tvmlite.arith.analyzer import negated
+from tvmlite.codegen import arithmetic, memory
+from tvmlite.codegen.builder import Function, Value, constant, llvm_type, vector_of
+from tvmlite.codegen.expressions import Scope
+from tvmlite.ir import dtypes, ops
+from tvmlite.ir import stmt as s
+from tvmlite.ir.traversal import vars_used, walk
+
+OUT_OF_MEMORY = 1
+FIRST_ASSERTION = 2
+
+_STACK_BUFFER_BYTES = 32 << 10
+_STACK_BYTES = 128 << 10  # a thread's stack may be as small as 512 KiB
+_HEAP_SLOTS = 16  # that the runtime keeps for each thread
+
+
+@dataclass
+class Frame:
+    """Emits the body of one function: the kernel's own, or that of one of its parallel loops."""
+
+    f: Function
+    worker: Value
+    assertions: list[str]
+    stack_used: int = 0
+    held: list[tuple[Value, Value]] = field(default_factory=list)  # slots and blocks to give back on failure
+
+    def stmt(self, stmt: s.Stmt, scope: Scope) -> None:
+        f = self.f
+        scope.computed.clear()
+        match stmt:
+            case s.SeqStmt():
+                for part in stmt.seq:
+                    self.stmt(part, scope)
+            case s.BufferStore():
+                self.store(stmt, scope)
+            case s.For():
+                self.loop(stmt, scope)
+            case s.IfThenElse():
+                test = scope(stmt.condition)
+                for body, condition in zip(stmt.children, (stmt.condition, negated(stmt.condition)), strict=False):
+                    if test.lanes > 1:
+                        self.stmt(body, scope.masked(test))
+                    else:
+                        with f.only_if(test):
+                            self.stmt(body, scope.changed(known=scope.known.assuming(condition)))
+                    test = f.binary("xor", test, 1)
+            case s.LetStmt():
+                self.stmt(stmt.body, scope.binding(stmt.var, scope(stmt.value)))
+            case s.Allocate():
+                self.allocate(stmt, scope)
+            case s.While():
+                again = f.fresh("while")
+                f.do(f"br label %{again}")
+                f.start(again)
+                with f.only_if(scope(stmt.condition)):
+                    self.stmt(stmt.body, scope)
+                    f.do(f"br label %{again}")
+                    f.start(f.fresh("unreached"))
+            case s.AssertStmt():
+                self.assertions.append(stmt.message)
+                self.fail_if(
+                    f.binary("xor", scope(stmt.condition), 1),
+                    constant(FIRST_ASSERTION + len(self.assertions) - 1, "int32"),
+                )
+            case s.Evaluate():
+                scope(stmt.value)
+            case s.AttrStmt() | s.DeclBuffer():
+                self.stmt(stmt.body, scope)
+        scope.computed.clear()
+
+    def fail_if(self, test: Value, status: Value) -> None:
+        with self.f.only_if(test):
+            for slot, block in self.held:
+                self.f.call("void", "tvmlite_release", slot, block)
+            self.f.do(f"ret {status}")
+            self.f.start(self.f.fresh("unreached"))
+
+    def store(self, store: s.BufferStore, scope: Scope) -> None:
+        f, address = self.f, scope.address(store.buffer, store.indices[0])
+        if scope.lane is None or address.lanes > 1:
+            memory.store(f, address, f.splat(scope(store.value), address.lanes), scope.mask)
+        elif found := accumulation(store):  # the lanes share one sum
+            terms = f.splat(scope(found.term), scope.width)
+            if scope.mask is not None:
+                terms = f.select(
+                    scope.mask, terms, f.splat(scope(identity_of(found.combiner, store.value.dtype)), scope.width)
+                )
+            total = arithmetic.across_lanes(f, found.combiner, terms)
+            with f.only_if(constant(1, "bool") if scope.mask is None else scope.any_lane()):
+                memory.store(
+                    f, address, arithmetic.binary(f, found.combiner, memory.load(f, address, None), total), None
+                )
+        else:
+            shared = memory.Address(address.pointer, dtypes.vector(address.dtype, scope.width), stride=0)
+            with f.only_if(constant(1, "bool") if scope.mask is None else scope.any_lane()):
+                value = scope(store.value)
+                memory.store(f, *((shared, value, scope.mask) if value.lanes > 1 else (address, value, None)))
+
+    def loop(self, loop: s.For, scope: Scope) -> None:
+        f = self.f
+        if loop.kind == s.ForKind.VECTORIZED:
+            extent = ops.as_int(loop.extent) or 1
+            width = max(2, 1 << (extent - 1).bit_length())
+            mask = None if width == extent else vector_of([int(n < extent) for n in range(width)], "bool")
+            lanes = scope.changed(lane=loop.loop_var, width=width, mask=mask)
+            self.stmt(
+                loop.body,
+                lanes.binding(loop.loop_var, vector_of(range(width), loop.loop_var.dtype), scope.known.inside(loop)),
+            )
+            return
+        first = scope(ops.cast(loop.min, "int64"))
+        stop = f.binary("add", first, scope(ops.cast(loop.extent, "int64")))
+        if loop.kind == s.ForKind.PARALLEL:
+            self.parallel(loop, scope, first, stop)
+        else:
+            self.iterate(loop, scope, first, stop)
+
+    def iterate(self, loop: s.For, scope: Scope, first: Value, stop: Value) -> None:
+        with self.f.counting(first, stop) as counter:
+            self.stmt(loop.body, scope.binding(loop.loop_var, counter, scope.known.inside(loop)))
+
+    def parallel(self, loop: s.For, scope: Scope, first: Value, stop: Value) -> None:
+        """The body becomes a function over a range of iterations, which the thread pool calls."""
+        f, symbol = self.f, self.f.fresh("tvmlite.task")
+        needed = (
+            vars_used(loop.body)
+            | touched(loop).all
+            | {v for p in walk(loop) if isinstance(p, s.Allocate) for v in p.buffer.shape[0].vars}
+        )
+        captured = {var: value for var, value in scope.values.items() if var in needed}
+        inner = Function(f.module)
+        parameters = [Value(f"%in{n}", value.dtype) for n, value in enumerate(captured.values())]
+        bounds = [Value("%first", "int64"), Value("%stop", "int64"), Value("%worker", "int32")]
+        frame = Frame(inner, bounds[2], self.assertions, self.stack_used)
+        frame.iterate(
+            loop, Scope(inner, scope.known, dict(zip(captured, parameters, strict=True))), bounds[0], bounds[1]
+        )
+        finish_with_packed_entry(inner, symbol, parameters, bounds, linkage="internal")
+        packed = f.alloca(sum(map(_packed_size, parameters)) or 8)
+        for value, offset in zip(captured.values(), _packed_offsets(parameters), strict=False):
+            f.do(f"store {value}, {memory.element_pointer(f, packed, 'int8', constant(offset, 'int64'))}, align 8")
+        status = f.call("int32", "tvmlite_parallel_for", Value(f'@"{symbol}"', "handle"), packed, first, stop)
+        self.fail_if(f.binary("icmp ne", status, 0), status)
+
+    def allocate(self, allocation: s.Allocate, scope: Scope) -> None:
+        f, buffer = self.f, allocation.buffer
+        size = scope.known.simplify(buffer.shape[0] * dtypes.size_in_bytes(buffer.dtype))
+        count = ops.as_int(size)
+        if count is not None and count <= _STACK_BUFFER_BYTES and self.stack_used + count <= _STACK_BYTES:
+            padded = -(-max(count, 1) // 64) * 64  # so that the last vector is whole
+            self.stack_used += padded
+            stack = f.alloca(padded)
+            f.call("void", "llvm.lifetime.start.p0", stack)
+            self.stmt(
+                allocation.body,
+                scope.binding(buffer.data, stack).changed(stack_bytes={**scope.stack_bytes, buffer.data: padded}),
+            )
+            f.call("void", "llvm.lifetime.end.p0", stack)
+            self.stack_used -= padded
+            return
+        slot = f.binary("add", f.binary("mul", self.worker, _HEAP_SLOTS), len(self.held) % _HEAP_SLOTS)
+        f.module.definitions["tvmlite_acquire"] = "declare noalias align 64 ptr @tvmlite_acquire(i32, i64)"
+        block = f.call("handle", "tvmlite_acquire", slot, scope(size))
+        self.fail_if(f.emit("bool", f"icmp eq {block}, null"), constant(OUT_OF_MEMORY, "int32"))
+        self.held.append((slot, block))
+        self.stmt(allocation.body, scope.binding(buffer.data, block))
+        f.call("void", "tvmlite_release", *self.held.pop())
+
+
+def _packed_size(value: Value) -> int:
+    return -(-dtypes.size_in_bytes(value.dtype) // 8) * 8
+
+
+def _packed_offsets(values: Sequence[Value]) -> list[int]:
+    return [0, *itertools.accumulate(map(_packed_size, values))]
+
+
+def finish_with_packed_entry(
+    body: Function, symbol: str, parameters: Sequence[Value], extra: Sequence[Value], linkage: str
+) -> None:
+    """Finish `body`, and define `symbol` to call it with `parameters` read from an array of 8-byte slots."""
+    body.do("ret i32 0")
+    declared = [f"ptr noalias {p.name}" if p.dtype == "handle" else str(p) for p in parameters]
+    body.finish(
+        f"{symbol}.body", f'define internal i32 @"{symbol}.body"({", ".join([*declared, *map(str, extra)])}) noinline'
+    )
+    entry, packed = Function(body.module), Value("%packed", "handle")
+    slots = [
+        memory.element_pointer(entry, packed, "int8", constant(offset, "int64"))
+        for offset in _packed_offsets(parameters)
+    ]
+    arguments = [
+        entry.emit(p.dtype, f"load {llvm_type(p.dtype)}, {slot}, align 8")
+        for p, slot in zip(parameters, slots, strict=False)
+    ]
+    entry.do(f"ret {entry.call('int32', f'{symbol}.body', *arguments, *extra, declare=False)}")
+    entry.finish(symbol, f'define {linkage} i32 @"{symbol}"({", ".join(map(str, [packed, *extra]))})')

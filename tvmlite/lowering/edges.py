@@ -1,0 +1,137 @@
+"""Full tiles run without guards. A loop is separated into the iterations where a guard surely holds and the rest.
+
+This serves the guards of uneven splits, the if_then_else of padding, and the test for a reduction's first step.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tvmlite.analysis.operations import function_place
+from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer, is_index_comparison, negated
+from tvmlite.arith.intervals import Sweep
+from tvmlite.arith.linear import Linear
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import Range
+from tvmlite.ir.expr import EQ, Call, Or, PrimExpr, Select, Var
+from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.node import cached_on_node
+from tvmlite.ir.stmt import For, ForKind, IfThenElse, LetStmt, Stmt, sequence
+from tvmlite.ir.traversal import own_expressions, subexpressions, walk, with_children
+from tvmlite.lowering.simplify import simplified
+
+_EDGE_LEVELS = 2  # an edge of an edge is not separated further, so n tails make about n * n / 2 copies
+_MAX_STATEMENTS = 400  # in a body that is still copied
+
+
+def separate_edges(func: PrimFunc) -> PrimFunc:
+    return func.with_body(_separated(func.body, function_place(func).outermost, _EDGE_LEVELS))
+
+
+def _separated(stmt: Stmt, known: Analyzer, levels: int) -> Stmt:
+    if not levels or not _has_tests(stmt):
+        return stmt
+    if isinstance(stmt, For):
+        return stmt if stmt.kind == ForKind.VECTORIZED else _loop(stmt, known, levels)
+    if isinstance(stmt, IfThenElse):
+        branches = zip(stmt.children, (stmt.condition, negated(stmt.condition)), strict=False)
+        return with_children(stmt, [_separated(child, known.assuming(test), levels) for child, test in branches])
+    return with_children(stmt, [_separated(child, known, levels) for child in stmt.children])
+
+
+def _loop(loop: For, known: Analyzer, levels: int) -> Stmt:
+    inside = known.inside(loop)
+    is_worth_it = loop.kind != ForKind.UNROLLED and sum(1 for _ in walk(loop)) <= _MAX_STATEMENTS
+    groups = _full_tile_conditions(loop, inside) if is_worth_it else []
+    start, extent = ops.as_int(loop.min), ops.as_int(loop.extent)
+    own = next((group for group in groups if all(fact.terms.keys() == {loop.loop_var} for fact in group)), None)
+    if own is None or start is None or extent is None or loop.kind != ForKind.SERIAL:
+        return replace(loop, body=_branches(loop.body, groups[:3], inside, levels))
+    low, high = inside.assuming(_test(own, inside)).bounds_of(loop.loop_var)
+    pieces = []
+    for first, stop in itertools.pairwise([start, int(low), int(high) + 1, start + extent]):
+        piece = simplified(loop.fresh(min=ops.const(first), extent=ops.const(stop - first)), known)
+        is_whole = stop - first == extent
+        pieces.append(piece if is_whole else _separated(piece, known, levels - (first != low or stop != high + 1)))
+    return sequence(pieces)
+
+
+def _branches(body: Stmt, groups: list[list[Linear]], known: Analyzer, levels: int) -> Stmt:
+    if not groups or not levels:
+        return _separated(body, known, levels)
+    test = known.simplify(_test(groups[0], known))
+    if ops.as_int(test) is not None:
+        return _branches(body, groups[1:], known, levels)
+    full, edge = known.assuming(test), known.assuming(negated(test))
+    return IfThenElse(
+        test,
+        _branches(simplified(body, full), groups[1:], full, levels),
+        _branches(simplified(body, edge), groups[1:], edge, levels - 1),
+    )
+
+
+def _test(facts: list[Linear], known: Analyzer) -> PrimExpr:
+    sides = [fact.partition(lambda _, scale: scale < 0) for fact in facts]
+    return ops.all_of(known.build(-negative, "int64") <= known.build(rest, "int64") for negative, rest in sides)
+
+
+def _full_tile_conditions(loop: For, known: Analyzer) -> list[list[Linear]]:
+    """Facts about this iteration under which guards within it always go one way. Facts about the same terms go together."""
+    groups: dict[frozenset[PrimExpr], dict[bool, Linear]] = {}
+    for test, running in _tests(loop.body, {}):
+        sweep = Sweep(running, known)
+        for fact in _usual_facts(test, sweep.inside):
+            worst = sweep.extreme(fact, upper=False)
+            moving = worst.varying({loop.loop_var})[0] if worst else Linear()
+            if (
+                worst is None
+                or not moving.terms
+                or known.bounds(worst)[1] < 0
+                or not all(atom.is_pure for atom in worst.terms)
+            ):
+                continue
+            sides, is_upper = groups.setdefault(frozenset(worst.terms), {}), next(iter(moving.terms.values())) < 0
+            if known.bounds(worst)[0] < 0 and (is_upper not in sides or known.is_nonnegative(sides[is_upper] - worst)):
+                sides[is_upper] = worst
+    found = [list(sides.values()) for sides in groups.values() if sides]
+    return [
+        facts
+        for facts in found
+        if ops.as_int(known.assuming(_test(facts[:1], known)).simplify(_test(facts, known))) != 0
+    ]
+
+
+def _usual_facts(test: PrimExpr, known: Analyzer) -> Iterator[Linear]:
+    """Sums that are at least zero where a test goes its usual way: a bound holds, and a first step is past."""
+    for clause in ops.conjuncts(negated(test) if isinstance(test, Or) else test):
+        if isinstance(clause, EQ) and is_index_comparison(clause):
+            yield from [side - 1 for side in known.inequalities(clause) if known.is_nonnegative(side)]
+        else:
+            yield from known.inequalities(clause)
+
+
+def _tests(stmt: Stmt, running: dict[Var, Range]) -> Iterator[tuple[PrimExpr, dict[Var, Range]]]:
+    yield from ((test, running) for test in _own_tests(stmt))
+    if isinstance(stmt, For):
+        running = {**running, stmt.loop_var: stmt.range}
+    if not isinstance(stmt, LetStmt) or stmt.var.dtype not in INDEX_TYPES:
+        for child in filter(_has_tests, stmt.children):
+            yield from _tests(child, running)
+
+
+@cached_on_node
+def _own_tests(stmt: Stmt) -> list[PrimExpr]:
+    choices = [
+        e
+        for e in subexpressions(*own_expressions(stmt))
+        if isinstance(e, Select) or (isinstance(e, Call) and e.op == "if_then_else")
+    ]
+    tests = [stmt.condition] if isinstance(stmt, IfThenElse) else []
+    return [test for test in (*tests, *[choice.operands[0] for choice in choices]) if test.dtype == "bool"]
+
+
+@cached_on_node
+def _has_tests(stmt: Stmt) -> bool:
+    return bool(_own_tests(stmt)) or any([_has_tests(child) for child in stmt.children])

@@ -1,0 +1,29 @@
+"""The lowering passes, in order."""
+
+from tvmlite.ir.function import PrimFunc
+from tvmlite.lowering.checks import check_program
+from tvmlite.lowering.edges import separate_edges
+from tvmlite.lowering.flatten import flatten_buffers
+from tvmlite.lowering.jam import jam_register_tiles
+from tvmlite.lowering.lanes import fit_vector_loops
+from tvmlite.lowering.loop_kinds import settle_loop_kinds
+from tvmlite.lowering.placement import place_temporaries
+from tvmlite.lowering.simplify import simplify_function
+from tvmlite.lowering.sums import hoist_lane_sums
+from tvmlite.lowering.unblock import remove_blocks
+from tvmlite.lowering.unroll import unroll_loops
+from tvmlite.target import Cpu
+
+
+def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
+    check_program(func)
+    func = place_temporaries(func)
+    func = settle_loop_kinds(func)
+    func = fit_vector_loops(func, cpu)
+    func = hoist_lane_sums(func)
+    func = remove_blocks(func)
+    func = simplify_function(func)
+    func = separate_edges(func)
+    func = jam_register_tiles(func, cpu)
+    func = flatten_buffers(func)
+    return unroll_loops(func, cpu)

@@ -1,0 +1,79 @@
+"""A sum across lanes keeps one partial result in each lane, and combines them once, after the loops that feed it."""
+
+from __future__ import annotations
+
+from tvmlite.analysis.independence import is_one_sum
+from tvmlite.analysis.memory import touched
+from tvmlite.analysis.operations import ANYWHERE, Operation, by_memory, operations
+from tvmlite.analysis.reductions import accumulation, combine, identity_of
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import decl_buffer
+from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.stmt import Allocate, BufferStore, For, ForKind, Stmt, guarded, sequence
+from tvmlite.ir.traversal import map_statements, walk
+
+
+def hoist_lane_sums(func: PrimFunc) -> PrimFunc:
+    loops = [loop for loop in walk(func.body) if isinstance(loop, For) and loop.kind == ForKind.VECTORIZED]
+    written = frozenset().union(*[touched(loop).writes for loop in loops])
+    for memory, users in by_memory(operations(func, written)).items():
+        for op in users:
+            if op.combiner and op.writes_to(memory) and (span := _summing_loops(op, users, memory)):
+                func = func.with_body(_hoisted(func.body, op, *span))
+    return func
+
+
+def _summing_loops(op: Operation, users: list[Operation], memory: Var) -> tuple[For, For] | None:
+    """The lanes, and the outermost loop around them, throughout which `op` adds to one element undisturbed."""
+    lanes = next((loop for loop in op.loops if loop.kind == ForKind.VECTORIZED), None)
+    element, owner = _element(op), op.place.owner(memory)
+    if lanes is None or owner is None or not all(index.is_pure for index in element):
+        return None
+    outermost = None
+    for depth in range(len(op.loops), owner[1], -1):
+        loop = op.loops[depth - 1]
+        inside = [user for user in users if user.depth_of(loop)]
+        if (
+            loop.kind == ForKind.PARALLEL
+            or loop.extent is ANYWHERE
+            or any(loop.loop_var in index.vars for index in element)
+        ):
+            break
+        if inside[-1] is op and is_one_sum(inside, memory, depth - 1) and depth <= op.depth_of(lanes):
+            outermost = loop
+    return (lanes, outermost) if outermost else None
+
+
+def _element(op: Operation) -> tuple[PrimExpr, ...]:
+    return tuple(op.place.known_at(len(op.loops)).simplify(index) for index in op.writes[0].indices)
+
+
+def _hoisted(body: Stmt, op: Operation, lanes: For, outermost: For) -> Stmt:
+    assert isinstance(op.stmt, BufferStore) and (found := accumulation(op.stmt))
+    buffer, element, dtype = op.writes[0].buffer, _element(op), op.stmt.value.dtype
+    partial = decl_buffer((lanes.extent,), dtype, f"{buffer.name}_lanes", scope="local")
+
+    def each_lane(make: BufferStore, lane: Var) -> For:
+        return lanes.fresh(loop_var=lane, body=make)
+
+    first, last = lanes.loop_var.fresh(), lanes.loop_var.fresh()
+    start = each_lane(BufferStore(partial, identity_of(found.combiner, dtype), (first,)), first)
+    total = each_lane(BufferStore(buffer, combine(found.combiner, buffer[element], partial[last]), element), last)
+    exists = [test for index, size in zip(element, buffer.shape, strict=True) for test in (index >= 0, index < size)]
+    inner = {loop.loop_var for loop in op.loops[op.depth_of(outermost) - 1 :]}
+    runs = [guard for guard in op.place.guards if guard.is_pure and guard.vars.isdisjoint(inner)]
+
+    def redirect(stmt: Stmt) -> Stmt:
+        if stmt.uid is not op.stmt.uid:
+            return stmt
+        return BufferStore(partial, combine(found.combiner, partial[lanes.loop_var], found.term), (lanes.loop_var,))
+
+    def wrap(stmt: Stmt) -> Stmt:
+        if stmt.uid is not outermost.uid:
+            return stmt
+        return Allocate(
+            partial, sequence([start, map_statements(stmt, redirect), guarded(ops.all_of([*runs, *exists]), total)])
+        )
+
+    return map_statements(body, wrap)

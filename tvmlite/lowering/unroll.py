@@ -1,0 +1,59 @@
+"""Unrolling: where the schedule or a pragma asks for it, and where it keeps a tile in registers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tvmlite import limits
+from tvmlite.analysis.operations import function_place
+from tvmlite.ir import ops
+from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.node import cached_on_node
+from tvmlite.ir.stmt import Allocate, AttrStmt, For, ForKind, Stmt, sequence
+from tvmlite.ir.traversal import Rewriter, with_children
+from tvmlite.lowering.simplify import simplified
+from tvmlite.lowering.tiles import register_tile
+from tvmlite.target import Cpu
+
+_PRAGMA = "pragma_auto_unroll_max_step"
+
+
+def unroll_loops(func: PrimFunc, cpu: Cpu) -> PrimFunc:
+    tile_loops: set[object] = set()
+
+    def visit(stmt: Stmt, max_steps: int) -> Stmt:
+        if isinstance(stmt, Allocate) and (tile := register_tile(stmt, cpu)):
+            tile_loops.update(tile[1])
+        elif isinstance(stmt, AttrStmt) and stmt.attr_key == _PRAGMA:
+            max_steps = ops.as_int(stmt.value) or 0
+        elif isinstance(stmt, For) and isinstance(steps := stmt.annotations.get(_PRAGMA), int):
+            max_steps = steps
+        stmt = with_children(stmt, [visit(child, max_steps) for child in stmt.children])
+        if not isinstance(stmt, For) or stmt.is_unordered:
+            return stmt
+        extent = ops.as_int(stmt.extent)
+        is_asked = stmt.kind == ForKind.UNROLLED or stmt.uid in tile_loops
+        allowed = (
+            limits.UNROLLED_STATEMENTS
+            if is_asked
+            else 0
+            if _has_loop(stmt.body)
+            else min(max_steps, limits.UNROLLED_STATEMENTS)
+        )
+        if extent is None or extent * _steps(stmt.body) > allowed or not stmt.min.is_pure:
+            return replace(stmt, kind=ForKind.SERIAL)
+        return sequence(Rewriter({stmt.loop_var: stmt.min + n}).stmt(stmt.body) for n in range(extent))
+
+    return func.with_body(simplified(visit(func.body, 0), function_place(func).outermost))
+
+
+@cached_on_node
+def _steps(stmt: Stmt) -> int:
+    return sum([_steps(child) for child in stmt.children]) or 1
+
+
+@cached_on_node
+def _has_loop(stmt: Stmt) -> bool:
+    return (isinstance(stmt, For) and stmt.kind != ForKind.VECTORIZED) or any(
+        [_has_loop(child) for child in stmt.children]
+    )

@@ -1,0 +1,1 @@
+"""Schedules: reshaping a program's loops and buffers without changing its result."""

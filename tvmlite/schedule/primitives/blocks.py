@@ -1,0 +1,213 @@
+"""Facts about blocks, and edits to them, that several families of primitives share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import replace
+
+from tvmlite.analysis.memory import allocated_by, pointers, touched
+from tvmlite.analysis.operations import Operation, Place, operations_in, ranges_of
+from tvmlite.analysis.regions import with_inferred_regions
+from tvmlite.arith.analyzer import Analyzer
+from tvmlite.arith.solve import solve
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import Buffer, Range
+from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
+from tvmlite.ir.node import cached_on_node
+from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, For, SeqStmt, Stmt, guarded
+from tvmlite.ir.traversal import substitute, walk
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.site import Site
+from tvmlite.schedule.state import State
+
+
+@cached_on_node
+def _declared_within(stmt: Stmt) -> frozenset[Var]:
+    windows = [window.buffer.data for window in stmt.match_buffers] if isinstance(stmt, Block) else []
+    return frozenset([*allocated_by(stmt), *windows]).union(*map(_declared_within, stmt.children))
+
+
+def memory_written(block: Block) -> frozenset[Var]:
+    """What a block writes that outlives it."""
+    return touched(block).writes - _declared_within(block)
+
+
+def outputs_of(block: Block, scope: Block) -> list[str]:
+    """The names of what `block` writes that outlives `scope`."""
+    return sorted(memory.name for memory in memory_written(block) if memory not in allocated_by(scope))
+
+
+def axis_ranges(block: Block) -> dict[Var, Range]:
+    return {axis.var: axis.dom for axis in block.iter_vars}
+
+
+def scope_operations(scope: Site[Block], memories: Set[Var]) -> list[Operation]:
+    """The operations in a scope's body, in terms of its own axes and buffers."""
+    body = scope.child(len(scope.stmt.children) - 1)
+    return operations_in(body.stmt, _place_in(scope.stmt, body.known), memories)
+
+
+@cached_on_node
+def own_operations(block: Block) -> list[Operation]:
+    """A block's operations, in terms of its own axes."""
+    windows = {window.buffer.data: window for window in block.match_buffers}
+    place = replace(_place_in(block, Analyzer()), windows=windows, block=block)
+    return [op for part in block.children for op in operations_in(part, place)]
+
+
+def _place_in(block: Block, known: Analyzer) -> Place:
+    declared = {region.buffer.data: region.buffer for region in (*block.reads, *block.writes)}
+    return Place(known, owners=(allocated_by(block), declared), owner_depths=(0, 0))
+
+
+def operations_of(block: Block, among: Iterable[Operation]) -> list[Operation]:
+    inside = set(walk(block))
+    return [op for op in among if op.stmt in inside]
+
+
+def lone_store(block: Block, purpose: str) -> BufferStore:
+    """The store that is all of a block's body."""
+    if block.init is not None:
+        raise ScheduleError(
+            f"block {block.name_hint} is a reduction, so no one expression gives an element, and it cannot {purpose}",
+            at=[block],
+        )
+    if not isinstance(block.body, BufferStore) or block.match_buffers or block.alloc_buffers or pointers(block.body):
+        raise ScheduleError(f"the body of block {block.name_hint} must be one plain store to {purpose}", at=[block])
+    return block.body
+
+
+def nth_buffer(block: Block, side: str, which: int | str | Buffer) -> Buffer:
+    """One of the buffers that a block reads or writes, by its position, its name or itself."""
+    if side not in ("read", "write"):
+        raise ScheduleError(f'a buffer is ("read", index) or ("write", index), not ({side!r}, ...)')
+    buffers = [region.buffer for region in (block.reads if side == "read" else block.writes)]
+    for n, buffer in enumerate(buffers):
+        if which is buffer or (isinstance(which, int | str) and which in (n, buffer.name)):
+            return buffer
+    listed = ", ".join(f"{n}: {buffer.name}" for n, buffer in enumerate(buffers)) or "nothing"
+    raise ScheduleError(f"block {block.name_hint} has no {side} buffer {which!r}; it {side}s {listed}", at=[block])
+
+
+def named_buffer(block: Block, which: tuple[str, int] | str | Buffer) -> Buffer:
+    """A buffer of a block, as ("read", 0) or ("write", 0), by name, or itself."""
+    if isinstance(which, tuple | list) and len(which) == 2:
+        return nth_buffer(block, which[0], which[1])
+    is_written = any(which is region.buffer or which == region.buffer.name for region in block.writes)
+    return nth_buffer(block, "write" if is_written else "read", which)  # type: ignore[arg-type]
+
+
+def require_plain_accesses(stmt: Stmt, buffer: Buffer, purpose: str) -> None:
+    """Refuse if `buffer` is reached through a pointer, window or view, whose indices no rewrite can see."""
+    for part in _users(stmt, buffer.data):
+        views = [w.source.buffer for w in part.match_buffers] if isinstance(part, Block) else []
+        other_view = getattr(part, "buffer", buffer)
+        if (
+            buffer in views
+            or buffer.data in pointers(part)
+            or (other_view is not buffer and other_view.data is buffer.data)
+        ):
+            raise ScheduleError(
+                f"{buffer.name} is used through a pointer or a match_buffer, so it cannot {purpose}", at=[part]
+            )
+
+
+def _users(stmt: Stmt, memory: Var) -> Iterable[Stmt]:
+    if memory in touched(stmt).all:
+        yield stmt
+        for child in stmt.children:
+            yield from _users(child, memory)
+
+
+def rewrite_users(stmt: Stmt, memory: Var, rewrite: Callable[[Stmt], Stmt]) -> Stmt:
+    """Apply `rewrite`, children first, to the statements that touch `memory`. The others are shared."""
+    if memory not in touched(stmt).all:
+        return stmt
+    children = [rewrite_users(child, memory, rewrite) for child in stmt.children]
+    return rewrite(stmt.with_children(children))
+
+
+def with_fresh_regions(stmt: Stmt) -> Stmt:
+    """A block with its regions inferred again, unless it is a root that declares none; else the statement itself."""
+    is_declared = isinstance(stmt, Block) and (stmt.reads or stmt.writes or stmt.iter_vars)
+    return with_inferred_regions(stmt) if isinstance(stmt, Block) and is_declared else stmt
+
+
+def refresh_enclosing_regions(state: State, block: Block) -> None:
+    """After an edit inside `block`, bring the regions of the blocks around it up to date."""
+    site = state.site(block).scope
+    while site is not None and site.scope is not None:
+        state.replace(site, with_fresh_regions(site.stmt))
+        site = state.site(site.stmt).scope
+
+
+def free_buffer(state: State, buffer: Buffer, near: Block) -> None:
+    """Drop the allocation of a buffer that nothing uses any more. `near` is a block that it is visible in."""
+    start = state.site(near)
+    for site in (start, *start.outward()):
+        if isinstance(site.stmt, Block) and buffer in site.stmt.alloc_buffers:
+            state.replace(
+                site, replace(site.stmt, alloc_buffers=tuple(b for b in site.stmt.alloc_buffers if b is not buffer))
+            )
+
+
+def simplify_bindings(stmt: Stmt, known: Analyzer, changed: Set[Var]) -> Stmt:
+    """Tidy the bindings that use the `changed` loop variables."""
+    if isinstance(stmt, BlockRealize):
+        values = tuple(value if changed.isdisjoint(value.vars) else known.simplify(value) for value in stmt.iter_values)
+        return replace(stmt, iter_values=values)
+    inside = known.inside(stmt) if isinstance(stmt, For) else known
+    return stmt.with_children([simplify_bindings(child, inside, changed) for child in stmt.children])
+
+
+def in_range(value: PrimExpr, span: Range, known: Analyzer) -> list[PrimExpr]:
+    """The tests that `value` lies in `span`, less those that always hold."""
+    tests = [known.simplify(span.min <= value), known.simplify(value < span.stop)]
+    return [test for test in tests if ops.as_int(test) != 1]
+
+
+def instance_condition(site: Site[Block]) -> PrimExpr:
+    """Which points of its domain a block runs at, as a test on its axes; true if that cannot be worked out."""
+    realize, ranges = site.realize, ranges_of(site.loops)
+    values = solve([(value, var) for var, value in realize.bindings.items()], ranges, site.known)
+    tests = [
+        *ops.conjuncts(realize.predicate),
+        *[value.equal(var) for var, value in realize.bindings.items()],
+        *[test for var, span in ranges.items() for test in (span.min <= var, var < span.stop)],
+    ]
+    known = site.alone().known.with_ranges(axis_ranges(site.stmt).items())
+    solved = [substitute(test, values) for test in tests]
+    return ops.all_of(known.simplify(test) for test in solved if test.vars.isdisjoint(ranges))
+
+
+def axes_from_element(
+    block: Block, element: BufferLoad, indices: Sequence[PrimExpr], known: Analyzer
+) -> Mapping[Var, PrimExpr] | None:
+    """The axes at which a block's access `element` is at `indices`; None unless the access determines them."""
+    ranges = axis_ranges(block)
+    if all(isinstance(index, Var) for index in element.indices) and len(set(element.indices)) == len(ranges) == len(
+        indices
+    ):
+        plain = dict(zip(element.indices, indices, strict=True))
+        if plain.keys() == ranges.keys():
+            return {var: plain[var] for var in ranges}
+    values = solve(zip(element.indices, indices, strict=True), ranges, known.with_ranges(ranges.items()))
+    values.update(
+        {
+            index: at
+            for index, at in zip(element.indices, indices, strict=True)
+            if isinstance(index, Var) and index in ranges
+        }
+    )
+    return values if len(values) == len(ranges) else None
+
+
+def guard_leaves(stmt: Stmt, test: PrimExpr) -> Stmt:
+    """`stmt` running only where `test` holds. A block takes the test as its predicate."""
+    if isinstance(stmt, BlockRealize) and all(value.is_pure for value in stmt.iter_values):
+        return replace(
+            stmt, predicate=ops.all_of([stmt.predicate, test] if stmt.predicate.is_pure else [test, stmt.predicate])
+        )
+    if isinstance(stmt, SeqStmt) or (isinstance(stmt, For) and stmt.min.is_pure and stmt.extent.is_pure):
+        return stmt.with_children([guard_leaves(child, test) for child in stmt.children])
+    return guarded(test, stmt)

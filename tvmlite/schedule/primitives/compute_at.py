@@ -1,0 +1,200 @@
+"""Moving a block into a loop of its consumers or producers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tvmlite.analysis.bounds import may_leave_bounds
+from tvmlite.analysis.independence import separating_loops
+from tvmlite.analysis.memory import touched
+from tvmlite.analysis.operations import Operation, shared_depth
+from tvmlite.arith.analyzer import Analyzer
+from tvmlite.arith.intervals import hull
+from tvmlite.ir import ops
+from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.stmt import Block, For, LetStmt, sequence, statements
+from tvmlite.ir.traversal import vars_used
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import BlockLike, LoopRV
+from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.primitives import domains, purity
+from tvmlite.schedule.primitives.blocks import (
+    instance_condition,
+    memory_written,
+    operations_of,
+    outputs_of,
+    own_operations,
+    scope_operations,
+)
+from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import DepKind, block_scope
+from tvmlite.schedule.state import State, block_source, refusal, root_site
+
+
+@primitive("ComputeAt")
+def compute_at(
+    state: State, block: BlockLike, loop: LoopRV, preserve_unit_loops: bool = False, index: int = -1
+) -> None:
+    """Move a producer into a loop, to compute in each iteration just what its consumers there read.
+
+    It goes before the first consumer (`index=-1`), after its last producer (-2), or at position `index`.
+    """
+    move = _Move(state, block, loop, is_producer=True)
+    if outputs := outputs_of(move.block, move.scope.stmt):
+        raise ScheduleError(
+            f"{move.block.name_hint} is an output block: it writes {', '.join(outputs)}. compute_at computes only what "
+            "consumers need, and the caller needs all of an output; move it after its producer with reverse_compute_at",
+            at=[move.block],
+            instead=lambda: _other_places(state.before, move.block, is_producer=False, first=move.loop),
+        )
+    move.run(preserve_unit_loops, index)
+
+
+@primitive("ReverseComputeAt")
+def reverse_compute_at(
+    state: State, block: BlockLike, loop: LoopRV, preserve_unit_loops: bool = False, index: int = -1
+) -> None:
+    """Move a consumer into a loop, to compute in each iteration what its producers there have made possible."""
+    _Move(state, block, loop, is_producer=False).run(preserve_unit_loops, index)
+
+
+class _Move:
+    def __init__(self, state: State, block: BlockLike, loop: LoopRV, is_producer: bool) -> None:
+        self.state, self.is_producer = state, is_producer
+        self.target = state.loop(loop)
+        self.site, self.scope = state.inner_block(block)
+        self.block, self.loop = self.site.stmt, self.target.stmt
+        self.depth = len(self.target.loops) + 1
+        self.memories = touched(self.site.realize).all
+        self.own, self.others = self.split_operations(self.scope)
+
+    def split_operations(self, scope: Site[Block]) -> tuple[list[Operation], list[Operation]]:
+        found = scope_operations(scope, self.memories)
+        own = operations_of(self.block, found)
+        return own, [op for op in found if op not in own]
+
+    def instead(self) -> Iterator[str]:
+        yield from _other_places(self.state.before, self.block, self.is_producer)
+        yield from _other_places(self.state.before, self.block, not self.is_producer, first=self.loop)
+
+    def refuse(self, cause: str) -> ScheduleError:
+        return ScheduleError(cause, at=[self.block, self.loop], instead=self.instead)
+
+    def run(self, keep_units: bool, index: int) -> None:
+        state, name = self.state, self.block.name_hint
+        if self.target.scope is None or self.target.scope.stmt is not self.scope.stmt:
+            raise self.refuse(f"block {name} and loop {self.loop.loop_var} do not stand directly in the same block")
+        if free := self.outside_variables():
+            raise self.refuse(
+                f"block {name} uses {', '.join(free)} directly rather than through an axis, so it cannot leave its place"
+            )
+        known = self.target.child(0).known
+        domain = self.domain(known)
+        state.disturbed |= self.memories
+        self.place(domain, ops.const(True), known, keep_units, index)
+        if self.is_plainly_legal(domain) or not (violation := state.violation(self.memories)):
+            return
+        if ops.as_int(condition := instance_condition(self.site)) != 1:  # it may run only where it ran before
+            state.func = state.before
+            self.place(domain, condition, known, keep_units, index)
+            violation = state.violation(self.memories)
+        if violation:
+            raise refusal(violation, at=[self.loop], instead=self.instead)
+
+    def outside_variables(self) -> list[str]:
+        """The loop and let variables that the block would leave behind, but uses."""
+        left = [site.stmt for site in self.site.outward() if not self.target.child(0).is_within(site.stmt)]
+        bound = [s.loop_var if isinstance(s, For) else s.var for s in left if isinstance(s, For | LetStmt)]
+        return [var.name for var in bound if var in vars_used(self.block)]
+
+    def domain(self, known: Analyzer) -> domains.Domain:
+        """The instances that go with what the other blocks in the loop read or write."""
+        mine = own_operations(self.block)
+        inside = [op for op in self.others if op.depth_of(self.loop)]
+        written, found = memory_written(self.block), []
+        accesses = [(op, a) for op in mine for a in (op.writes if self.is_producer else op.reads)]
+        for buffer in dict.fromkeys(a.buffer for _, a in accesses if self.is_producer or a.buffer.data not in written):
+            theirs = [
+                (op, a) for op in inside for a in (op.reads_from if self.is_producer else op.writes_to)(buffer.data)
+            ]
+            if theirs:
+                boxes = [op.box(a, 0) for op, a in accesses if a.buffer is buffer]
+                indices = [hull(sides, Analyzer()) for sides in zip(*boxes, strict=True)]
+                footprint = domains.Footprint(buffer, theirs, self.depth, known)
+                found.append(
+                    (
+                        theirs[-1][0].order,
+                        domains.domain_for(self.block, indices, footprint, known, covering=self.is_producer),
+                    )
+                )
+        if not found:
+            need = "reads what block {} writes" if self.is_producer else "writes what block {} reads"
+            raise self.refuse(f"nothing else in loop {self.loop.loop_var} {need.format(self.block.name_hint)}")
+        ordered = [domain for _, domain in sorted(found, key=lambda entry: entry[0])]
+        return domains.union(ordered, known) if self.is_producer else domains.intersection(ordered)
+
+    def place(self, domain: domains.Domain, condition: PrimExpr, known: Analyzer, keep_units: bool, index: int) -> None:
+        self.state.replace(self.site.alone())
+        target = self.state.site(self.loop)
+        body, own = statements(target.stmt.body), touched(self.site.realize)
+        consumers = [n for n, part in enumerate(body) if not own.writes.isdisjoint(touched(part).reads)]
+        inputs = own.reads - own.writes
+        producers = [n for n, part in enumerate(body) if not inputs.isdisjoint(touched(part).writes)]
+        earliest = max([n + 1 for n in producers if not (self.is_producer and n >= consumers[0])], default=0)
+        latest = min([n for n in consumers if n >= earliest], default=len(body))
+        position = {-1: latest, -2: earliest}.get(index, index)
+        if not isinstance(position, int) or not earliest <= position <= latest:
+            raise self.refuse(
+                f"index must be -1, -2, or from {earliest} (after the producers) to {latest} (before the consumers)"
+            )
+        moved = domains.loops_over(self.block, domain, condition, known, keep_units)
+        self.state.replace(target, replace(target.stmt, body=sequence([*body[:position], moved, *body[position:]])))
+
+    def is_plainly_legal(self, domain: domains.Domain) -> bool:
+        if self.scope.scope is not None or self.scope.stmt.match_buffers or self.scope.stmt.init is not None:
+            return False
+        if not purity.defines_its_buffer(self.block, self.own, self.others):
+            return False
+        own, others = self.split_operations(self.state.site(self.scope.stmt))
+        if any(may_leave_bounds(op, access) for op in own for access in (*op.reads, *op.writes)):
+            return False
+        readers = [op for op in others if op.accesses(own[-1].writes[0].buffer.data)]
+        if self.is_producer:  # the new loops cover what the readers need, by construction
+            is_served = all(op.depth_of(self.loop) and op.order > own[-1].order for op in readers)
+            return is_served and purity.inputs_are_final(own, others)
+        was_first = all(
+            op.order > self.own[-1].order and not shared_depth([op, self.own[-1]])
+            for op in self.others
+            if op.accesses(own[-1].writes[0].buffer.data)
+        )
+        is_first = all(op.order > own[-1].order and not shared_depth([op, own[-1]]) for op in readers)
+        return was_first and is_first and self.block.init is None and self.follows_final_tiles(own[-1], others)
+
+    def follows_final_tiles(self, moved: Operation, others: Sequence[Operation]) -> bool:
+        """Whether the moved consumer still runs everywhere, and each input is final by the time it is read."""
+        if not (purity.runs_everywhere(self.block, self.own[-1]) and purity.runs_everywhere(self.block, moved)):
+            return False
+        for memory in {read.buffer.data for read in moved.reads}:
+            writers = [op for op in others if op.writes_to(memory)]
+            inside = [op for op in writers if shared_depth([op, moved])]
+            if any(op.order > moved.order for op in writers) or not all(op.depth_of(self.loop) for op in inside):
+                return False
+            outer: set[Var] = {loop.loop_var for loop in moved.loops[: self.depth]}
+            if inside and not outer <= separating_loops([*inside, moved], memory, 0, self.depth):
+                return False
+        return True
+
+
+def _other_places(func: PrimFunc, block: Block, is_producer: bool, first: For | None = None) -> Iterator[str]:
+    """Calls that move `block` into each loop of its consumers, or of its producers; to `first` before the others."""
+    root = root_site(func)
+    scope = next(root.find(block.uid)).scope
+    flows = [d for d in (block_scope(scope.stmt)[block.uid] if scope else ()) if d.kind == DepKind.RAW]
+    places: dict[object, str] = {}
+    for other in [d.dst if is_producer else d.src for d in flows if (d.src if is_producer else d.dst).uid is block.uid]:
+        for n, loop in enumerate(next(root.find(other.uid)).loops):
+            places.setdefault(loop.uid, f"sch.get_loops({block_source(other)})[{n}]")
+    for uid in sorted(places, key=lambda uid: first is None or uid is not first.uid):
+        yield f"sch.{'' if is_producer else 'reverse_'}compute_at({block_source(block)}, {places[uid]})"

@@ -1,0 +1,218 @@
+"""Which instances of a block belong in one iteration of a loop, and the loops that run just those.
+
+Nothing here needs to be right for the result to be: the caller checks the program that comes of it.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tvmlite.analysis.operations import Access, Operation, ranges_of
+from tvmlite.arith.analyzer import Analyzer
+from tvmlite.arith.intervals import Interval, Sweep, hull
+from tvmlite.arith.solve import solve
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import Buffer, Range
+from tvmlite.ir.expr import FloorDiv, FloorMod, PrimExpr, Var
+from tvmlite.ir.stmt import Block, BlockRealize, Stmt, nest, serial
+from tvmlite.ir.traversal import subexpressions, substitute
+from tvmlite.schedule.primitives.blocks import axis_ranges, in_range
+
+_SHARED_BY = {"shared": ("threadIdx", "vthread"), "warp": ("threadIdx.x",)}  # scope: the threads that share it
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Consecutive points, in row-major order, of several axes. A box would hold more."""
+
+    axes: tuple[Var, ...]
+    sizes: tuple[PrimExpr, ...]
+    span: Interval
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    intervals: dict[Var, Interval]  # an axis that is left out runs over all of its range
+    run: Run | None = None
+
+
+class Footprint:
+    """What some accesses of one buffer touch during one iteration of the `depth` outermost loops."""
+
+    def __init__(
+        self, buffer: Buffer, accesses: Sequence[tuple[Operation, Access]], depth: int, known: Analyzer
+    ) -> None:
+        self.buffer, self.known = buffer, known
+        self.sweeps = [(_sweep(op, access, depth), access.indices) for op, access in accesses]
+        self.box = [self.interval([n]) for n in range(len(buffer.shape))]
+
+    def interval(self, dimensions: Sequence[int]) -> Interval:
+        return hull([sweep.interval(self._flat(indices, dimensions)) for sweep, indices in self.sweeps], self.known)
+
+    def _flat(self, indices: Sequence[PrimExpr], dimensions: Sequence[int]) -> PrimExpr:
+        offset = indices[dimensions[0]]
+        for n in dimensions[1:]:
+            offset = offset * self.buffer.shape[n] + indices[n]
+        return offset
+
+    def run(self) -> tuple[tuple[int, ...], Interval] | None:
+        """Dimensions whose indices are the digits of one counter that does not fill their box, and its range."""
+        sweep, indices = self.sweeps[0]
+        digits = [n for n, index in enumerate(indices) if _divides_running(index, sweep)]
+        for order in itertools.permutations(digits) if 1 < len(digits) <= 5 else ():
+            if not any(_divides_running(self._flat(own, order), its) for its, own in self.sweeps):
+                span = self.interval(order)
+                length, *sides = [_length(part, self.known) for part in (span, *[self.box[n] for n in order])]
+                if length is not None and not (
+                    None not in sides and self.known.can_prove(ops.product(s for s in sides if s is not None) <= length)
+                ):
+                    return order, span
+        return None
+
+
+def _sweep(op: Operation, access: Access, depth: int) -> Sweep:
+    threads = _SHARED_BY.get(access.buffer.storage_scope.partition(".")[0], ())
+    sharing = [loop for loop in op.loops[:depth] if (loop.thread_binding or "").startswith(threads)] if threads else []
+    running = {**ranges_of([*sharing, *op.loops[depth:]]), **access.spread}
+    return Sweep(running, op.place.known_at(depth), (*op.place.guards, *access.guards))
+
+
+def _divides_running(index: PrimExpr, sweep: Sweep) -> bool:
+    parts = subexpressions(sweep.inside.simplify(index))
+    return any(isinstance(part, FloorDiv | FloorMod) and not part.vars.isdisjoint(sweep.running) for part in parts)
+
+
+def _length(span: Interval, known: Analyzer) -> PrimExpr | None:
+    return None if span.low is None or span.high is None else known.simplify(span.high - span.low + 1)
+
+
+def domain_for(
+    block: Block, indices: Sequence[Interval], footprint: Footprint, known: Analyzer, *, covering: bool
+) -> Domain:
+    """The instances of `block` for a footprint. `indices` bound what one instance accesses, in terms of its axes.
+
+    A producer's instances cover the footprint. A consumer's are those whose last element lies in it.
+    """
+    ranges = axis_ranges(block)
+    known = known.with_ranges(ranges.items())
+    intervals: dict[Var, Interval] = {}
+    entangled: list[tuple[PrimExpr, Interval]] = []
+    for own, span, whole in zip(indices, footprint.box, footprint.buffer.whole().region, strict=True):
+        if own.low is None or own.high is None or span.contains(Interval.of(whole), known):
+            span, own = Interval.of(whole), Interval(own.high, own.high)
+        if own.high is None or own.low is None:
+            continue
+        span = Interval.of(span.as_range(whole, known))
+        if solved := _solve_one_axis(own if covering else Interval(own.high, own.high), span, ranges, known):
+            intervals.setdefault(*solved)
+        else:
+            entangled.append((own.high, span))
+    intervals = {**_solve_digits(entangled, ranges, known), **intervals}
+    if found := footprint.run():
+        axes = [indices[n].high for n in found[0] if indices[n].low is indices[n].high]
+        if len({axis for axis in axes if axis in ranges}) == len(found[0]):
+            return Domain(
+                intervals,
+                Run(
+                    tuple(a for a in axes if isinstance(a, Var)),
+                    tuple(footprint.buffer.shape[n] for n in found[0]),
+                    found[1],
+                ),
+            )
+    return Domain(intervals)
+
+
+def _solve_one_axis(
+    own: Interval, span: Interval, ranges: dict[Var, Range], known: Analyzer
+) -> tuple[Var, Interval] | None:
+    """The values of v for which `scale * v + [first, last]` meets `span`."""
+    assert own.low is not None and own.high is not None and span.low is not None and span.high is not None
+    exact = Analyzer().exact  # an axis of extent one must not vanish
+    (moving, first), (also_moving, last) = exact(own.low).varying(ranges.keys()), exact(own.high).varying(ranges.keys())
+    if len(moving.terms) != 1 or (moving - also_moving).terms:
+        return None
+    ((axis, scale),) = moving.terms.items()
+    if not isinstance(axis, Var):
+        return None
+    least, most = span.low - known.build(last, axis.dtype), span.high - known.build(first, axis.dtype)
+    least, most = (least, most) if scale > 0 else (-most, -least)
+    return axis, Interval(known.simplify(ops.ceildiv(least, abs(scale))), known.simplify(most // abs(scale)))
+
+
+def _solve_digits(
+    entangled: Sequence[tuple[PrimExpr, Interval]], ranges: dict[Var, Range], known: Analyzer
+) -> dict[Var, Interval]:
+    """Bounds on the axes in indices such as `v // 10, v % 10` or `2 * v + r`, from the box they lie in."""
+    running: dict[Var, Range] = {}
+    equations = []
+    for index, span in entangled:
+        running[element := Var("element", index.dtype)] = span.as_range(Range.from_min_extent(0, 1), known)
+        equations.append((index, element))
+    for part in subexpressions(*[index for index, _ in entangled]):
+        if isinstance(part, FloorDiv) and not part.vars.isdisjoint(
+            ranges
+        ):  # any remainder will do, unless an index gives it
+            running[rest := Var("rest", part.dtype)] = Range.from_min_extent(0, part.b)
+            if not any(index is known.simplify(part.a % part.b) or index is part.a % part.b for index, _ in entangled):
+                equations.append((part.a % part.b, rest))
+    sweep = Sweep(running, known)
+    solved = solve(equations, ranges, known)
+    return {
+        axis: sweep.interval(value)
+        for axis, value in solved.items()
+        if any(axis in index.vars for index, _ in entangled)
+    }
+
+
+def union(domains: Sequence[Domain], known: Analyzer) -> Domain:
+    if len(domains) == 1:
+        return domains[0]
+    shared = [axis for axis in domains[0].intervals if all(axis in domain.intervals for domain in domains)]
+    return Domain({axis: hull([domain.intervals[axis] for domain in domains], known) for axis in shared})
+
+
+def intersection(domains: Sequence[Domain]) -> Domain:
+    """Each axis as the last of the domains that bounds it has it."""
+    return Domain(
+        {axis: span for domain in domains for axis, span in domain.intervals.items()},
+        domains[-1].run if len(domains) == 1 else None,
+    )
+
+
+def clipped(span: Interval, whole: Range, known: Analyzer) -> Range:
+    """`span`, cut at the ends of `whole` that it always reaches, unless that would make a constant extent vary."""
+    low = None if span.low is None or known.can_prove(span.low <= whole.min) else span.low
+    high = None if span.high is None or known.can_prove(span.high >= whole.stop - 1) else span.high
+    cut, loose = Interval(low, high).as_range(whole, known), span.as_range(whole, known)
+    return loose if cut.extent.vars and not loose.extent.vars else cut
+
+
+def loops_over(block: Block, domain: Domain, condition: PrimExpr, known: Analyzer, keep_units: bool) -> Stmt:
+    """`block` under new loops ax0, ax1, ... over `domain`, where `condition` on its axes holds."""
+    loops, values, guards = [], {}, []
+
+    def sweep(span: Interval, whole: Range) -> PrimExpr:
+        nonlocal known
+        part = clipped(span, whole, known)
+        value = part.min
+        if keep_units or ops.as_int(part.extent) != 1:
+            loops.append(loop := serial(Var(f"ax{len(loops)}", whole.extent.dtype), part.extent))
+            known, value = known.inside(loop), value + loop.loop_var
+        guards.extend(in_range(value, whole, known))
+        return value
+
+    for axis in block.iter_vars:
+        if (run := domain.run) and axis.var in run.axes:
+            if axis.var not in values:
+                position = sweep(run.span, Range.from_min_extent(0, ops.product(run.sizes)))
+                for n, var in enumerate(run.axes):
+                    digits = position % ops.product(run.sizes[n:]) if n else position
+                    values[var] = digits // ops.product(run.sizes[n + 1 :])
+            guards += in_range(values[axis.var], axis.dom, known.assuming(*guards))
+        else:
+            whole = Range(substitute(axis.dom.min, values), substitute(axis.dom.extent, values))
+            values[axis.var] = sweep(domain.intervals.get(axis.var, Interval(None, None)), whole)
+    guards += ops.conjuncts(known.assuming(*guards).simplify(substitute(condition, values)))
+    return nest(loops, BlockRealize(tuple(values[axis.var] for axis in block.iter_vars), ops.all_of(guards), block))

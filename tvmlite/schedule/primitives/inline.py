@@ -1,0 +1,195 @@
+"""Folding a block into its consumers, or into its producer.
+
+Each is checked as a move: the block runs right beside the statement it will become part of. If that
+keeps the result, so does passing the value without the buffer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tvmlite.analysis.memory import touched
+from tvmlite.analysis.operations import Place, operations, operations_in
+from tvmlite.analysis.regions import with_inferred_regions
+from tvmlite.arith.analyzer import Analyzer
+from tvmlite.ir import ops
+from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
+from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, Stmt, sequence
+from tvmlite.ir.traversal import Rewriter, loads_in, own_expressions, substitute, vars_used
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import BlockLike
+from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.primitives import blocks, purity
+from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.state import State, block_source
+
+
+@primitive("ComputeInline")
+def compute_inline(state: State, block: BlockLike) -> None:
+    """Replace every read of a block's buffer by the expression that the block stores, and drop both."""
+    site, scope = state.inner_block(block)
+    producer = site.stmt
+    store = blocks.lone_store(producer, "be inlined")
+    if blocks.outputs_of(producer, scope.stmt):
+        raise ScheduleError(
+            f"{producer.name_hint} is an output block: the caller needs {store.buffer.name}, which inlining would never write",
+            at=[producer],
+            instead=lambda: [f"sch.reverse_compute_inline({block_source(producer)})"],
+        )
+    blocks.require_plain_accesses(scope.stmt, store.buffer, "be inlined")
+    _require_closed(site)
+    inliner = _Inliner(producer, store, site.alone().known)
+    memories = touched(site.realize).all
+    found = operations(state.func, memories)
+    own = blocks.operations_of(producer, found)
+    others = [op for op in found if op not in own]
+    if any(op.writes_to(store.buffer.data) for op in others) or own[-1].reads_from(store.buffer.data):
+        raise ScheduleError(
+            f"{store.buffer.name} is also written or updated elsewhere, so no one expression gives its elements",
+            at=[producer],
+        )
+    state.replace(site.alone())
+    scope = state.site(scope.stmt)
+    is_pure = (
+        scope.scope is None and purity.inputs_are_final(own, others) and purity.fills_buffer(own[-1], own[-1].writes[0])
+    )
+    if not (is_pure and site.realize.predicate.is_pure):
+        staged = blocks.rewrite_users(scope.stmt, store.buffer.data, inliner.staged)
+        state.require_same_result(memories, after=state.func.with_body(scope.replaced(staged)))
+    state.replace(scope, blocks.rewrite_users(scope.stmt, store.buffer.data, inliner.inlined))
+    blocks.free_buffer(state, store.buffer, scope.stmt)
+    state.disturbed |= memories
+
+
+def _require_closed(site: Site[Block]) -> None:
+    for loop in site.loops:
+        if loop.loop_var in vars_used(site.stmt):
+            raise ScheduleError(
+                f"block {site.stmt.name_hint} uses loop {loop.loop_var} directly rather than through an axis",
+                at=[site.stmt],
+            )
+
+
+class _Inliner(Rewriter):
+    def __init__(self, producer: Block, store: BufferStore, known: Analyzer) -> None:
+        super().__init__()
+        self.producer, self.store, self.known = producer, store, known
+        self.axes_at(store.indices)
+
+    def axes_at(self, indices: tuple[PrimExpr, ...]) -> Mapping[Var, PrimExpr]:
+        axes = blocks.axes_from_element(self.producer, self.store.target, indices, self.known)
+        if axes is None:
+            raise ScheduleError(
+                f"the element `{self.store.target}` does not tell the axes of block {self.producer.name_hint} apart",
+                at=[self.producer],
+            )
+        return axes
+
+    def compound(self, expr: PrimExpr) -> PrimExpr:
+        expr = super().compound(expr)
+        if isinstance(expr, BufferLoad) and expr.buffer is self.store.buffer:
+            if expr.dtype != self.store.value.dtype:
+                raise ScheduleError(
+                    f"`{expr}` reads a vector of what block {self.producer.name_hint} stores", at=[self.producer]
+                )
+            return substitute(self.store.value, self.axes_at(expr.indices))
+        return expr
+
+    def inlined(self, stmt: Stmt) -> Stmt:
+        return blocks.with_fresh_regions(self.header(stmt))
+
+    def staged(self, stmt: Stmt) -> Stmt:
+        """`stmt`, after the instances of the producer that it reads."""
+        if not any(load.buffer is self.store.buffer for load in loads_in(*own_expressions(stmt))):
+            return stmt
+        reads = operations_in(stmt, Place(Analyzer()), {self.store.buffer.data})[0].reads_from(self.store.buffer.data)
+        axes = self.producer.iter_vars
+        instances = [
+            BlockRealize(tuple(self.axes_at(r.indices)[a.var] for a in axes), ops.all_of(r.guards), self.producer)
+            for r in reads
+        ]
+        return sequence([*instances, stmt])
+
+
+@primitive("ReverseComputeInline")
+def reverse_compute_inline(state: State, block: BlockLike) -> None:
+    """Fold a block into the one that produces its input, which then stores the final value."""
+    site, scope = state.inner_block(block)
+    consumer = site.stmt
+    store = blocks.lone_store(consumer, "be inlined")
+    _require_closed(site)
+    realize = _last_producer(site, scope.stmt)
+    producer = realize.block
+    produced = blocks.lone_store(producer, f"take in block {consumer.name_hint}")
+    buffer = produced.buffer
+    if blocks.outputs_of(producer, scope.stmt):
+        raise ScheduleError(
+            f"{producer.name_hint} is an output block: the caller needs {buffer.name}, which would no longer be written",
+            at=[producer, consumer],
+        )
+    for other in child_blocks(scope.stmt):
+        if buffer.data in touched(other).all and other.block not in (producer, consumer):
+            raise ScheduleError(
+                f"block {other.block.name_hint} uses {buffer.name} too, which would no longer be written",
+                at=[other.block, consumer],
+                instead=lambda: [f"sch.compute_inline({block_source(producer)})"],
+            )
+    load, *more = [load for load in loads_in(*own_expressions(store)) if load.buffer is buffer] or [produced.target]
+    known = state.site(producer).child(0).known
+    axes = blocks.axes_from_element(consumer, load, produced.indices, site.alone().known)
+    if (
+        more
+        or axes is None
+        or buffer.data in touched(produced).reads
+        or load.dtype != produced.value.dtype
+        or store.buffer is buffer
+    ):
+        raise ScheduleError(
+            f"each instance of block {consumer.name_hint} must read one element of {buffer.name}, and each another",
+            at=[consumer],
+            instead=lambda: [f"sch.compute_inline({block_source(producer)})"],
+        )
+    tests = [
+        *[test for axis in consumer.iter_vars for test in blocks.in_range(axes[axis.var], axis.dom, known)],
+        *[substitute(index, axes).equal(at) for index, at in zip(load.indices, produced.indices, strict=True)],
+        substitute(blocks.instance_condition(site), axes),
+    ]
+    condition = ops.all_of(known.simplify(test) for test in tests)
+
+    memories = touched(site.realize).all | touched(realize).all
+    state.replace(site.alone())
+    place = state.site(producer)
+    follower = BlockRealize(tuple(axes[axis.var] for axis in consumer.iter_vars), condition, consumer)
+    state.require_same_result(
+        memories, after=state.func.with_body(place.replaced(replace(producer, body=sequence([produced, follower]))))
+    )
+
+    value = Var("value", load.dtype)
+    fused = Rewriter({**axes, value: produced.value}).stmt(_LoadReplacer(load, value).stmt(store))
+    predicate = ops.all_of([realize.predicate, place.known.simplify(substitute(condition, realize.bindings))])
+    assert place.parent is not None
+    state.replace(
+        place.parent, replace(realize, predicate=predicate, block=with_inferred_regions(replace(producer, body=fused)))
+    )
+    if buffer.data in touched(state.site(scope.stmt).stmt).all:
+        raise ScheduleError(f"{buffer.name} is used outside the two blocks too", at=[producer, consumer])
+    blocks.free_buffer(state, buffer, producer)
+    state.disturbed |= memories
+
+
+def _last_producer(site: Site[Block], scope: Block) -> BlockRealize:
+    siblings, inputs = child_blocks(scope), touched(site.stmt).reads
+    for realize in reversed(siblings[: siblings.index(site.realize)]):
+        if not inputs.isdisjoint(touched(realize).writes):
+            return realize
+    raise ScheduleError(f"no earlier block writes what block {site.stmt.name_hint} reads", at=[site.stmt])
+
+
+class _LoadReplacer(Rewriter):
+    def __init__(self, load: BufferLoad, value: PrimExpr) -> None:
+        super().__init__()
+        self.load, self.value = load, value
+
+    def compound(self, expr: PrimExpr) -> PrimExpr:
+        return self.value if expr is self.load else super().compound(expr)

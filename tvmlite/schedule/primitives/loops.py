@@ -1,0 +1,200 @@
+"""Reshaping loops: split, fuse and reorder."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+
+from tvmlite.analysis.independence import is_one_sum, is_written_first, separating_loops
+from tvmlite.analysis.memory import touched
+from tvmlite.analysis.operations import by_memory, operations
+from tvmlite.ir import dtypes, ops
+from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.stmt import For, ForKind, Stmt, nest, serial
+from tvmlite.ir.traversal import Rewriter
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import IntLike, LoopRV
+from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.primitives.blocks import guard_leaves, simplify_bindings
+from tvmlite.schedule.site import Site
+from tvmlite.schedule.state import State
+
+
+@primitive("Split")
+def split(
+    state: State,
+    loop: LoopRV,
+    factors: Sequence[IntLike | None],
+    preserve_unit_iters: bool = True,
+    disable_predication: bool = False,
+) -> list[LoopRV]:
+    """Split a loop into nested loops with these extents. One may be None; what overshoots is guarded.
+
+    The iterations keep their order, so this is always legal.
+    """
+    site = state.loop(loop)
+    old = _replaceable(site.stmt, "split")
+    extents = _extents(state, site, factors)
+    dtype = _counter_type(old.loop_var.dtype, extents)
+    loops = [serial(Var(f"{old.loop_var.name}_{n}", dtype), extent) for n, extent in enumerate(extents)]
+    position: PrimExpr = ops.const(0, dtype)
+    for new in loops:
+        position = position * new.extent + new.loop_var
+    body = old.body
+    if not site.known.inside(*loops).can_prove(position < old.extent):
+        if disable_predication:
+            raise ScheduleError(
+                f"the split may overshoot the extent {old.extent}, so it needs its guard; full tiles run without one anyway",
+                at=[old],
+            )
+        body = guard_leaves(body, position < old.extent)
+    _replace_loops(state, site, loops, body, {old.loop_var: old.min + position}, preserve_unit_iters)
+    return [state.loop_handle(new) for new in loops]
+
+
+def _extents(state: State, site: Site[For], factors: Sequence[IntLike | None]) -> list[PrimExpr]:
+    loop = site.stmt
+    if not isinstance(factors, list | tuple) or not factors or sum(factor is None for factor in factors) > 1:
+        raise ScheduleError(
+            f"the factors are a list with at most one None, such as [None, 8], not {factors!r:.60}", at=[loop]
+        )
+    given = [state.integer(factor, "a factor") for factor in factors if factor is not None]
+    if not all(factor.vars or site.known.can_prove(factor > 0) for factor in given):
+        raise ScheduleError(f"the factors must be positive, but they are {list(factors)}", at=[loop])
+    covered = ops.product(ops.cast(factor, _counter_type(loop.extent.dtype, given)) for factor in given)
+    if len(given) == len(factors) and not site.known.can_prove(covered >= loop.extent):
+        raise ScheduleError(
+            f"the factors multiply to {covered}, which may be less than the extent {loop.extent}; put None for one of them",
+            at=[loop],
+        )
+    if len(given) < len(factors):
+        if not site.known.assuming(loop.extent > 0).can_prove(covered > 0):
+            raise ScheduleError(f"the factors must be positive, but `{covered}` may not be", at=[loop])
+        given.insert(
+            [factor is None for factor in factors].index(True), site.known.simplify(ops.ceildiv(loop.extent, covered))
+        )
+    return given
+
+
+def _counter_type(dtype: str, extents: Sequence[PrimExpr]) -> str:
+    """`dtype`, or int64 if the product of the extents needs it."""
+    count = 1
+    for extent in extents:
+        count *= ops.as_int(extent) or 1
+    if count >= 1 << 62:
+        raise ScheduleError(f"the loops would run {count} times, more than an int64 can count")
+    return dtype if count <= dtypes.integer_range(dtype)[1] else "int64"
+
+
+@primitive("Fuse")
+def fuse(state: State, *loops: LoopRV, preserve_unit_iters: bool = True) -> LoopRV:
+    """Fuse loops, each the whole body of the one before, into one. The iterations keep their order."""
+    if not loops:
+        raise ScheduleError("give the loops to fuse")
+    sites = [state.loop(loop) for loop in loops]
+    chain = [_replaceable(site.stmt, "fuse") for site in sites]
+    for n, inner in enumerate(chain[1:]):
+        if chain[n].body is not inner:
+            raise ScheduleError(
+                f"loop {inner.loop_var} is not the whole body of loop {chain[n].loop_var}; fuse takes directly nested loops, outermost first",
+                at=[chain[n], inner],
+            )
+        _require_fixed_bounds(inner, chain[: n + 1])
+    known = sites[0].known
+    dtype = _counter_type(
+        max((loop.loop_var.dtype for loop in chain), key=dtypes.bits), [loop.extent for loop in chain]
+    )
+    extents = [known.simplify(ops.maximum(ops.cast(loop.extent, dtype), 0)) for loop in chain]
+    fused = serial(
+        Var("_".join([*[loop.loop_var.name for loop in chain], "fused"]), dtype), known.simplify(ops.product(extents))
+    )
+    values = {}
+    for n, loop in enumerate(chain):
+        digits = fused.loop_var % ops.product(extents[n:]) if n else fused.loop_var
+        values[loop.loop_var] = loop.min + (
+            0 if n and ops.as_int(extents[n]) == 1 else digits // ops.product(extents[n + 1 :])
+        )
+    _replace_loops(state, sites[0], [fused], chain[-1].body, values, preserve_unit_iters)
+    return state.loop_handle(fused)
+
+
+def _replaceable(loop: For, verb: str) -> For:
+    if loop.annotations or loop.thread_binding is not None:
+        raise ScheduleError(
+            f"loop {loop.loop_var} is annotated or bound to a thread, which the new loops would lose; {verb} it first",
+            at=[loop],
+        )
+    if not (loop.min.is_pure and loop.extent.is_pure) and not touched(loop).writes.isdisjoint(
+        touched(serial(loop.loop_var, loop.min + loop.extent)).reads
+    ):
+        raise ScheduleError(f"loop {loop.loop_var} writes what its own bounds read", at=[loop])
+    if loop.kind != ForKind.SERIAL:
+        warnings.warn(f"{verb} makes the {loop.kind.name.lower()} loop {loop.loop_var} serial again", stacklevel=6)
+    return loop
+
+
+def _require_fixed_bounds(loop: For, others: Sequence[For]) -> None:
+    for other in others:
+        if other.loop_var in loop.min.vars | loop.extent.vars:
+            raise ScheduleError(f"the range of loop {loop.loop_var} depends on {other.loop_var}", at=[loop, other])
+    if others and not (loop.min.is_pure and loop.extent.is_pure):
+        raise ScheduleError(f"the range of loop {loop.loop_var} is read from memory", at=[loop])
+
+
+def _replace_loops(
+    state: State, site: Site[For], loops: Sequence[For], body: Stmt, values: Mapping[Var, PrimExpr], keep_units: bool
+) -> None:
+    known = site.known.inside(*loops)
+    known.keeps_unit_loops = keep_units
+    body = simplify_bindings(Rewriter(values).stmt(body), known, {loop.loop_var for loop in loops})
+    state.replace(site, nest(loops, body))
+
+
+@primitive("Reorder")
+def reorder(state: State, *ordered_loops: LoopRV) -> None:
+    """Put loops of one nest in this order. The loops between them stay where they are."""
+    sites = [state.loop(loop) for loop in ordered_loops]
+    wanted = [site.stmt for site in sites]
+    if len(set(wanted)) < len(wanted):
+        raise ScheduleError("a loop is named twice", at=wanted)
+    if len(wanted) < 2:
+        return
+    top = min(sites, key=lambda site: len(list(site.outward())))
+    chain = [top.stmt]
+    while not set(wanted) <= set(chain):
+        if not isinstance(inner := chain[-1].body, For):
+            raise ScheduleError(
+                f"the loops must be nested with nothing else between them, but the body of loop {chain[-1].loop_var} is not one loop",
+                at=wanted,
+            )
+        chain.append(inner)
+    order = iter(wanted)
+    reordered = [next(order) if loop in wanted else loop for loop in chain]
+    for n, loop in enumerate(reordered):
+        _require_fixed_bounds(loop, reordered[n + 1 :])
+        _require_fixed_bounds(loop, [] if loop.min.is_pure and loop.extent.is_pure else chain)
+    doubtful = _order_sensitive_memory(state, chain, reordered)
+    state.replace(top, nest(reordered, chain[-1].body))
+    if doubtful:
+        state.require_same_result(doubtful)
+    state.disturbed |= touched(top.stmt).writes
+
+
+def _order_sensitive_memory(state: State, chain: Sequence[For], reordered: Sequence[For]) -> set[Var]:
+    """The memory for which the shape of the indices does not show the new order to be harmless."""
+    written, doubtful = touched(chain[0]).writes, set()
+    for memory, users in by_memory(operations(state.func, written)).items():
+        inside = [op for op in users if op.depth_of(chain[-1])]
+        if memory not in written or not inside:
+            continue
+        depth = inside[0].depth_of(chain[-1])
+        separating = separating_loops(inside, memory, depth - len(chain), depth)
+        old, new = ([loop for loop in loops if loop.loop_var not in separating] for loops in (chain, reordered))
+        is_scratch = len(inside) == len(users) and all(memory is not buffer.data for buffer in state.func.buffers)
+        if (
+            old != new
+            and not is_one_sum(inside, memory, depth - len(chain))
+            and not (is_scratch and is_written_first(users, memory, depth))
+        ):
+            doubtful.add(memory)
+    return doubtful

@@ -1,0 +1,56 @@
+"""Finding blocks and loops."""
+
+from __future__ import annotations
+
+from tvmlite.ir.stmt import Block
+from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
+from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.primitives.blocks import outputs_of
+from tvmlite.schedule.site import child_blocks
+from tvmlite.schedule.sref import DepKind, block_scope
+from tvmlite.schedule.state import State
+
+
+@primitive("GetBlock", pure=True)
+def get_block(state: State, name: str, func_name: str | None = None) -> BlockRV:
+    """The one block with this name."""
+    return state.block_handle(state.block(name, func_name).stmt)
+
+
+@primitive("GetLoops", pure=True)
+def get_loops(state: State, block: BlockLike) -> list[LoopRV]:
+    """The loops around a block, outermost first, up to the block that encloses them."""
+    return [state.loop_handle(loop) for loop in state.block(block).loops]
+
+
+@primitive("GetChildBlocks", pure=True)
+def get_child_blocks(state: State, block_or_loop: BlockLike | LoopRV) -> list[BlockRV]:
+    """The blocks directly inside a block or loop."""
+    site = state.loop(block_or_loop) if isinstance(block_or_loop, LoopRV) else state.block(block_or_loop)
+    return [state.block_handle(realize.block) for realize in child_blocks(site.stmt)]
+
+
+@primitive("GetProducers", pure=True)
+def get_producers(state: State, block: BlockLike) -> list[BlockRV]:
+    """The earlier blocks of the same scope that write what a block reads or writes."""
+    return [state.block_handle(other) for other in _neighbours(state, block, earlier=True)]
+
+
+@primitive("GetConsumers", pure=True)
+def get_consumers(state: State, block: BlockLike) -> list[BlockRV]:
+    """The later blocks of the same scope that read or write what a block writes."""
+    return [state.block_handle(other) for other in _neighbours(state, block, earlier=False)]
+
+
+def _neighbours(state: State, block: BlockLike, earlier: bool) -> list[Block]:
+    site = state.block(block)
+    dependences = block_scope(site.scope.stmt)[site.stmt.uid] if site.scope else []
+    others = [d.src if earlier else d.dst for d in dependences if d.kind != DepKind.WAR]
+    return [other for other in dict.fromkeys(others) if other is not site.stmt]
+
+
+@primitive("GetOutputBlocks", pure=True)
+def get_output_blocks(state: State, scope_block: BlockLike) -> list[BlockRV]:
+    """The blocks directly inside `scope_block` that write a buffer which it does not allocate."""
+    scope = state.block(scope_block).stmt
+    return [state.block_handle(r.block) for r in child_blocks(scope) if outputs_of(r.block, scope)]

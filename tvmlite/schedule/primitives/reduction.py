@@ -1,0 +1,165 @@
+"""Taking the init out of a reduction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from tvmlite.analysis.independence import init_runs_first
+from tvmlite.analysis.memory import touched
+from tvmlite.analysis.operations import operations
+from tvmlite.analysis.regions import with_inferred_regions
+from tvmlite.ir import ops
+from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.stmt import Block, BlockRealize, For, nest
+from tvmlite.ir.traversal import Renewer, Rewriter, substitute, vars_used
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
+from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.primitives import blocks
+from tvmlite.schedule.site import Site
+from tvmlite.schedule.state import State, block_source
+
+
+@primitive("DecomposeReduction")
+def decompose_reduction(state: State, block: BlockLike, loop: LoopRV) -> BlockRV:
+    """Take the init out of a reduction, as a block `<name>_init` just before `loop`. The rest is `<name>_update`."""
+    site, target = state.block(block), state.loop(loop)
+    realize, reduction, loops = site.realize, site.stmt, site.loops
+
+    def instead() -> Iterator[str]:
+        name = block_source(reduction)
+        return (f"sch.decompose_reduction({name}, sch.get_loops({name})[{n}])" for n in reversed(range(len(loops))))
+
+    if reduction.init is None:
+        raise ScheduleError(f"block {reduction.name_hint} has no T.init", at=[reduction])
+    if target.stmt not in loops:
+        raise ScheduleError(
+            f"loop {target.stmt.loop_var} is not one of the loops of block {reduction.name_hint}",
+            at=[target.stmt, reduction],
+            instead=instead,
+        )
+    depth = loops.index(target.stmt)
+    spatial_vars, reduce_vars = loop_roles(realize)
+    for outer in loops[:depth]:
+        if outer.loop_var in reduce_vars - spatial_vars and ops.as_int(outer.extent) != 1:
+            raise ScheduleError(
+                f"the init would run again in each iteration of the reduce loop {outer.loop_var}; choose that loop or one outside it",
+                at=[outer, target.stmt],
+                instead=instead,
+            )
+
+    kept = needed_loops(loops[depth:], spatial_vars)
+    first = {other.loop_var: other.min for other in loops[depth:] if other not in kept}
+    copies, renamed = copied_loops(kept, "_init")
+    init = _init_block(site, renamed, first)
+    if nonempty := [
+        other.extent > 0
+        for other in loops[depth:]
+        if other not in kept and not target.known.can_prove(other.extent > 0)
+    ]:
+        init = replace(
+            init,
+            predicate=ops.all_of(
+                [init.predicate, *[substitute(substitute(test, first), renamed) for test in nonempty]]
+            ),
+        )
+    written = {region.buffer for region in reduction.writes}
+    reads = (*reduction.writes, *[region for region in reduction.reads if region.buffer not in written])
+    update = replace(reduction, name_hint=f"{reduction.name_hint}_update", init=None, reads=reads)
+    is_plain = _init_is_independent(state, site, target.stmt)
+    state.replace(site, update)
+    target = state.site(target.stmt)
+    state.replace(target, nest(copies, init), target.stmt)
+    if not is_plain:
+        state.require_same_result(touched(realize).all, instead)
+    state.disturbed |= touched(realize).all
+    return state.block_handle(init.block)
+
+
+def loop_roles(realize: BlockRealize) -> tuple[set[Var], set[Var]]:
+    """The variables in the bindings of a block's spatial axes, and in those of its reduce axes."""
+    roles: tuple[set[Var], set[Var]] = set(), set()
+    for axis, value in zip(realize.block.iter_vars, realize.iter_values, strict=True):
+        roles[axis.is_reduce].update(value.vars)
+    return roles
+
+
+def needed_loops(loops: Sequence[For], variables: set[Var]) -> list[For]:
+    """The loops over these variables, and those that their bounds use."""
+    needed, kept = set(variables), []
+    for loop in reversed(loops):
+        if loop.loop_var in needed:
+            kept.append(loop)
+            needed |= loop.min.vars | loop.extent.vars
+    return kept[::-1]
+
+
+def copied_loops(loops: Sequence[For], suffix: str = "") -> tuple[list[For], dict[Var, PrimExpr]]:
+    """New loops like these, and their variables by the old ones."""
+    renamed: dict[Var, PrimExpr] = {}
+    copies = []
+    for loop in loops:
+        renamed[loop.loop_var] = var = loop.loop_var.fresh(suffix)
+        copies.append(
+            loop.fresh(loop_var=var, min=substitute(loop.min, renamed), extent=substitute(loop.extent, renamed))
+        )
+    return copies, renamed
+
+
+def predicate_at(site: Site[Block], first: Mapping[Var, PrimExpr]) -> PrimExpr:
+    """A block's predicate with some loops at their first iteration, less the clauses that then always hold."""
+    assert site.parent is not None
+    known = site.parent.known
+    clauses = [(clause, substitute(clause, first)) for clause in ops.conjuncts(site.realize.predicate)]
+    return ops.all_of(new for old, new in clauses if new is old or not known.can_prove(new))
+
+
+def _init_block(site: Site[Block], renamed: Mapping[Var, PrimExpr], first: Mapping[Var, PrimExpr]) -> BlockRealize:
+    reduction, bindings = site.stmt, site.realize.bindings
+    assert reduction.init is not None
+    axes = tuple(axis for axis in reduction.iter_vars if not axis.is_reduce)
+    body = Rewriter({axis.var: axis.dom.min for axis in reduction.iter_vars if axis.is_reduce}).stmt(reduction.init)
+    windows = tuple(window for window in reduction.match_buffers if window.buffer.data in touched(body).all)
+    if not vars_used(body).isdisjoint(loop.loop_var for loop in site.loops) or not touched(body).all.isdisjoint(
+        b.data for b in reduction.alloc_buffers
+    ):
+        raise ScheduleError(
+            f"the init of block {reduction.name_hint} uses a loop variable or a buffer of the block's own",
+            at=[reduction],
+        )
+    block = Block(
+        axes,
+        reduction.reads,
+        reduction.writes,
+        f"{reduction.name_hint}_init",
+        body,
+        match_buffers=windows,
+        annotations=reduction.annotations,
+    )
+    renewed = Renewer().stmt(with_inferred_regions(block))
+    assert isinstance(renewed, Block)
+    values = tuple(substitute(bindings[axis.var], renamed) for axis in axes)
+    return BlockRealize(values, substitute(predicate_at(site, first), renamed), renewed)
+
+
+def _init_is_independent(state: State, site: Site[Block], loop: For) -> bool:
+    """Whether the init comes first for each element, and nothing else in the loop touches what it does."""
+    assert site.stmt.init is not None
+    init, realize = touched(site.stmt.init), site.realize
+    inside = [op for op in operations(state.func, init.all) if op.depth_of(loop)]
+    if (
+        len(inside) != 2
+        or blocks.operations_of(site.stmt, inside) != inside
+        or not init.reads.isdisjoint(touched(loop).writes)
+    ):
+        return False
+    at_start = {own.loop_var: own.min for own in site.loops if own.loop_var in loop_roles(realize)[1]}
+    starts = [
+        substitute(realize.bindings[axis.var], at_start).equal(axis.dom.min)
+        for axis in site.stmt.iter_vars
+        if axis.is_reduce
+    ]
+    return all(map(site.known.can_prove, starts)) and init_runs_first(
+        inside[0], inside[1], inside[1].depth_of(loop) - 1
+    )

@@ -1,0 +1,198 @@
+"""Splitting a reduction into partial results, one for each iteration of a loop, and their total."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from tvmlite.analysis.memory import touched
+from tvmlite.analysis.operations import ranges_of
+from tvmlite.analysis.reductions import accumulation, combine, identity_of
+from tvmlite.analysis.regions import with_inferred_regions
+from tvmlite.arith.solve import determined
+from tvmlite.ir.expr import Add, BufferLoad, Mul, PrimExpr, Var
+from tvmlite.ir.stmt import AxisKind, Block, BlockRealize, BufferStore, For, IterVar, Stmt, nest, sequence, statements
+from tvmlite.ir.traversal import Rewriter, substitute, vars_used
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import BlockRV, LoopRV
+from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.primitives.reduction import copied_loops, loop_roles, predicate_at
+from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.state import State
+
+
+@dataclass(frozen=True, eq=False)
+class _Reduction:
+    """A block's body as `targets = combine(targets, terms)`, with a combiner that allows any order."""
+
+    targets: Sequence[BufferLoad]
+    terms: Sequence[PrimExpr]
+    starts: Sequence[PrimExpr]  # values that a partial result may start from
+    update: Callable[[Sequence[BufferLoad], Sequence[PrimExpr]], Stmt]
+
+
+@primitive("RFactor")
+def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
+    """Give each iteration of a reduce loop a result of its own, in a new buffer, and then combine those.
+
+    The loop becomes spatial in the new block `<name>_rf`, and dimension `factor_axis` of the new buffer.
+    """
+    target = state.loop(loop)
+    factored, inside = target.stmt, child_blocks(target.stmt)
+    if len(inside) != 1:
+        raise ScheduleError(f"loop {factored.loop_var} must hold one block, but holds {len(inside)}", at=[factored])
+    site = state.site(inside[0].block)
+    block, scope, top = site.stmt, state.scope_of(site), site.alone()
+    chain = site.loops[len(top.loops) :]
+    reduction = _reduction_of(block)
+    summing = _summing_loops(site, chain, factored)
+    rank = len(reduction.targets[0].indices)
+    if not isinstance(factor_axis, int) or not -rank - 1 <= factor_axis <= rank:
+        raise ScheduleError(f"factor_axis must be from {-rank - 1} to {rank}, not {factor_axis!r}", at=[block])
+    axis = factor_axis % (rank + 1)
+
+    def inserted(items: Sequence[PrimExpr], item: PrimExpr) -> tuple[PrimExpr, ...]:
+        return *items[:axis], item, *items[axis:]
+
+    buffers = [
+        t.buffer.like(f"{t.buffer.name}.rf", shape=inserted(t.buffer.shape, factored.extent)) for t in reduction.targets
+    ]
+    lane = Var(f"v{factored.loop_var.name}", factored.loop_var.dtype)
+    partials = [
+        BufferLoad(b, inserted(t.indices, lane - factored.min)) for b, t in zip(buffers, reduction.targets, strict=True)
+    ]
+    partial = _partial_block(site, factored, lane, reduction, partials)
+    others = {own.loop_var: own.min for own in summing if own is not factored}
+    copies, renamed = copied_loops([own for own in chain if own.loop_var not in others])
+    spatial = [a for a in block.iter_vars if not a.is_reduce]
+    total = replace(
+        block,
+        iter_vars=(IterVar(factored.range, lane, AxisKind.REDUCE), *spatial),
+        body=reduction.update(reduction.targets, partials),
+    )
+    fresh = Rewriter(
+        {a.var: a.var.fresh() for a in total.iter_vars} | {a.var: a.dom.min for a in block.iter_vars if a.is_reduce}
+    )
+    renewed = fresh.stmt(total)
+    assert isinstance(renewed, Block)
+    values = [factored.loop_var, *[site.realize.bindings[a.var] for a in spatial]]
+    write_back = BlockRealize(
+        tuple(substitute(v, renamed) for v in values),
+        substitute(predicate_at(site, others), renamed),
+        with_inferred_regions(renewed),
+    )
+    state.replace(top, nest(chain, partial), nest(copies, write_back))
+    state.allocate(scope.stmt, *buffers)
+    state.disturbed |= {*touched(block).writes, *[buffer.data for buffer in buffers]}
+    return state.block_handle(partial.block)
+
+
+def _reduction_of(block: Block) -> _Reduction:
+    inits = [part for part in statements(block.init) if isinstance(part, BufferStore)] if block.init else []
+    if (
+        not inits
+        or len(inits) != len(statements(block.init or sequence()))
+        or block.match_buffers
+        or block.alloc_buffers
+    ):
+        raise ScheduleError(
+            f"block {block.name_hint} is not a reduction with a T.init made of plain stores", at=[block]
+        )
+    store = block.body
+    if (
+        isinstance(store, BufferStore)
+        and (found := accumulation(store))
+        and [init.target for init in inits] == [store.target]
+    ):
+        combiner = found.combiner
+        may_repeat = inits[0].value.is_pure and not inits[0].value.vars and combiner not in (Add, Mul, "bitwise_xor")
+        start = inits[0].value if may_repeat else identity_of(combiner, store.value.dtype)
+        return _Reduction(
+            [store.target],
+            [found.term],
+            [start],
+            lambda targets, terms: BufferStore(
+                targets[0].buffer, combine(combiner, targets[0], terms[0]), targets[0].indices
+            ),
+        )
+    raise ScheduleError(
+        f"the update of block {block.name_hint} is not known to give the same result in any order; "
+        "that takes +, *, min, max, and, or, or an argmax or argmin that breaks ties by index",
+        at=[block],
+    )
+
+
+def _summing_loops(site: Site[Block], chain: Sequence[For], factored: For) -> list[For]:
+    """The reduce loops, once it is clear that each partial result starts, and the total too, where they are at zero."""
+    realize, block, known = site.realize, site.stmt, site.known
+    spatial_vars, reduce_vars = loop_roles(realize)
+    summing = [loop for loop in site.loops if loop.loop_var in reduce_vars]
+
+    def refuse(cause: str) -> ScheduleError:
+        return ScheduleError(cause, at=[factored, block])
+
+    if factored not in summing:
+        raise refuse(f"loop {factored.loop_var} is not a reduce loop of block {block.name_hint}")
+    for loop in summing:
+        if loop.loop_var in spatial_vars:
+            raise refuse(f"loop {loop.loop_var} runs over spatial and reduce axes at once")
+        if loop not in chain:
+            raise refuse(f"the reduce loop {loop.loop_var} holds more than block {block.name_hint}")
+    variables = ranges_of(site.loops).keys()
+    if not all((loop.min.vars | loop.extent.vars).isdisjoint(variables) and loop.extent.is_pure for loop in summing):
+        raise refuse("the range of a reduce loop depends on another loop")
+    if not vars_used(block).isdisjoint(variables) or not realize.predicate.is_pure:
+        raise refuse(f"block {block.name_hint} uses a loop variable directly, or its guard reads memory")
+    first = {loop.loop_var: loop.min for loop in summing}
+    rest = {var: start for var, start in first.items() if var is not factored.loop_var}
+    gaps = [realize.bindings[axis.var] - axis.dom.min for axis in block.iter_vars if axis.is_reduce]
+    element = [
+        substitute(index, realize.bindings)
+        for store in statements(block.init or block.body)
+        if isinstance(store, BufferStore)
+        for index in store.indices
+    ]
+    choosing = ranges_of(loop for loop in chain if loop.loop_var in spatial_vars)
+    if not (
+        all(known.can_prove_equal(substitute(gap, first), 0) for gap in gaps)
+        and len(determined(gaps, ranges_of(summing), known)) == len(summing)
+        and all(known.can_prove(substitute(realize.predicate, values)) for values in (first, rest))
+        and all(index.is_pure and index.vars.isdisjoint(first) for index in element)
+        and determined([realize.bindings[a.var] for a in block.iter_vars if not a.is_reduce], choosing, known)
+        <= determined(element, choosing, known)
+    ):
+        raise refuse(
+            f"could not show that block {block.name_hint} runs its init once for each element, before all its terms"
+        )
+    return summing
+
+
+def _partial_block(
+    site: Site[Block], factored: For, lane: Var, reduction: _Reduction, partials: Sequence[BufferLoad]
+) -> BlockRealize:
+    """The block with the factored loop as a spatial axis. An axis made of that loop and others is taken apart."""
+    block, bindings = site.stmt, site.realize.bindings
+    axes = [IterVar(factored.range, lane, AxisKind.SPATIAL)]
+    loop_axes: dict[Var, PrimExpr] = {factored.loop_var: lane}
+    taken_apart: dict[Var, PrimExpr] = {}
+    bound: list[PrimExpr] = [factored.loop_var]
+    for axis in block.iter_vars:
+        value = bindings[axis.var]
+        if factored.loop_var not in value.vars:
+            axes.append(axis)
+            bound.append(value)
+            continue
+        for loop in [loop for loop in site.loops if loop.loop_var in value.vars and loop.loop_var not in loop_axes]:
+            loop_axes[loop.loop_var] = var = Var(f"v{loop.loop_var.name}", loop.loop_var.dtype)
+            axes.append(IterVar(loop.range, var, AxisKind.REDUCE))
+            bound.append(loop.loop_var)
+        taken_apart[axis.var] = substitute(value, loop_axes)
+    terms = [substitute(term, taken_apart) for term in reduction.terms]
+
+    def stores(values: Sequence[PrimExpr]) -> Stmt:
+        return sequence(BufferStore(p.buffer, value, p.indices) for p, value in zip(partials, values, strict=True))
+
+    has_sum = any(axis.is_reduce for axis in axes)
+    body, init = (reduction.update(partials, terms), stores(reduction.starts)) if has_sum else (stores(terms), None)
+    partial = Block(tuple(axes), (), (), f"{block.name_hint}_rf", body, init, annotations=block.annotations)
+    return BlockRealize(tuple(bound), site.realize.predicate, with_inferred_regions(partial))

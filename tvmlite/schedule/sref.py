@@ -1,0 +1,93 @@
+"""The sref tree: loops and blocks with their parents, and the dependences between the blocks of a scope."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from tvmlite.analysis.memory import touched
+from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.node import cached_on_node
+from tvmlite.ir.stmt import Block, BlockRealize, For, SeqStmt, Stmt
+from tvmlite.ir.traversal import walk
+from tvmlite.ir.verify import verify
+from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.state import root_site
+
+
+@dataclass(frozen=True)
+class StmtSRef:
+    """A lasting reference to a loop or block: it shows the statement as it is now, or None once it is gone."""
+
+    uid: object
+    current: Callable[[], PrimFunc] = field(compare=False, repr=False)
+
+    def _site(self) -> Site[Stmt] | None:
+        return next(root_site(self.current()).find(self.uid), None)
+
+    @property
+    def stmt(self) -> Stmt | None:
+        site = self._site()
+        return site.stmt if site else None
+
+    @property
+    def parent(self) -> StmtSRef | None:
+        site = self._site()
+        around = [s.stmt for s in (site.outward() if site else ()) if isinstance(s.stmt, For | Block)]
+        return StmtSRef(around[0].uid, self.current) if around else None
+
+    @property
+    def seq_index(self) -> int:
+        """The position among its siblings; -1 for an only child."""
+        site = self._site()
+        site = site.parent if site and isinstance(site.stmt, Block) else site
+        return site.position if site and site.parent and isinstance(site.parent.stmt, SeqStmt) else -1
+
+    def same_as(self, other: object) -> bool:
+        return self == other
+
+
+class DepKind(IntEnum):
+    RAW = 0
+    WAW = 1
+    WAR = 2
+    OPAQUE = 3
+
+
+class Dependence(NamedTuple):
+    src: Block
+    dst: Block
+    kind: DepKind
+
+
+@cached_on_node
+def block_scope(scope: Block) -> dict[object, list[Dependence]]:
+    """For each block directly in `scope`, by uid, its dependences on and from the others, by whole buffers."""
+    blocks = [(realize.block, touched(realize)) for realize in child_blocks(scope)]
+    found: dict[object, list[Dependence]] = {block.uid: [] for block, _ in blocks}
+    users: dict[object, list[int]] = {}
+    for n, (block, own) in enumerate(blocks):
+        for earlier, its in [blocks[m] for m in sorted({m for memory in own.all for m in users.get(memory, ())})]:
+            shared = its.writes & own.reads, its.writes & own.writes, its.reads & own.writes
+            for kind in [kind for kind, memories in zip(DepKind, shared, strict=False) if memories]:
+                found[earlier.uid].append(dependence := Dependence(earlier, block, kind))
+                found[block.uid].append(dependence)
+        for memory in own.all:
+            users.setdefault(memory, []).append(n)
+    return found
+
+
+def verify_tree(func: PrimFunc) -> None:
+    """Check the IR's rules, and that the cached summaries lead to each loop and block exactly once."""
+    try:
+        verify(func)
+    except ValueError as error:
+        raise AssertionError(f"a step left the function ill-formed: {error}") from error
+    root = root_site(func)
+    for stmt in walk(func.body):
+        if isinstance(stmt, For | Block):
+            (site,) = root.find(stmt.uid)
+            assert site.stmt is stmt
+            assert isinstance(stmt, For) or (site.parent and isinstance(site.parent.stmt, BlockRealize))

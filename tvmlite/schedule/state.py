@@ -1,0 +1,222 @@
+"""The draft that a primitive works on. It becomes the schedule's module only if the primitive returns."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from tvmlite.analysis.dataflow import Violation, changed_read
+from tvmlite.analysis.independence import find_race
+from tvmlite.analysis.memory import touched
+from tvmlite.analysis.operations import function_place
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import Buffer
+from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.stmt import Block, For, Stmt, sequence
+from tvmlite.ir.traversal import substitute
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import BlockLike, BlockRV, ExprRV, Handle, IntLike, LoopRV
+from tvmlite.schedule.site import UNORDERED, Site, child_blocks, keys_within
+from tvmlite.schedule.trace import Instruction
+
+S = TypeVar("S", bound=Stmt)
+Functions = dict[str, PrimFunc]
+Advice = Callable[[], Iterable[str]]
+
+
+@dataclass(frozen=True)
+class Step:
+    instruction: Instruction
+    before: Functions
+
+
+def root_site(func: PrimFunc) -> Site[Stmt]:
+    return Site(func.body, None, 0, function_place(func).outermost)
+
+
+class State:
+    def __init__(
+        self, functions: Functions, default: str | None, history: Sequence[Step], handles: Set[object]
+    ) -> None:
+        self.original, self.functions = functions, dict(functions)
+        self.default, self.history, self.handles = default, history, handles
+        self.name: str | None = None  # of the function that this step's arguments point into
+        self.disturbed: set[Var] = set()  # memory whose accesses moved, so unordered loops need a new check
+
+    # From arguments to sites
+
+    def select(self, name: str | None = None) -> None:
+        name = name or self.name or self.default
+        if name is None or name not in self.functions:
+            problem = "say which function, with sch.work_on(name)" if name is None else f"there is no function {name!r}"
+            raise ScheduleError(f"{problem}; the module has {', '.join(self.functions) or 'none'}")
+        if self.name not in (None, name):
+            raise ScheduleError(f"the arguments belong to two functions, {self.name} and {name}")
+        self.name = name
+
+    @property
+    def func(self) -> PrimFunc:
+        assert self.name is not None
+        return self.functions[self.name]
+
+    @func.setter
+    def func(self, func: PrimFunc) -> None:
+        assert self.name is not None
+        self.functions[self.name] = func
+
+    @property
+    def before(self) -> PrimFunc:
+        """The function as it was when the step began."""
+        assert self.name is not None
+        return self.original[self.name]
+
+    def find(self, key: object) -> list[Any]:
+        return list(root_site(self.func).find(key))
+
+    def site(self, stmt: S) -> Site[S]:
+        """Where a loop or block stands now."""
+        (site,) = self.find(stmt.uid)
+        return site  # type: ignore[no-any-return]
+
+    def block(self, block: BlockLike, func_name: str | None = None) -> Site[Block]:
+        if not isinstance(block, str):
+            return self._resolve(block, BlockRV)
+        self.select(func_name)
+        found: list[Site[Block]] = self.find(block)
+        if len(found) > 1:
+            raise ScheduleError(
+                f"{len(found)} blocks are named {block!r}; keep the handle of the one you mean, or reach it by get_child_blocks",
+                at=[site.stmt for site in found],
+            )
+        if not found:
+            raise self._unknown_block(block)
+        return found[0]
+
+    def inner_block(self, block: BlockLike) -> tuple[Site[Block], Site[Block]]:
+        """A block and the scope it stands in."""
+        site = self.block(block)
+        return site, self.scope_of(site)
+
+    def scope_of(self, site: Site[Stmt]) -> Site[Block]:
+        if site.scope is None:
+            raise ScheduleError("this is the function's root, which stands in no loop or block", at=[site.stmt])
+        return site.scope
+
+    def loop(self, loop: LoopRV) -> Site[For]:
+        return self._resolve(loop, LoopRV)
+
+    def _resolve(self, handle: object, kind: type[Handle]) -> Site[Any]:
+        what = "loop" if kind is LoopRV else "block"
+        if not isinstance(handle, kind):
+            raise ScheduleError(
+                f"expected a {what}, as from sch.get_{'loops' if kind is LoopRV else 'block'}(...), but got {handle!r:.80}"
+            )
+        if handle not in self.handles:
+            raise ScheduleError(f"the handle of {what} {handle.name} is not one of this schedule's")
+        self.select(handle.function)
+        for site in root_site(self.func).find(handle.uid):
+            return site
+        number, step = self._last_step_with(handle.uid)
+        made = ", ".join(output.name for output in step.instruction.outputs)
+        raise ScheduleError(
+            f"{what} {handle.name} no longer exists: step {number}, {step.instruction.kind.method}, {f'replaced it with {made}' if made else 'removed it'}"
+        )
+
+    def _last_step_with(self, key: object) -> tuple[int, Step]:
+        steps = reversed(list(enumerate(self.history, 1)))
+        return next((n, step) for n, step in steps if key in keys_within(step.before[self.name or ""].body))
+
+    def _unknown_block(self, name: str) -> ScheduleError:
+        names = sorted(key for key in keys_within(self.func.body) if isinstance(key, str))
+        near = difflib.get_close_matches(name, names, n=5, cutoff=0.5)
+        cause = f"there is no block named {name!r}"
+        if any(name in keys_within(step.before[self.name or ""].body) for step in self.history):
+            number, step = self._last_step_with(name)
+            old = next(root_site(step.before[self.name or ""]).find(name))
+            renamed = [site.stmt.name_hint for site in self.find(old.stmt.uid)]
+            cause += f": step {number}, {step.instruction.kind.method}, {f'renamed it to {renamed[0]!r}' if renamed else 'removed it'}"
+            near = [*renamed, *near]
+        listed = ", ".join(dict.fromkeys(near or names[:20]))
+        return ScheduleError(
+            f"{cause}; the {'nearest names' if near else 'blocks'} are: {listed or 'none'}",
+            instead=lambda: [f"sch.get_block({n!r})" for n in near],
+        )
+
+    def integer(self, value: IntLike, role: str) -> PrimExpr:
+        """A number or expression, with sampled handles replaced by their values."""
+        if not ops.is_operand(value):
+            raise ScheduleError(f"{role} must be an integer, not {value!r:.60}")
+        expr = ops.integer(value, role)
+        return substitute(expr, {var: var.value for var in expr.vars if isinstance(var, ExprRV)})
+
+    def constant(self, value: IntLike, role: str) -> int:
+        if (number := ops.as_int(self.integer(value, role))) is None:
+            raise ScheduleError(f"{role} must be a constant, not {value}")
+        return number
+
+    # From statements to handles, and to the source that finds them
+
+    def block_handle(self, block: Block) -> BlockRV:
+        return BlockRV(self.name or "", block.uid, block.name_hint)
+
+    def loop_handle(self, loop: For) -> LoopRV:
+        return LoopRV(self.name or "", loop.uid, loop.loop_var.name)
+
+    # Edits
+
+    def replace(self, site: Site[Stmt], *new: Stmt) -> None:
+        """Put statements, or none, at a site of the present function."""
+        self.func = self.func.with_body(site.replaced(new[0] if len(new) == 1 else sequence(new)))
+
+    def allocate(self, scope: Block, *buffers: Buffer) -> None:
+        site = self.site(scope)
+        self.replace(site, replace(site.stmt, alloc_buffers=(*site.stmt.alloc_buffers, *buffers)))
+
+    # Legality
+
+    def violation(self, memories: Set[Var], after: PrimFunc | None = None) -> Violation | None:
+        """How the draft breaks the rule of legality, given all the memory that changed statements touch."""
+        return changed_read(self.before, after or self.func, memories)
+
+    def require_same_result(self, memories: Set[Var], instead: Advice = tuple, after: PrimFunc | None = None) -> None:
+        if violation := self.violation(memories, after):
+            raise refusal(violation, instead=instead)
+
+    def require_independent_iterations(
+        self, loop: For, instead: Advice = tuple, memories: Set[Var] | None = None
+    ) -> None:
+        if race := find_race(self.func, loop, memories):
+            raise refusal(
+                race, f"the iterations of loop {loop.loop_var} cannot run at the same time: ", [loop], instead
+            )
+
+    def recheck_unordered_loops(self) -> None:
+        """A loop that was marked parallel, vectorized or bound must stay so, whatever step came after."""
+        for site in self.find(UNORDERED) if self.disturbed else ():
+            if not self.disturbed.isdisjoint(touched(site.stmt).writes):
+                self.require_independent_iterations(site.stmt, memories=self.disturbed)
+
+
+def refusal(
+    violation: Violation, preamble: str = "", at: Sequence[Stmt] = (), instead: Advice = tuple
+) -> ScheduleError:
+    blocks = [op.place.block or op.stmt for op in violation.culprits]
+    return ScheduleError(preamble + violation.text, at=[*at, *blocks], instead=instead)
+
+
+def block_source(block: Block) -> str:
+    """Python source for a block, in a suggestion."""
+    return repr(block.name_hint)
+
+
+def loop_sources(func: PrimFunc, loop: For) -> Iterator[str]:
+    """Python source for a loop, in a suggestion: by way of the first block inside it that has a name of its own."""
+    root = root_site(func)
+    for realize in child_blocks(next(root.find(loop.uid)).stmt):
+        if len(found := list(root.find(realize.block.name_hint))) == 1:
+            position = [own.uid for own in found[0].loops].index(loop.uid)
+            yield f"sch.get_loops({block_source(realize.block)})[{position}]"
+            return
