@@ -69,7 +69,7 @@ def is_one_sum(users: Sequence[Operation], memory: Var, outer: int) -> bool:
 
 
 def init_runs_first(init: Operation, update: Operation, outer: int) -> bool:
-    """Whether, of the loops from `outer` on, those that do not choose the element are at their start just for the init."""
+    """Whether the init runs just where the loops from `outer` on that do not choose the element all start."""
     same_block = init.place.in_init and init.place.block is update.place.block
     if not (
         same_block
@@ -155,7 +155,10 @@ def _clash(func: PrimFunc, inside: Sequence[Operation], memory: Var, depth: int)
         shared = element_text(writer.access.buffer, q.sample(element.intersect_domain(here))[3])
         is_certain = writer.is_exact and other.is_exact
         verb = "writes" if is_write[int(other_name[1:])] else "reads"
-        text = f"{writer.iteration(writer_at)} {'writes' if is_certain else 'may write'} {shared}, which {other.iteration(other_at)} {verb} too"
+        text = (
+            f"{writer.iteration(writer_at)} {'writes' if is_certain else 'may write'} {shared}, which "
+            f"{other.iteration(other_at)} {verb} too"
+        )
         return Violation(text, (writer.op, other.op), is_certain)
 
 

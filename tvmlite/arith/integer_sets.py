@@ -14,7 +14,7 @@ from tvmlite.ir.expr import EQ, GE, GT, LE, LT, NE, And, FloorDiv, FloorMod, Int
 if TYPE_CHECKING:
     import islpy as isl
 
-OPERATION_BUDGET = 400_000
+OPERATION_BUDGET = 2_000_000
 
 _RELATIONS: dict[type, str] = {LT: "<", LE: "<=", GT: ">", GE: ">=", EQ: "=", NE: "!="}
 _local = threading.local()  # an isl context belongs to one thread
@@ -43,10 +43,19 @@ def query(sizes: Iterable[Var] = ()) -> Iterator[Query]:
     _local.context.reset_operations()
     try:
         yield Query(islpy, _local.context, frozenset(sizes))
-    except islpy.Error as error:
-        if "maximal number of operations" not in str(error):
+    except islpy.Error:
+        if _has_budget(islpy):
             raise
         raise UndecidedError("the exact check ran past its budget of work") from None
+
+
+def _has_budget(module: Any) -> bool:
+    """Running out while parsing is reported as a syntax error, so see whether anything at all still works."""
+    try:
+        module.Set.read_from_str(_local.context, "{ [x] : 0 <= x < 2 }").lexmin()
+    except module.Error:
+        return False
+    return True
 
 
 class Query:

@@ -65,7 +65,7 @@ class _Solver:
                 value -= ops.cast(found, value.dtype) * scale
         if len(unsolved.terms) == 1:
             ((atom, scale),) = unsolved.terms.items()
-            self.values[atom] = ops.cast(value // scale, atom.dtype)
+            self.values[atom] = ops.cast((value if scale > 0 else 0 - value) // abs(scale), atom.dtype)
             return []
         for step in sorted({abs(scale) for scale in unsolved.terms.values()} - {1}):
             coarse, fine = unsolved.multiples(step)

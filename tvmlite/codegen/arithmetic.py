@@ -67,6 +67,9 @@ def cast(f: Function, value: Value, scalar: str) -> Value:
 def binary(f: Function, kind: Combiner, a: Value, b: Value) -> Value:
     if isinstance(kind, str):
         return intrinsic(f, kind, [a, b])
+    if _is_half(a) and kind in (e.FloorDiv, e.FloorMod):  # each step rounds to float16
+        quotient = intrinsic(f, "floor", [binary(f, e.Div, a, b)])
+        return quotient if kind is e.FloorDiv else binary(f, e.Sub, a, binary(f, e.Mul, quotient, b))
     if _is_half(a):
         result = binary(f, kind, cast(f, a, "float32"), cast(f, b, "float32"))
         return result if issubclass(kind, e.Comparison) else cast(f, result, "float16")

@@ -159,7 +159,7 @@ class Scope:
         if all(side.is_pure or self._is_loaded(side) for side in (a, b)):
             return f.select(*self.matched(test, a, b))
         if condition.lanes > 1:
-            lanewise = self if self.lane else self.changed(width=condition.lanes)
+            lanewise = self.changed(width=condition.lanes)
             sides = lanewise.masked(condition)(a), lanewise.masked(f.binary("xor", condition, 1))(b)
             return f.select(condition, f.splat(sides[0], lanes), f.splat(sides[1], lanes))
         return self._branch(condition, lambda: f.splat(self._copy()(a), lanes), lambda: f.splat(self._copy()(b), lanes))

@@ -100,7 +100,8 @@ class Buffer(Node):
         for index in exprs:
             if not dtypes.is_integer(index.dtype):
                 raise InvalidIRError(
-                    f'an index of {self.name} must be an integer, but `{index}` is {index.dtype}; use // or T.Cast("int32", ...)'
+                    f"an index of {self.name} must be an integer, but `{index}` is {index.dtype}; "
+                    'use // or T.Cast("int32", ...)'
                 )
         if any(dtypes.lanes(index.dtype) > 1 for index in exprs[:-1]):
             raise InvalidIRError(f"only the last index of {self.name} may be a vector")

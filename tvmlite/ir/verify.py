@@ -14,7 +14,7 @@ from tvmlite.ir.traversal import layout_expressions, ordered_vars, own_expressio
 
 
 def size_vars(func: PrimFunc) -> list[Var]:
-    """The variables that stand alone in a parameter's shape, strides or offset, and so get values from the arguments."""
+    """The variables that stand alone in a parameter's shape, strides or offset, and so come from the arguments."""
     found = [expr for buffer in func.buffers for expr in layout_expressions(buffer) if isinstance(expr, Var)]
     return ordered_vars(*found)
 

@@ -40,6 +40,7 @@ def _check_bounds(func: PrimFunc, op: Operation, access: Access) -> None:
             _, point, _, element = q.sample(stray)
             buffer = access.buffer
             raise BuildError(
-                f"{touch.iteration(point)} {'writes' if access in op.writes else 'reads'} {element_text(buffer, element)}, "
+                f"{touch.iteration(point)} {'writes' if access in op.writes else 'reads'} "
+                f"{element_text(buffer, element)}, "
                 f"but {buffer.name} has shape {list(buffer.shape)}"
             )

@@ -78,7 +78,7 @@ def _test(facts: list[Linear], known: Analyzer) -> PrimExpr:
 
 
 def _full_tile_conditions(loop: For, known: Analyzer) -> list[list[Linear]]:
-    """Facts about this iteration under which guards within it always go one way. Facts about the same terms go together."""
+    """Facts about an iteration under which guards within it always go one way, grouped by their terms."""
     groups: dict[frozenset[PrimExpr], dict[bool, Linear]] = {}
     for test, running in _tests(loop.body, {}):
         sweep = Sweep(running, known)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import itemgetter
 
 from tvmlite.analysis.independence import private_depth
 from tvmlite.analysis.memory import allocated_by, pointers
@@ -75,7 +77,7 @@ def _compacted(buffer: Buffer, users: Sequence[Operation], depth: int, may_merge
         is_useless = extent is size or (extent.vars - size.vars and not size.vars) or known.can_prove(extent >= size)
         return whole if is_useless or not extent.is_pure else Range(part.min, known.simplify(ops.maximum(extent, 1)))
 
-    box = [window(lambda indices, n=n: indices[n], size) for n, size in enumerate(buffer.shape)]  # type: ignore[misc]
+    box = [window(itemgetter(n), size) for n, size in enumerate(buffer.shape)]
     plan = _Plan(
         replace(buffer, shape=tuple(part.extent for part in box)),
         lambda indices: [i - part.min for i, part in zip(indices, box, strict=True)],
@@ -83,18 +85,21 @@ def _compacted(buffer: Buffer, users: Sequence[Operation], depth: int, may_merge
     wide = [n for n, part in enumerate(box) if ops.as_int(part.extent) != 1]
     is_fused = any(isinstance(e, FloorMod) for _, indices in sweeps[:1] for e in subexpressions(*indices))
     for order in itertools.permutations(wide) if may_merge and is_fused and depth and 1 < len(wide) <= 4 else ():
-        dimensions = buffer.like("", shape=[buffer.shape[n] for n in order])
-
-        def offset(indices: Indices, order: Sequence[int] = order, dimensions: Buffer = dimensions) -> PrimExpr:
-            return dimensions.offset_of([indices[n] for n in order], "int64")
-
-        run = window(offset, dimensions.span("int64"))
+        run = window(
+            partial(_offset, buffer, order), buffer.like("", shape=[buffer.shape[n] for n in order]).span("int64")
+        )
         if _size(run.extent) < _size(plan.buffer.span("int64")):
-            plan = _Plan(
-                replace(buffer, shape=(run.extent,)),
-                lambda indices, offset=offset, start=run.min: [offset(indices) - start],
-            )  # type: ignore[misc]
+            plan = _Plan(replace(buffer, shape=(run.extent,)), partial(_position_in_run, buffer, order, run.min))
     return plan
+
+
+def _offset(buffer: Buffer, order: Sequence[int], indices: Indices) -> PrimExpr:
+    """An element's row-major position among these dimensions."""
+    return buffer.like("", shape=[buffer.shape[n] for n in order]).offset_of([indices[n] for n in order], "int64")
+
+
+def _position_in_run(buffer: Buffer, order: Sequence[int], start: PrimExpr, indices: Indices) -> Indices:
+    return [_offset(buffer, order, indices) - start]
 
 
 def _size(count: PrimExpr) -> float:

@@ -50,7 +50,9 @@ def _element(op: Operation) -> tuple[PrimExpr, ...]:
 
 
 def _hoisted(body: Stmt, op: Operation, lanes: For, outermost: For) -> Stmt:
-    assert isinstance(op.stmt, BufferStore) and (found := accumulation(op.stmt))
+    assert isinstance(op.stmt, BufferStore)
+    found = accumulation(op.stmt)
+    assert found is not None
     buffer, element, dtype = op.writes[0].buffer, _element(op), op.stmt.value.dtype
     partial = decl_buffer((lanes.extent,), dtype, f"{buffer.name}_lanes", scope="local")
 

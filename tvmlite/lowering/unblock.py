@@ -88,6 +88,7 @@ def _check_strides(view: Buffer, claimed: Sequence[PrimExpr], actual: Sequence[P
     for size, claim, stride in zip(view.shape, claimed, actual, strict=True):
         if view.strides and ops.as_int(size) != 1 and not Analyzer().can_prove_equal(claim, stride):
             raise BuildError(
-                f"block {block.name_hint} passes on a pointer to {view.name} with strides {list(claimed)}, but they are "
+                f"block {block.name_hint} passes on a pointer to {view.name} with strides {list(claimed)}, but "
+                "they are "
                 f"{list(actual)}; declare them as symbols, as in T.match_buffer(..., strides=[s, 1])"
             )

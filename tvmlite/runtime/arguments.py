@@ -6,7 +6,7 @@ import itertools
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -118,7 +118,8 @@ def _layout(buffer: Buffer, array: NDArray[Any]) -> list[tuple[PrimExpr, int, An
                     stride,
                     actual // item,
                     lambda: (
-                        f"{buffer.name} must have strides {buffer.strides}, but has {tuple(s // item for s in array.strides)}"
+                        f"{buffer.name} must have strides {buffer.strides}, but has "
+                        f"{tuple(s // item for s in array.strides)}"
                     ),
                 )
             )
@@ -144,6 +145,7 @@ def _checked_scalar(parameter: Var, argument: Any) -> Any:
         raise TypeError(f"{parameter.name} must be a {parameter.dtype}, not a {type(argument).__name__}")
     if dtypes.is_float(parameter.dtype):
         return dtypes.round_to(float(argument), parameter.dtype)
-    if dtypes.wrap(int(argument), parameter.dtype) != argument:
+    whole = int(cast(int, argument))
+    if dtypes.wrap(whole, parameter.dtype) != whole:
         raise ValueError(f"{parameter.name} is a {parameter.dtype}, which cannot hold {argument}")
-    return int(argument)
+    return whole

@@ -46,7 +46,8 @@ def _address_in_process(symbol: str) -> int:
         return ctypes.cast(ctypes.CDLL(None)[symbol], ctypes.c_void_p).value or 0
     except (AttributeError, ValueError):
         raise BuildError(
-            f"the program calls {symbol!r}, which nothing defines; load its library with ctypes.CDLL(path, ctypes.RTLD_GLOBAL), "
+            f"the program calls {symbol!r}, which nothing defines; load its library with ctypes.CDLL(path, "
+            "ctypes.RTLD_GLOBAL), "
             "or give its LLVM text in a pragma_import_llvm annotation"
         ) from None
 

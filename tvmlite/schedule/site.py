@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.ir.node import cached_on_node
@@ -61,7 +61,7 @@ class Site(Generic[S]):
     @cached_property
     def scope(self) -> Site[Block] | None:
         """The innermost block around this site."""
-        return next((site for site in self.outward() if isinstance(site.stmt, Block)), None)  # type: ignore[misc]
+        return next((cast("Site[Block]", site) for site in self.outward() if isinstance(site.stmt, Block)), None)
 
     @cached_property
     def loops(self) -> list[For]:
@@ -108,7 +108,7 @@ class Site(Generic[S]):
 
     def path_from(self, outer: Stmt) -> Site[Stmt]:
         """The statement in the body of `outer` that holds this site."""
-        path = [self, *self.outward()]
+        path: list[Site[Stmt]] = [self, *self.outward()]
         depth = next(n for n, site in enumerate(path) if site.stmt.uid is outer.uid)
         return path[depth - 2 if isinstance(path[depth - 1].stmt, SeqStmt) else depth - 1]
 

@@ -88,7 +88,8 @@ class State:
         found: list[Site[Block]] = self.find(block)
         if len(found) > 1:
             raise ScheduleError(
-                f"{len(found)} blocks are named {block!r}; keep the handle of the one you mean, or reach it by get_child_blocks",
+                f"{len(found)} blocks are named {block!r}; keep the handle of the one you mean, or reach it by "
+                "get_child_blocks",
                 at=[site.stmt for site in found],
             )
         if not found:
@@ -112,7 +113,8 @@ class State:
         what = "loop" if kind is LoopRV else "block"
         if not isinstance(handle, kind):
             raise ScheduleError(
-                f"expected a {what}, as from sch.get_{'loops' if kind is LoopRV else 'block'}(...), but got {handle!r:.80}"
+                f"expected a {what}, as from sch.get_{'loops' if kind is LoopRV else 'block'}(...), but got "
+                f"{handle!r:.80}"
             )
         if handle not in self.handles:
             raise ScheduleError(f"the handle of {what} {handle.name} is not one of this schedule's")
@@ -122,7 +124,8 @@ class State:
         number, step = self._last_step_with(handle.uid)
         made = ", ".join(output.name for output in step.instruction.outputs)
         raise ScheduleError(
-            f"{what} {handle.name} no longer exists: step {number}, {step.instruction.kind.method}, {f'replaced it with {made}' if made else 'removed it'}"
+            f"{what} {handle.name} no longer exists: step {number}, {step.instruction.kind.method}, "
+            f"{f'replaced it with {made}' if made else 'removed it'}"
         )
 
     def _last_step_with(self, key: object) -> tuple[int, Step]:
@@ -137,7 +140,8 @@ class State:
             number, step = self._last_step_with(name)
             old = next(root_site(step.before[self.name or ""]).find(name))
             renamed = [site.stmt.name_hint for site in self.find(old.stmt.uid)]
-            cause += f": step {number}, {step.instruction.kind.method}, {f'renamed it to {renamed[0]!r}' if renamed else 'removed it'}"
+            fate = f"renamed it to {renamed[0]!r}" if renamed else "removed it"
+            cause += f": step {number}, {step.instruction.kind.method}, {fate}"
             near = [*renamed, *near]
         listed = ", ".join(dict.fromkeys(near or names[:20]))
         return ScheduleError(

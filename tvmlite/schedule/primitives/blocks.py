@@ -94,7 +94,7 @@ def named_buffer(block: Block, which: tuple[str, int] | str | Buffer) -> Buffer:
     if isinstance(which, tuple | list) and len(which) == 2:
         return nth_buffer(block, which[0], which[1])
     is_written = any(which is region.buffer or which == region.buffer.name for region in block.writes)
-    return nth_buffer(block, "write" if is_written else "read", which)  # type: ignore[arg-type]
+    return nth_buffer(block, "write" if is_written else "read", which)
 
 
 def require_plain_accesses(stmt: Stmt, buffer: Buffer, purpose: str) -> None:

@@ -56,7 +56,8 @@ def cache_read(
     )
     if stop == here:
         raise ScheduleError(
-            f"block {site.stmt.name_hint} also writes {buffer.name}, so a copy would go stale; use cache_write or cache_inplace",
+            f"block {site.stmt.name_hint} also writes {buffer.name}, so a copy would go stale; use cache_write "
+            "or cache_inplace",
             at=[site.stmt],
         )
     readers = _chosen(state, consumer_blocks) or [other for other in siblings[start:stop] if _reads(other, buffer)]

@@ -88,7 +88,8 @@ class _Move:
             raise self.refuse(f"block {name} and loop {self.loop.loop_var} do not stand directly in the same block")
         if free := self.outside_variables():
             raise self.refuse(
-                f"block {name} uses {', '.join(free)} directly rather than through an axis, so it cannot leave its place"
+                f"block {name} uses {', '.join(free)} directly rather than through an axis, so it cannot leave "
+                "its place"
             )
         known = self.target.child(0).known
         domain = self.domain(known)

@@ -16,7 +16,7 @@ from tvmlite.arith.solve import solve
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.expr import FloorDiv, FloorMod, PrimExpr, Var
-from tvmlite.ir.stmt import Block, BlockRealize, Stmt, nest, serial
+from tvmlite.ir.stmt import Block, BlockRealize, For, Stmt, nest, serial
 from tvmlite.ir.traversal import subexpressions, substitute
 from tvmlite.schedule.primitives.blocks import axis_ranges, in_range
 
@@ -191,7 +191,9 @@ def clipped(span: Interval, whole: Range, known: Analyzer) -> Range:
 
 def loops_over(block: Block, domain: Domain, condition: PrimExpr, known: Analyzer, keep_units: bool) -> Stmt:
     """`block` under new loops ax0, ax1, ... over `domain`, where `condition` on its axes holds."""
-    loops, values, guards = [], {}, []
+    loops: list[For] = []
+    values: dict[Var, PrimExpr] = {}
+    guards: list[PrimExpr] = []
 
     def sweep(span: Interval, whole: Range) -> PrimExpr:
         nonlocal known

@@ -33,7 +33,8 @@ def compute_inline(state: State, block: BlockLike) -> None:
     store = blocks.lone_store(producer, "be inlined")
     if blocks.outputs_of(producer, scope.stmt):
         raise ScheduleError(
-            f"{producer.name_hint} is an output block: the caller needs {store.buffer.name}, which inlining would never write",
+            f"{producer.name_hint} is an output block: the caller needs {store.buffer.name}, which inlining "
+            "would never write",
             at=[producer],
             instead=lambda: [f"sch.reverse_compute_inline({block_source(producer)})"],
         )
@@ -125,7 +126,8 @@ def reverse_compute_inline(state: State, block: BlockLike) -> None:
     buffer = produced.buffer
     if blocks.outputs_of(producer, scope.stmt):
         raise ScheduleError(
-            f"{producer.name_hint} is an output block: the caller needs {buffer.name}, which would no longer be written",
+            f"{producer.name_hint} is an output block: the caller needs {buffer.name}, which would no longer be "
+            "written",
             at=[producer, consumer],
         )
     for other in child_blocks(scope.stmt):

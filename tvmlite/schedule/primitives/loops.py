@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 
@@ -18,6 +19,9 @@ from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.blocks import guard_leaves, simplify_bindings
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State
+
+
+_USER_FRAME = 6  # as seen from `_replaceable`
 
 
 @primitive("Split")
@@ -44,7 +48,8 @@ def split(
     if not site.known.inside(*loops).can_prove(position < old.extent):
         if disable_predication:
             raise ScheduleError(
-                f"the split may overshoot the extent {old.extent}, so it needs its guard; full tiles run without one anyway",
+                f"the split may overshoot the extent {old.extent}, so it needs its guard; full tiles run "
+                "without one anyway",
                 at=[old],
             )
         body = guard_leaves(body, position < old.extent)
@@ -64,7 +69,8 @@ def _extents(state: State, site: Site[For], factors: Sequence[IntLike | None]) -
     covered = ops.product(ops.cast(factor, _counter_type(loop.extent.dtype, given)) for factor in given)
     if len(given) == len(factors) and not site.known.can_prove(covered >= loop.extent):
         raise ScheduleError(
-            f"the factors multiply to {covered}, which may be less than the extent {loop.extent}; put None for one of them",
+            f"the factors multiply to {covered}, which may be less than the extent {loop.extent}; put None for "
+            "one of them",
             at=[loop],
         )
     if len(given) < len(factors):
@@ -92,11 +98,12 @@ def fuse(state: State, *loops: LoopRV, preserve_unit_iters: bool = True) -> Loop
     if not loops:
         raise ScheduleError("give the loops to fuse")
     sites = [state.loop(loop) for loop in loops]
-    chain = [_replaceable(site.stmt, "fuse") for site in sites]
+    chain = list(map(_replaceable, [site.stmt for site in sites], itertools.repeat("fuse")))
     for n, inner in enumerate(chain[1:]):
         if chain[n].body is not inner:
             raise ScheduleError(
-                f"loop {inner.loop_var} is not the whole body of loop {chain[n].loop_var}; fuse takes directly nested loops, outermost first",
+                f"loop {inner.loop_var} is not the whole body of loop {chain[n].loop_var}; fuse takes directly "
+                "nested loops, outermost first",
                 at=[chain[n], inner],
             )
         _require_fixed_bounds(inner, chain[: n + 1])
@@ -129,7 +136,9 @@ def _replaceable(loop: For, verb: str) -> For:
     ):
         raise ScheduleError(f"loop {loop.loop_var} writes what its own bounds read", at=[loop])
     if loop.kind != ForKind.SERIAL:
-        warnings.warn(f"{verb} makes the {loop.kind.name.lower()} loop {loop.loop_var} serial again", stacklevel=6)
+        warnings.warn(
+            f"{verb} makes the {loop.kind.name.lower()} loop {loop.loop_var} serial again", stacklevel=_USER_FRAME
+        )
     return loop
 
 
@@ -164,7 +173,8 @@ def reorder(state: State, *ordered_loops: LoopRV) -> None:
     while not set(wanted) <= set(chain):
         if not isinstance(inner := chain[-1].body, For):
             raise ScheduleError(
-                f"the loops must be nested with nothing else between them, but the body of loop {chain[-1].loop_var} is not one loop",
+                "the loops must be nested with nothing else between them, but the body of loop "
+                f"{chain[-1].loop_var} is not one loop",
                 at=wanted,
             )
         chain.append(inner)

@@ -44,7 +44,8 @@ def decompose_reduction(state: State, block: BlockLike, loop: LoopRV) -> BlockRV
     for outer in loops[:depth]:
         if outer.loop_var in reduce_vars - spatial_vars and ops.as_int(outer.extent) != 1:
             raise ScheduleError(
-                f"the init would run again in each iteration of the reduce loop {outer.loop_var}; choose that loop or one outside it",
+                f"the init would run again in each iteration of the reduce loop {outer.loop_var}; choose that "
+                "loop or one outside it",
                 at=[outer, target.stmt],
                 instead=instead,
             )

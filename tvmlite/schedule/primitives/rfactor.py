@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.operations import ranges_of
-from tvmlite.analysis.reductions import accumulation, combine, identity_of
+from tvmlite.analysis.reductions import accumulation, combine, identity_of, tuple_reduction
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.solve import determined
 from tvmlite.ir.expr import Add, BufferLoad, Mul, PrimExpr, Var
@@ -44,7 +44,7 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
     site = state.site(inside[0].block)
     block, scope, top = site.stmt, state.scope_of(site), site.alone()
     chain = site.loops[len(top.loops) :]
-    reduction = _reduction_of(block)
+    reduction = _reduction_of(block, _visits_in_order(site))
     summing = _summing_loops(site, chain, factored)
     rank = len(reduction.targets[0].indices)
     if not isinstance(factor_axis, int) or not -rank - 1 <= factor_axis <= rank:
@@ -87,7 +87,7 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
     return state.block_handle(partial.block)
 
 
-def _reduction_of(block: Block) -> _Reduction:
+def _reduction_of(block: Block, is_in_order: bool) -> _Reduction:
     inits = [part for part in statements(block.init) if isinstance(part, BufferStore)] if block.init else []
     if (
         not inits
@@ -115,11 +115,26 @@ def _reduction_of(block: Block) -> _Reduction:
                 targets[0].buffer, combine(combiner, targets[0], terms[0]), targets[0].indices
             ),
         )
+    pair = tuple_reduction(block)
+    starts = {init.target: init.value for init in inits if init.value.is_pure and not init.value.vars}
+    if pair and starts.keys() == {own.target for own in pair.stores} and (is_in_order or not pair.relies_on_order):
+        targets = [own.target for own in pair.stores]
+        return _Reduction(targets, pair.terms, [starts[target] for target in targets], pair.update)
     raise ScheduleError(
         f"the update of block {block.name_hint} is not known to give the same result in any order; "
         "that takes +, *, min, max, and, or, or an argmax or argmin that breaks ties by index",
         at=[block],
     )
+
+
+def _visits_in_order(site: Site[Block]) -> bool:
+    """Whether each reduce axis rises as the loops run: the outer the loop, the larger its positive step."""
+    for axis, value in zip(site.stmt.iter_vars, site.realize.iter_values, strict=True):
+        terms = site.known.exact(value).terms if axis.is_reduce else {}
+        steps = [terms[loop.loop_var] for loop in site.loops if loop.loop_var in terms]
+        if len(steps) < len(terms) or steps != sorted(steps, reverse=True) or min(steps, default=1) < 0:
+            return False
+    return True
 
 
 def _summing_loops(site: Site[Block], chain: Sequence[For], factored: For) -> list[For]:
