@@ -45,6 +45,7 @@ class State:
         self.default, self.history, self.handles = default, history, handles
         self.name: str | None = None  # of the function that this step's arguments point into
         self.disturbed: set[Var] = set()  # memory whose accesses moved, so unordered loops need a new check
+        self.recorded: dict[str, Any] = {}  # by name, the form of an argument that the trace should keep
 
     # From arguments to sites
 
