@@ -10,6 +10,7 @@ from tvmlite.ir.function import IRModule, PrimFunc
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import Steps
 from tvmlite.schedule.primitives import (
+    annotate,
     caches,
     compute_at,
     inline,
@@ -88,3 +89,8 @@ class Schedule(Steps):
     rfactor = rfactor.rfactor
 
     transform_layout = layout.transform_layout
+
+    unannotate = annotate.unannotate
+    annotate_buffer_access = annotate.annotate_buffer_access
+    unsafe_hide_buffer_access = annotate.unsafe_hide_buffer_access
+    annotate = annotate.annotate

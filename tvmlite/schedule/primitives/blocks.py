@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 
@@ -211,3 +212,16 @@ def guard_leaves(stmt: Stmt, test: PrimExpr) -> Stmt:
     if isinstance(stmt, SeqStmt) or (isinstance(stmt, For) and stmt.min.is_pure and stmt.extent.is_pure):
         return stmt.with_children([guard_leaves(child, test) for child in stmt.children])
     return guarded(test, stmt)
+
+
+def called_on_axes(block: Block, function: Callable[..., object]) -> Sequence[object]:
+    """What a user's function gives for a block's axes, as a sequence."""
+    axes = [axis.var for axis in block.iter_vars]
+    try:
+        inspect.signature(function).bind(*axes)
+    except TypeError:
+        raise ScheduleError(
+            f"expected a function of the {len(axes)} axes of block {block.name_hint}, not {function!r:.60}", at=[block]
+        ) from None
+    result = function(*axes)
+    return result if isinstance(result, tuple | list) else [result]

@@ -1,0 +1,110 @@
+"""Changing what loops and blocks say about themselves. Nothing here changes what runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tvmlite.arith.analyzer import Analyzer
+from tvmlite.ir.buffer import BufferRegion, Range
+from tvmlite.ir.expr import PrimExpr
+from tvmlite.ir.stmt import Block, For
+from tvmlite.ir.traversal import substitute
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import BlockLike, ExprRV, LoopRV
+from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.primitives import blocks
+from tvmlite.schedule.site import Site
+from tvmlite.schedule.state import State
+from tvmlite.script.directives import plain_value
+
+
+@primitive("Annotate")
+def annotate(state: State, block_or_loop: BlockLike | LoopRV, ann_key: str, ann_val: Any) -> None:
+    """Attach a number, text, list or dict to a block or loop. A key that is there already keeps its value."""
+    site = _annotated(state, block_or_loop, ann_key)
+    try:
+        value = plain_value(_with_samples(ann_val))
+    except (TypeError, ValueError):
+        raise ScheduleError(
+            f"an annotation is a number, text, or a list or dict of them, not {ann_val!r:.60}", at=[site.stmt]
+        ) from None
+    if ann_key not in site.stmt.annotations:
+        state.replace(site, replace(site.stmt, annotations={**site.stmt.annotations, ann_key: value}))
+
+
+@primitive("Unannotate")
+def unannotate(state: State, block_or_loop: BlockLike | LoopRV, ann_key: str) -> None:
+    """Remove an annotation from a block or loop."""
+    site = _annotated(state, block_or_loop, ann_key)
+    rest = {key: value for key, value in site.stmt.annotations.items() if key != ann_key}
+    if ann_key not in site.stmt.annotations:
+        raise ScheduleError(f"there is no annotation {ann_key!r} here, only {list(rest)}", at=[site.stmt])
+    state.replace(site, replace(site.stmt, annotations=rest))
+
+
+def _annotated(state: State, block_or_loop: BlockLike | LoopRV, key: str) -> Site[For | Block]:
+    if not isinstance(key, str):
+        raise ScheduleError(f"the key of an annotation is text, not {key!r:.60}")
+    return state.loop(block_or_loop) if isinstance(block_or_loop, LoopRV) else state.block(block_or_loop)
+
+
+def _with_samples(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return [_with_samples(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _with_samples(item) for key, item in value.items()}
+    if not isinstance(value, PrimExpr):
+        return value
+    value = substitute(value, {var: var.value for var in value.vars if isinstance(var, ExprRV)})
+    if value.vars:
+        raise ScheduleError(f"an annotation is a constant or a sampled value, but `{value}` is neither")
+    return value
+
+
+@primitive("AnnotateBufferAccess")
+def annotate_buffer_access(
+    state: State, block: BlockLike, buffer_index: int, buf_type: str, gen_new_ranges: Callable[..., Any]
+) -> None:
+    """Declare the region of a buffer that a block reads or writes, as a function of its axes.
+
+    The function gives an index or a pair (start, stop) for each dimension.
+    """
+    site, _ = state.inner_block(block)
+    old = site.stmt
+    buffer = blocks.nth_buffer(old, buf_type, buffer_index)
+    parts = blocks.called_on_axes(old, gen_new_ranges)
+    if len(parts) != len(buffer.shape):
+        raise ScheduleError(f"{buffer.name} has {len(buffer.shape)} dimension(s), not {len(parts)}", at=[old])
+    regions = list(old.reads if buf_type == "read" else old.writes)
+    position = [region.buffer for region in regions].index(buffer)
+    regions[position] = BufferRegion(buffer, tuple(_range(state, part) for part in parts))
+    key = f"explicit_{buf_type}_region"
+    new = replace(old, annotations={**old.annotations, key: list({*old.annotations.get(key, ()), position})})
+    state.replace(site, _declaring(new, buf_type, regions))
+
+
+def _range(state: State, part: Any) -> Range:
+    ends = [state.integer(end, "a bound") for end in (part if isinstance(part, tuple | list) else [part])]
+    if len(ends) not in (1, 2):
+        raise ScheduleError(f"a range is an index or a pair (start, stop), not {part!r:.60}")
+    simplify = Analyzer().simplify
+    return Range.from_min_extent(simplify(ends[0]), simplify(ends[1] - ends[0]) if ends[1:] else 1)
+
+
+@primitive("UnsafeHideBufferAccess")
+def unsafe_hide_buffer_access(state: State, block: BlockLike, buf_type: str, buf_index_array: Sequence[int]) -> None:
+    """Drop regions from a block's T.reads or T.writes. What an opaque call does to them is then unknown to all."""
+    site = state.block(block)
+    if not isinstance(buf_index_array, list | tuple):
+        raise ScheduleError(f"the regions to hide are a list of positions, not {buf_index_array!r:.60}")
+    hidden = [state.constant(n, "a position") for n in buf_index_array]
+    for n in hidden or [0]:
+        blocks.nth_buffer(site.stmt, buf_type, n)
+    regions = site.stmt.reads if buf_type == "read" else site.stmt.writes
+    state.replace(site, _declaring(site.stmt, buf_type, [r for n, r in enumerate(regions) if n not in hidden]))
+
+
+def _declaring(block: Block, side: str, regions: Sequence[BufferRegion]) -> Block:
+    return replace(block, reads=tuple(regions)) if side == "read" else replace(block, writes=tuple(regions))
