@@ -76,6 +76,7 @@ class Schedule(Steps):
     parallel = loop_kinds.parallel
     vectorize = loop_kinds.vectorize
     unroll = loop_kinds.unroll
+    bind = loop_kinds.bind
 
     reverse_compute_at = compute_at.reverse_compute_at
     compute_at = compute_at.compute_at

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -212,16 +212,16 @@ def refusal(
     return ScheduleError(preamble + violation.text, at=[*at, *blocks], instead=instead)
 
 
-def block_source(block: Block) -> str:
-    """Python source for a block, in a suggestion."""
-    return repr(block.name_hint)
+def block_source(block: Block, func: PrimFunc | None = None) -> str:
+    """Python source for a block: its name or, if another block of `func` has that too, its place in its scope."""
+    root = root_site(func) if func else None
+    if root is None or len(list(root.find(block.name_hint))) < 2 or not (scope := next(root.find(block.uid)).scope):
+        return repr(block.name_hint)
+    position = [realize.block.uid for realize in child_blocks(scope.stmt)].index(block.uid)
+    return f"sch.get_child_blocks({block_source(scope.stmt, func)})[{position}]"
 
 
-def loop_sources(func: PrimFunc, loop: For) -> Iterator[str]:
-    """Python source for a loop, in a suggestion: by way of the first block inside it that has a name of its own."""
-    root = root_site(func)
-    for realize in child_blocks(next(root.find(loop.uid)).stmt):
-        if len(found := list(root.find(realize.block.name_hint))) == 1:
-            position = [own.uid for own in found[0].loops].index(loop.uid)
-            yield f"sch.get_loops({block_source(realize.block)})[{position}]"
-            return
+def loop_source(func: PrimFunc, loop: For) -> str:
+    """Python source for a loop that holds a block."""
+    site = next(root_site(func).find(loop.uid))
+    return f"sch.get_loops({block_source(child_blocks(site.stmt)[0].block, func)})[{len(site.loops)}]"

@@ -1,4 +1,4 @@
-"""Saying how a loop's iterations run: in parallel, in vector lanes or unrolled."""
+"""Saying how a loop's iterations run: in parallel, in vector lanes, unrolled, or as the threads of a GPU."""
 
 from __future__ import annotations
 
@@ -7,10 +7,13 @@ from dataclasses import replace
 
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import For, ForKind
+from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.site import child_blocks
-from tvmlite.schedule.state import State, block_source, loop_sources, root_site
+from tvmlite.schedule.state import State, block_source, loop_source, root_site
+
+_THREAD_AXES = (*[f"{name}.{axis}" for name in ("blockIdx", "threadIdx", "vthread") for axis in "xyz"], "vthread")
 
 
 @primitive("Parallel")
@@ -31,6 +34,17 @@ def unroll(state: State, loop: LoopRV) -> None:
     mark(state, loop, ForKind.UNROLLED, "sch.unroll({})")
 
 
+@primitive("Bind")
+def bind(state: State, loop: LoopRV, thread_axis: str) -> None:
+    """Give a loop's iterations to the blocks or threads of a GPU. Those of `threadIdx` may add into one sum.
+
+    On the CPU, blocks run on the thread pool and threads as plain loops.
+    """
+    if thread_axis not in _THREAD_AXES:
+        raise ScheduleError(f"the thread axis is one of {', '.join(_THREAD_AXES)}, not {thread_axis!r:.60}")
+    mark(state, loop, ForKind.THREAD_BINDING, f"sch.bind({{}}, {thread_axis!r})", thread_axis)
+
+
 def mark(state: State, loop: LoopRV, kind: ForKind, call: str, thread: str | None = None) -> None:
     site = state.loop(loop)
     state.replace(site, marked := replace(site.stmt, kind=kind, thread_binding=thread))
@@ -43,10 +57,9 @@ def _alternatives(func: PrimFunc, loop: For, call: str) -> Iterator[str]:
     for realize in child_blocks(loop)[:1]:
         loops = next(root_site(func).find(realize.block.uid)).loops
         position = [other.uid for other in loops].index(loop.uid)
-        for source in loop_sources(func, loop):
-            yield call.format(f"sch.get_loops(sch.rfactor({source}, 0))[{position}]")
+        yield call.format(f"sch.get_loops(sch.rfactor({loop_source(func, loop)}, 0))[{position}]")
         yield from (
-            call.format(f"sch.get_loops({block_source(realize.block)})[{n}]")
+            call.format(f"sch.get_loops({block_source(realize.block, func)})[{n}]")
             for n in range(len(loops))
             if n != position
         )

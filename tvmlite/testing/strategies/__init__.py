@@ -1,5 +1,6 @@
 """Hypothesis strategies. They need the `testing` extra: pip install tvmlite[testing]."""
 
 from tvmlite.testing.strategies.programs import prim_funcs
+from tvmlite.testing.strategies.steps import schedules
 
-__all__ = ["prim_funcs"]
+__all__ = ["prim_funcs", "schedules"]

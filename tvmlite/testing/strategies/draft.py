@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from hypothesis import strategies as st
+from tvmlite.testing.strategies.scene import Pick
 
 V = TypeVar("V")
 Extent = int | str  # a constant, or an expression in n
@@ -63,8 +63,8 @@ def elements(shape: Sequence[Extent]) -> int:
 class Draft:
     """Every choice is drawn so that its first option gives the shortest program."""
 
-    def __init__(self, draw: st.DrawFn, dtypes: Sequence[str], symbolic: bool) -> None:
-        self.draw, self.dtypes = draw, dtypes
+    def __init__(self, pick: Pick, dtypes: Sequence[str], symbolic: bool) -> None:
+        self.pick, self.dtypes = pick, dtypes
         self.extents: list[Extent] = [*_EXTENTS, *(["n"] * 5 if symbolic and self.rarely() else [])]
         self.tensors: list[Tensor] = []
         self.lines: list[str] = []
@@ -77,7 +77,7 @@ class Draft:
         self.latest = self.input(shape, self.choose(dtypes))
 
     def choose(self, options: Sequence[V]) -> V:
-        return options[self.draw(st.integers(0, len(options) - 1))]
+        return options[self.pick(len(options))]
 
     def rarely(self) -> bool:
         return self.choose([False, False, False, False, True])

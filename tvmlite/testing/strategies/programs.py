@@ -10,6 +10,7 @@ from tvmlite.ir.dtypes import SCALARS, normalize
 from tvmlite.ir.function import PrimFunc
 from tvmlite.script import from_source
 from tvmlite.testing.strategies.draft import Draft
+from tvmlite.testing.strategies.scene import Pick, picking
 from tvmlite.testing.strategies.stages import IN_PLACE_STAGES, STAGES, inexact_maths
 
 _DTYPES = ("float32", "int32", "float32", "int32", *SCALARS)  # examples shrink toward the first
@@ -32,17 +33,22 @@ def prim_funcs(
     dtypes = [normalize(dtype) for dtype in dtypes]
     if max_stages < 1 or not dtypes or not set(dtypes) <= set(SCALARS):
         raise ValueError(f"prim_funcs needs at least one stage, and dtypes from {', '.join(SCALARS)}")
-    stages = st.sampled_from([*STAGES, *IN_PLACE_STAGES] if in_place else STAGES)
 
     @st.composite
     def scripts(draw: st.DrawFn) -> str:
-        draft = Draft(draw, dtypes, symbolic)
-        for count in range(max_stages):
-            if count and not draft.choose([False, True, True, True]):  # so that shrinking can drop any stage
-                break
-            draw(stages)(draft, draft.source())
-        if draft.rarely():
-            inexact_maths(draft, draft.source())
-        return _Script(draft.script())
+        return _Script(draw_script(picking(draw), max_stages, dtypes, symbolic, in_place))
 
     return scripts().map(from_source)
+
+
+def draw_script(
+    pick: Pick, max_stages: int = 4, dtypes: Sequence[str] = _DTYPES, symbolic: bool = True, in_place: bool = True
+) -> str:
+    draft = Draft(pick, dtypes, symbolic)
+    for count in range(max_stages):
+        if count and not draft.choose([False, True, True, True]):  # so that shrinking can drop any stage
+            break
+        draft.choose([*STAGES, *IN_PLACE_STAGES] if in_place else STAGES)(draft, draft.source())
+    if draft.rarely():
+        inexact_maths(draft, draft.source())
+    return draft.script()
