@@ -13,8 +13,8 @@ from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import root_block, sequence
 from tvmlite.ir.verify import verify
 from tvmlite.te.index_type import with_index_type
+from tvmlite.te.nests import LAYOUT_FREE, compute_stage, extern_stage
 from tvmlite.te.operations import ComputeOp, ExternOp, PlaceholderOp
-from tvmlite.te.stages import LAYOUT_FREE, compute_stage, extern_stage
 from tvmlite.te.tensor import Operation, Tensor
 
 
