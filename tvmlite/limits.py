@@ -13,3 +13,5 @@ SEQUENCE_LENGTH = 100_000  # of a list, tuple or string built while parsing
 EVALUATION_STEPS = 500_000  # in comprehensions, lambdas and macros, in all
 INLINED_STATEMENTS = 100_000  # that calls between functions may add
 UNROLLED_STATEMENTS = 4_096  # that one loop nest may grow to; a longer unrolled loop stays a loop
+TILE_LEVELS = 1_000  # factors that one sampling step may give
+FACTOR_SEARCH = 1_000_000  # the largest prime that is tried as a factor of an extent

@@ -3,40 +3,66 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import numpy as np
 
 from tvmlite.arith.integer_sets import UndecidedError
 from tvmlite.error import InvalidIRError
+from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.function import IRModule, PrimFunc, as_module
 from tvmlite.ir.node import room_to_recurse
+from tvmlite.ir.stmt import For
 from tvmlite.ir.verify import verify
 from tvmlite.schedule.errors import ScheduleError
-from tvmlite.schedule.handles import ExprRV, Handle
+from tvmlite.schedule.handles import Location, LoopRV
+from tvmlite.schedule.instruction import KINDS, Instruction, InstructionKind, outputs_of
+from tvmlite.schedule.site import Site
 from tvmlite.schedule.sref import verify_tree
 from tvmlite.schedule.state import State, Step
-from tvmlite.schedule.trace import Instruction, InstructionKind, Trace
+from tvmlite.schedule.trace import Trace
+
+__all__ = ["KINDS", "Draft", "Steps", "on_draft", "primitive", "would_accept"]
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-KINDS: dict[str, InstructionKind] = {}  # of every primitive, by TVM's name for it
+
+class Draft(State):
+    """A state that can sample. Its randomness is one number, so a refused step uses none of it up."""
+
+    seed = 0
+
+    def random(self) -> random.Random:
+        generator = random.Random(self.seed)
+        self.seed = generator.getrandbits(64)
+        return generator
+
+    def loop(self, loop: LoopRV) -> Site[For]:
+        if isinstance(loop, LoopRV) and isinstance(loop.uid, Location):
+            raise ScheduleError(f"the sampled location is {loop.name!r}, which is no loop; only compute_at takes it")
+        return super().loop(loop)
 
 
 class Steps:
     """A module and the steps that led to it."""
 
-    def __init__(self, mod: PrimFunc | IRModule, debug: bool) -> None:
+    def __init__(self, mod: PrimFunc | IRModule, seed: int | None, debug: bool) -> None:
         self._mod = replace(as_module(mod))
         for func in self._mod.functions.values():
             verify(func)
         names = list(self._mod.functions)
         self._default = "main" if "main" in names else names[0] if len(names) == 1 else None
         self._history: list[Step] = []
+        self._decisions: dict[Instruction, Any] = {}
         self._handles: set[object] = set()
         self._debug = debug
+        self.seed(seed)
 
     @property
     def mod(self) -> IRModule:
@@ -45,33 +71,72 @@ class Steps:
 
     @property
     def trace(self) -> Trace:
-        return Trace(step.instruction for step in self._history)
+        """The steps so far. Editing the trace does not change the schedule."""
+        return Trace((step.instruction for step in self._history), self._decisions)
 
-    def copy(self) -> Any:
-        """An independent schedule in the same state. The handles made so far work in both."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _history=list(self._history), _handles=set(self._handles))
+    def seed(self, seed: int | None) -> None:
+        """Make the samples that follow repeatable. None, or TVM's -1, takes a seed from the system."""
+        if not (seed is None or isinstance(seed, int | np.integer)):
+            raise TypeError(f"a seed is an integer or None, not {seed!r:.60}")
+        self._seed = random.SystemRandom().getrandbits(64) if seed is None or seed == -1 else int(seed)
+
+    def fork_seed(self) -> int:
+        """A seed for another schedule, drawn from this one's."""
+        draft = self._draft()
+        forked = draft.random().randrange(1, 1 << 31)
+        self._seed = draft.seed
+        return forked
+
+    def copy(self) -> Self:
+        """An independent schedule in the same state, with a forked seed. The handles made so far work in both."""
+        twin = self._twin()
+        twin.seed(self.fork_seed())
         return twin
 
-    def _draft(self) -> State:
-        return State(self._mod.functions, self._default, self._history, self._handles)
+    def _twin(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._history, twin._decisions, twin._handles = list(self._history), dict(self._decisions), set(self._handles)
+        return twin
 
-    def _commit(self, state: State, instruction: Instruction) -> None:
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        before = self._twin()
+        try:
+            yield
+        except BaseException:
+            vars(self).update(vars(before))
+            raise
+
+    def _draft(self) -> Draft:
+        draft = Draft(self._mod.functions, self._default, self._history, self._handles)
+        draft.seed = self._seed
+        return draft
+
+    def _commit(self, state: Draft, kind: InstructionKind, arguments: dict[str, Any], result: object) -> None:
         if self._debug and state.name is not None:
             verify_tree(state.func)
+        decision = arguments.pop("decision", None)
+        instruction = Instruction.of(kind, arguments, outputs_of(result))
+        if decision is not None:
+            self._decisions[instruction] = decision
         self._history.append(Step(instruction, self._mod.functions))
         self._handles.update(instruction.outputs)
-        self._mod = replace(self._mod, functions=state.functions)
+        self._mod, self._default, self._seed = replace(self._mod, functions=state.functions), state.default, state.seed
 
 
 def primitive(
     name: str, *, pure: bool = False
-) -> Callable[[Callable[Concatenate[State, P], R]], Callable[Concatenate[Steps, P], R]]:
-    """Make a function of a draft into a method of Schedule. `name` is TVM's, and a pure one only looks."""
+) -> Callable[[Callable[Concatenate[Draft, P], R]], Callable[Concatenate[Steps, P], R]]:
+    """Make a function of a draft into a method of Schedule. `name` is TVM's, and a pure one only looks.
 
-    def declare(apply: Callable[Concatenate[State, P], R]) -> Callable[Concatenate[Steps, P], R]:
-        KINDS[name] = kind = InstructionKind(name, apply.__name__, pure)
+    One with a `decision` parameter samples, and puts what it decided in `state.recorded`.
+    """
+
+    def declare(apply: Callable[Concatenate[Draft, P], R]) -> Callable[Concatenate[Steps, P], R]:
         signature = inspect.signature(apply)
+        signature = signature.replace(parameters=list(signature.parameters.values())[1:])
+        KINDS[name] = kind = InstructionKind(name, apply.__name__, pure, signature)
 
         @wraps(apply)
         def method(sch: Steps, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -79,22 +144,32 @@ def primitive(
             try:
                 with room_to_recurse():
                     result = _refusing(lambda: apply(state, *args, **kwargs), state)
-                    call = signature.bind(state, *args, **kwargs)
+                    call = signature.bind(*args, **kwargs)
                     call.apply_defaults()
-                    arguments = {
-                        key: list(v) if isinstance(v, list) else v
-                        for key, v in call.arguments.items()
-                        if v is not state
-                    }
-                    sch._commit(state, Instruction(kind, arguments, _outputs(result)))
+                    sch._commit(state, kind, _plain({**call.arguments, **state.recorded}), result)
             except ScheduleError as error:
-                error.raised_by(kind.method, state.before if state.name else None, sch.copy())
+                error.raised_by(kind.method, state.before if state.name else None, sch._twin())
                 raise error.with_traceback(None) from None
             return result
 
         return method
 
     return declare
+
+
+def on_draft(method: Callable[Concatenate[Steps, P], R]) -> Callable[Concatenate[State, P], R]:
+    """The function that a primitive was declared from, to use as a part of another."""
+    return inspect.unwrap(method)  # type: ignore[no-any-return]
+
+
+def would_accept(state: State, method: Callable[..., object], *arguments: object) -> bool:
+    """Try a primitive on a draft of its own."""
+    trial = Draft(state.functions, state.name, state.history, set(arguments))
+    try:
+        _refusing(lambda: on_draft(method)(trial, *arguments), trial)
+    except ScheduleError:
+        return False
+    return True
 
 
 def _refusing(apply: Callable[[], R], state: State) -> R:
@@ -109,5 +184,13 @@ def _refusing(apply: Callable[[], R], state: State) -> R:
     return result
 
 
-def _outputs(result: object) -> tuple[Any, ...]:
-    return tuple(result) if isinstance(result, list) else (result,) if isinstance(result, Handle | ExprRV) else ()
+def _plain(value: Any) -> Any:
+    """An argument as the trace keeps it: in Python's own types, and safe from the caller's later changes."""
+    if isinstance(value, list | tuple | range):
+        items = [_plain(item) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return value.name if isinstance(value, Buffer) else value

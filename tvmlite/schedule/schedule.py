@@ -5,14 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from tvmlite.ir import ops
-from tvmlite.ir.expr import PrimExpr
+from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.function import IRModule, PrimFunc
-from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
+from tvmlite.ir.stmt import Stmt
+from tvmlite.ir.verify import size_vars
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import BlockLike, BlockRV, ExprRV, Handle, Location, LoopRV, UnknownHandleError
+from tvmlite.schedule.inspection import ScheduleState, StmtSRef, is_debugging
 from tvmlite.schedule.primitive import Steps
 from tvmlite.schedule.primitives import (
     annotate,
     caches,
-    compute_at,
     inline,
     layout,
     loop_kinds,
@@ -20,9 +23,8 @@ from tvmlite.schedule.primitives import (
     queries,
     reduction,
     rfactor,
+    sampling,
 )
-from tvmlite.schedule.sref import StmtSRef
-from tvmlite.schedule.state import root_site
 
 
 class Schedule(Steps):
@@ -40,11 +42,22 @@ class Schedule(Steps):
         error_render_level: str = "detail",
         enable_check: bool = True,
     ) -> None:
-        super().__init__(mod, debug=debug_mask not in ("none", 0))
+        super().__init__(mod, seed, debug=is_debugging(debug_mask))
+
+    @property
+    def state(self) -> ScheduleState:
+        """The loops and blocks with their parents and dependences. It follows later steps."""
+        return ScheduleState.following(self)
+
+    @property
+    def func_working_on(self) -> str | None:
+        """The function in which blocks are looked up by name."""
+        return self._default
 
     def get(self, rand_var_or_sref: BlockLike | LoopRV | PrimExpr | StmtSRef) -> Any:
         """The block, loop or number that a handle stands for now."""
         if isinstance(rand_var_or_sref, PrimExpr):
+            self._require_own(rand_var_or_sref)
             value = self._draft().integer(rand_var_or_sref, "a sampled value")
             return value if ops.as_int(value) is None else ops.as_int(value)
         return (rand_var_or_sref if isinstance(rand_var_or_sref, StmtSRef) else self.get_sref(rand_var_or_sref)).stmt
@@ -52,12 +65,31 @@ class Schedule(Steps):
     def get_sref(self, rand_var_or_stmt: Any) -> StmtSRef:
         """The lasting reference for a handle, or for a loop or block of the module."""
         state, given = self._draft(), rand_var_or_stmt
-        if isinstance(given, BlockRV | LoopRV | str):
-            uid = (state.loop(given) if isinstance(given, LoopRV) else state.block(given)).stmt.uid
-        else:
-            uid = given.uid
-            state.select(next((name for name, f in state.functions.items() if any(root_site(f).find(uid))), None))
-        return StmtSRef(uid, lambda: self._mod[state.name or ""])
+        self._require_own(given)
+        if isinstance(given, LoopRV) and isinstance(given.uid, Location):
+            return StmtSRef(self, given.function, given.uid)
+        if not isinstance(given, Stmt):
+            given = (state.loop(given) if isinstance(given, LoopRV) else state.block(given)).stmt
+        if (sref := self.state.get_sref(given, state.name)) is None:
+            raise ScheduleError(f"this {type(given).__name__} is not a loop or block of the module")
+        return sref
+
+    def get_size(self, name: str) -> Var:
+        """The symbolic size or scalar parameter with this name. A trace refers to one so."""
+        for _, func in sorted(self._mod.functions.items(), key=lambda entry: entry[0] != self._default):
+            for var in [*size_vars(func), *func.params]:
+                if var.name == name and var.dtype != "handle":
+                    return var
+        raise ScheduleError(f"the module has no symbolic size or scalar parameter named {name!r}")
+
+    def remove_rv(self, rand_var: BlockRV | LoopRV | PrimExpr) -> None:
+        """Forget a handle."""
+        self._require_own(rand_var)
+        self._handles.discard(rand_var)
+
+    def _require_own(self, handle: object) -> None:
+        if isinstance(handle, Handle | ExprRV) and handle not in self._handles:
+            raise UnknownHandleError(f"the handle {handle.name} was removed, or is not one of this schedule's")
 
     def show(self, *style: object, **options: object) -> None:
         self._mod.show()
@@ -68,6 +100,13 @@ class Schedule(Steps):
     get_producers = queries.get_producers
     get_consumers = queries.get_consumers
     get_output_blocks = queries.get_output_blocks
+    work_on = queries.work_on
+
+    sample_categorical = sampling.sample_categorical
+    sample_perfect_tile = sampling.sample_perfect_tile
+    sample_partitioned_tile = sampling.sample_partitioned_tile
+    sample_compute_location = sampling.sample_compute_location
+    enter_postproc = sampling.enter_postproc
 
     split = loops.split
     fuse = loops.fuse
@@ -78,8 +117,8 @@ class Schedule(Steps):
     unroll = loop_kinds.unroll
     bind = loop_kinds.bind
 
-    reverse_compute_at = compute_at.reverse_compute_at
-    compute_at = compute_at.compute_at
+    reverse_compute_at = sampling.reverse_compute_at
+    compute_at = sampling.compute_at
     compute_inline = inline.compute_inline
     reverse_compute_inline = inline.reverse_compute_inline
 

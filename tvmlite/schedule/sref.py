@@ -1,52 +1,18 @@
-"""The sref tree: loops and blocks with their parents, and the dependences between the blocks of a scope."""
+"""The dependences between the blocks of a scope, and a check of the tree that finds loops and blocks."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
 from tvmlite.analysis.memory import touched
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.stmt import Block, BlockRealize, For, SeqStmt, Stmt
+from tvmlite.ir.stmt import Block, BlockRealize, For
 from tvmlite.ir.traversal import walk
 from tvmlite.ir.verify import verify
-from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.site import child_blocks
 from tvmlite.schedule.state import root_site
-
-
-@dataclass(frozen=True)
-class StmtSRef:
-    """A lasting reference to a loop or block: it shows the statement as it is now, or None once it is gone."""
-
-    uid: object
-    current: Callable[[], PrimFunc] = field(compare=False, repr=False)
-
-    def _site(self) -> Site[Stmt] | None:
-        return next(root_site(self.current()).find(self.uid), None)
-
-    @property
-    def stmt(self) -> Stmt | None:
-        site = self._site()
-        return site.stmt if site else None
-
-    @property
-    def parent(self) -> StmtSRef | None:
-        site = self._site()
-        around = [s.stmt for s in (site.outward() if site else ()) if isinstance(s.stmt, For | Block)]
-        return StmtSRef(around[0].uid, self.current) if around else None
-
-    @property
-    def seq_index(self) -> int:
-        """The position among its siblings; -1 for an only child."""
-        site = self._site()
-        site = site.parent if site and isinstance(site.stmt, Block) else site
-        return site.position if site and site.parent and isinstance(site.parent.stmt, SeqStmt) else -1
-
-    def same_as(self, other: object) -> bool:
-        return self == other
 
 
 class DepKind(IntEnum):

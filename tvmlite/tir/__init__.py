@@ -7,7 +7,7 @@ from tvmlite.ir.ops import const
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.schedule import Schedule
-from tvmlite.schedule.sref import StmtSRef
+from tvmlite.schedule.inspection import StmtSRef
 from tvmlite.schedule.trace import Trace
 
 __all__ = [

@@ -14,7 +14,16 @@ from tvmlite.schedule.state import State
 @primitive("GetBlock", pure=True)
 def get_block(state: State, name: str, func_name: str | None = None) -> BlockRV:
     """The one block with this name."""
-    return state.block_handle(state.block(name, func_name).stmt)
+    block = state.block(name, func_name).stmt
+    state.recorded["func_name"] = state.name
+    return state.block_handle(block)
+
+
+@primitive("WorkOn")
+def work_on(state: State, func_name: str) -> None:
+    """From now on, look blocks up by name in this function."""
+    state.select(func_name)
+    state.default = state.name
 
 
 @primitive("GetLoops", pure=True)
