@@ -266,7 +266,9 @@ class _Flow:
                             element_text(touch.access.buffer, element) if touch.is_exact else "an element that may be"
                         )
                         return Violation(
-                            f"{touch.iteration(point)} would touch {where} outside {touch.access.buffer.name}", (op,)
+                            f"{touch.iteration(point)} would touch {where} outside {touch.access.buffer.name}",
+                            (op,),
+                            touch.is_exact,
                         )
         return None
 
@@ -304,4 +306,6 @@ class _Flow:
                 clauses.append(f"before {writer} writes it" if computed else f"which {writer} would no longer write")
         if len(clauses) == 2 and clauses[1].startswith("as left"):
             clauses = [f"{clauses[1]}, not by {self.names.describe(*q.sample(missing.intersect_domain(here))[2:])[1]}"]
-        return Violation(f"{reader} {' and '.join(clauses) or 'before anything is written there'}", tuple(culprits))
+        text = f"{reader} {' and '.join(clauses) or 'before anything is written there'}"
+        is_certain = all(t.is_exact for t in (read, *self.writes) if t.access.buffer.data is read.access.buffer.data)
+        return Violation(text, tuple(culprits), is_certain)

@@ -12,6 +12,8 @@ from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Stmt
 from tvmlite.script.printer import to_lines
 
+UNDECIDED = "could not decide whether this keeps the result"
+
 _EXCERPT_LINES = 24
 _MAX_SUGGESTIONS = 6
 _MAX_TRIALS = 24
@@ -33,6 +35,11 @@ class ScheduleError(TVMError):
 
     def raised_by(self, primitive: str, func: PrimFunc | None, schedule: Any) -> None:
         self.primitive, self._func, self._schedule = primitive, func, schedule
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether the step may be legal after all: the checks found neither a proof nor a witness."""
+        return UNDECIDED in self.cause
 
     @cached_property
     def suggestions(self) -> list[str]:

@@ -17,7 +17,7 @@ from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Block, For, Stmt, sequence
 from tvmlite.ir.traversal import substitute
-from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.errors import UNDECIDED, ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, ExprRV, Handle, IntLike, LoopRV
 from tvmlite.schedule.site import UNORDERED, Site, child_blocks, keys_within
 from tvmlite.schedule.trace import Instruction
@@ -209,6 +209,7 @@ def refusal(
     violation: Violation, preamble: str = "", at: Sequence[Stmt] = (), instead: Advice = tuple
 ) -> ScheduleError:
     blocks = [op.place.block or op.stmt for op in violation.culprits]
+    preamble = preamble if violation.is_certain else f"{UNDECIDED}, because an index or guard is not affine: "
     return ScheduleError(preamble + violation.text, at=[*at, *blocks], instead=instead)
 
 

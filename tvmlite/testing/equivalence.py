@@ -45,15 +45,31 @@ def assert_equivalent(
     The arguments are copies of `inputs`, or else drawn from `seed`. `sizes` fixes symbolic sizes and integer parameters
     by name. Integers must agree exactly, and floats up to rounding. A fault in `before` raises ExecutionError.
     """
-    before, after = main_function(before), main_function(after)
-    if _signature(before) != _signature(after):
-        raise AssertionError(f"the parameters differ: {_signature(before)} became {_signature(after)}")
-    cases = [_case(before, inputs)] if inputs is not None else list(_drawn_cases(before, sizes or {}, seed))
-    _compare(before, cases, "interpreted", lambda *arguments: interpret(after, *arguments))
-    if build:
-        from tvmlite.driver import build as build_kernel  # interpreting alone need not load LLVM
+    Reference(before, inputs, sizes, seed).check(after, build)
 
-        _compare(before, cases, "compiled", build_kernel(after))
+
+class Reference:
+    """A function with what it gives on some inputs, to check any number of others against."""
+
+    def __init__(
+        self,
+        func: PrimFunc | IRModule,
+        inputs: Sequence[Any] | None = None,
+        sizes: Mapping[str, int] | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.func = func = main_function(func)
+        self.cases = [_case(func, inputs)] if inputs is not None else list(_drawn_cases(func, sizes or {}, seed))
+
+    def check(self, other: PrimFunc | IRModule, build: bool = True) -> None:
+        before, after = self.func, main_function(other)
+        if _signature(before) != _signature(after):
+            raise AssertionError(f"the parameters differ: {_signature(before)} became {_signature(after)}")
+        _compare(before, self.cases, "interpreted", lambda *arguments: interpret(after, *arguments))
+        if build:
+            from tvmlite.driver import build as build_kernel  # interpreting alone need not load LLVM
+
+            _compare(before, self.cases, "compiled", build_kernel(after))
 
 
 def _signature(func: PrimFunc) -> list[str]:
