@@ -15,6 +15,7 @@ from tvmlite.schedule.inspection import ScheduleState, StmtSRef, is_debugging
 from tvmlite.schedule.primitive import Steps
 from tvmlite.schedule.primitives import (
     annotate,
+    blockize,
     caches,
     inline,
     layout,
@@ -24,6 +25,7 @@ from tvmlite.schedule.primitives import (
     reduction,
     rfactor,
     sampling,
+    tensorize,
 )
 
 
@@ -127,6 +129,9 @@ class Schedule(Steps):
 
     decompose_reduction = reduction.decompose_reduction
     rfactor = rfactor.rfactor
+
+    blockize = blockize.blockize
+    tensorize = tensorize.tensorize
 
     transform_layout = layout.transform_layout
 
