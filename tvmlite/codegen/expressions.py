@@ -18,6 +18,7 @@ from tvmlite.error import BuildError
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import expr as e
 from tvmlite.ir.buffer import Buffer
+from tvmlite.ir.stmt import For
 from tvmlite.ir.traversal import subexpressions
 
 
@@ -41,6 +42,14 @@ class Scope:
     def binding(self, var: e.Var, value: Value, known: Analyzer | None = None) -> Scope:
         varying = self.varying | {var} if value.lanes > dtypes.lanes(var.dtype) else self.varying
         return self.changed(values={**self.values, var: value}, varying=varying, known=known or self.known)
+
+    def in_lanes(self, loop: For) -> Scope:
+        """Inside a vectorized loop. Vectors have a power of two of lanes; those beyond the loop's extent idle."""
+        extent = ops.as_int(loop.extent) or 1
+        width = max(2, 1 << (extent - 1).bit_length())
+        mask = None if width == extent else vector_of([int(n < extent) for n in range(width)], "bool")
+        lanes = self.changed(lane=loop.loop_var, width=width, mask=mask)
+        return lanes.binding(loop.loop_var, vector_of(range(width), loop.loop_var.dtype), self.known.inside(loop))
 
     def masked(self, test: Value) -> Scope:
         test = self.f.splat(test, self.width)

@@ -10,11 +10,13 @@ from tvmlite.analysis.memory import touched
 from tvmlite.analysis.reductions import accumulation, identity_of
 from tvmlite.arith.analyzer import negated
 from tvmlite.codegen import arithmetic, memory
-from tvmlite.codegen.builder import Function, Value, constant, llvm_type, vector_of
+from tvmlite.codegen.builder import Function, Value, constant, llvm_type
 from tvmlite.codegen.expressions import Scope
+from tvmlite.codegen.transposes import load_square
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import stmt as s
 from tvmlite.ir.traversal import vars_used, walk
+from tvmlite.lowering.transposes import SQUARE, crossing_loads
 
 OUT_OF_MEMORY = 1
 FIRST_ASSERTION = 2
@@ -109,14 +111,10 @@ class Frame:
     def loop(self, loop: s.For, scope: Scope) -> None:
         f = self.f
         if loop.kind == s.ForKind.VECTORIZED:
-            extent = ops.as_int(loop.extent) or 1
-            width = max(2, 1 << (extent - 1).bit_length())
-            mask = None if width == extent else vector_of([int(n < extent) for n in range(width)], "bool")
-            lanes = scope.changed(lane=loop.loop_var, width=width, mask=mask)
-            self.stmt(
-                loop.body,
-                lanes.binding(loop.loop_var, vector_of(range(width), loop.loop_var.dtype), scope.known.inside(loop)),
-            )
+            self.stmt(loop.body, scope.in_lanes(loop))
+            return
+        if SQUARE in loop.annotations and crossing_loads(loop):
+            self.square(loop, scope)
             return
         first = scope(ops.cast(loop.min, "int64"))
         stop = f.binary("add", first, scope(ops.cast(loop.extent, "int64")))
@@ -124,6 +122,15 @@ class Frame:
             self.parallel(loop, scope, first, stop)
         else:
             self.iterate(loop, scope, first, stop)
+
+    def square(self, loop: s.For, scope: Scope) -> None:
+        lanes = loop.body
+        assert isinstance(lanes, s.For) and isinstance(lanes.body, s.BufferStore)
+        loaded = {load: load_square(scope, loop, lanes, load) for load in crossing_loads(loop)}
+        for row in range(ops.as_int(loop.extent) or 0):
+            inner = scope.binding(loop.loop_var, constant(row, "int64"), scope.known.inside(loop)).in_lanes(lanes)
+            inner.computed.update({load: rows[row] for load, rows in loaded.items()})
+            self.store(lanes.body, inner)
 
     def iterate(self, loop: s.For, scope: Scope, first: Value, stop: Value) -> None:
         with self.f.counting(first, stop) as counter:

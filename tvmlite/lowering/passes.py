@@ -10,20 +10,27 @@ from tvmlite.lowering.loop_kinds import settle_loop_kinds
 from tvmlite.lowering.placement import place_temporaries
 from tvmlite.lowering.simplify import simplify_function
 from tvmlite.lowering.sums import hoist_lane_sums
+from tvmlite.lowering.transposes import cut_into_squares
 from tvmlite.lowering.unblock import remove_blocks
 from tvmlite.lowering.unroll import unroll_loops
 from tvmlite.target import Cpu
 
 
-def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
-    check_program(func)
+def settle_schedule(func: PrimFunc, cpu: Cpu) -> PrimFunc:
+    """The first passes, which decide sizes, threads and lanes while the blocks still stand."""
     func = place_temporaries(func)
     func = settle_loop_kinds(func)
-    func = fit_vector_loops(func, cpu)
+    return fit_vector_loops(func, cpu)
+
+
+def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
+    check_program(func)
+    func = settle_schedule(func, cpu)
     func = hoist_lane_sums(func)
     func = remove_blocks(func)
     func = simplify_function(func)
     func = separate_edges(func)
     func = jam_register_tiles(func, cpu)
     func = flatten_buffers(func)
+    func = cut_into_squares(func)
     return unroll_loops(func, cpu)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from tvmlite import limits
@@ -13,6 +14,7 @@ from tvmlite.ir.stmt import Allocate, AttrStmt, For, ForKind, Stmt, sequence
 from tvmlite.ir.traversal import Rewriter, with_children
 from tvmlite.lowering.simplify import simplified
 from tvmlite.lowering.tiles import register_tile
+from tvmlite.lowering.transposes import SQUARE
 from tvmlite.target import Cpu
 
 _PRAGMA = "pragma_auto_unroll_max_step"
@@ -29,17 +31,12 @@ def unroll_loops(func: PrimFunc, cpu: Cpu) -> PrimFunc:
         elif isinstance(stmt, For) and isinstance(steps := stmt.annotations.get(_PRAGMA), int):
             max_steps = steps
         stmt = with_children(stmt, [visit(child, max_steps) for child in stmt.children])
-        if not isinstance(stmt, For) or stmt.is_unordered:
+        if not isinstance(stmt, For) or stmt.is_unordered or SQUARE in stmt.annotations:
             return stmt
         extent = ops.as_int(stmt.extent)
         is_asked = stmt.kind == ForKind.UNROLLED or stmt.uid in tile_loops
-        allowed = (
-            limits.UNROLLED_STATEMENTS
-            if is_asked
-            else 0
-            if _has_loop(stmt.body)
-            else min(max_steps, limits.UNROLLED_STATEMENTS)
-        )
+        by_pragma = 0 if _has_loop(stmt.body) else max_steps
+        allowed = min(math.inf if is_asked else by_pragma, limits.UNROLLED_STATEMENTS)
         if extent is None or extent * _steps(stmt.body) > allowed or not stmt.min.is_pure:
             return replace(stmt, kind=ForKind.SERIAL)
         return sequence(Rewriter({stmt.loop_var: stmt.min + n}).stmt(stmt.body) for n in range(extent))

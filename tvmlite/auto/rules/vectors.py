@@ -1,0 +1,97 @@
+"""Vectorizing a block within the loops that it has to itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tvmlite.auto.rules.planner import Planner
+from tvmlite.auto.rules.stage import Stage, size_of
+from tvmlite.ir.stmt import IterVar
+from tvmlite.schedule.handles import BlockRV, LoopRV
+
+_NEAR = 4  # a stride that shuffles still serve well
+_TRANSPOSED_RUN = 64  # elements read from each row before moving on
+
+
+def vectorize_stage(plan: Planner, block: BlockRV, loops: Sequence[LoopRV]) -> list[LoopRV]:
+    """`loops` are one for each axis. Returns the spatial loops left outside, outermost first."""
+    stage, outer = plan.stage(block), list(loops[:1])
+    if len(loops) == len(stage.block.iter_vars) and loops:
+        by_axis = dict(zip(stage.block.iter_vars, loops, strict=True))
+        with plan.attempt():
+            outer = (_reduction if stage.reduced else _formula)(plan, stage, by_axis)
+    elif loops and not stage.reduced:
+        with plan.attempt():
+            outer = [*loops[:-1], _vectorize(plan, loops[-1], plan.lanes(stage))]
+    return outer
+
+
+def _vectorize(plan: Planner, loop: LoopRV, lanes: int) -> LoopRV:
+    outer, inner = plan.split(loop, lanes)
+    plan.sch.vectorize(inner)
+    return outer
+
+
+def _formula(plan: Planner, stage: Stage, loops: dict[IterVar, LoopRV]) -> list[LoopRV]:
+    sch, lanes = plan.sch, plan.lanes(stage)
+    order = sorted(loops, key=lambda axis: (plan.extent(loops[axis]) > 1, -stage.stride(stage.output, axis)))
+    *outer, last = order
+    crossing = [stage.contiguous_axis(read) for read in stage.inputs if stage.stride(read, last) > _NEAR]
+    across = next((axis for axis in crossing if axis in outer and plan.extent(loops[axis]) > _NEAR), None)
+    if across is not None:  # a transposition: work in squares, so that both sides move whole vectors
+        is_long = plan.extent(loops[last]) > _TRANSPOSED_RUN
+        blocks, column = plan.split(loops[last], lanes)
+        *runs, row = plan.split(loops[across], _TRANSPOSED_RUN) if is_long else [loops[across]]
+        others = [*[loops[axis] for axis in outer if axis is not across], *runs, blocks]
+        sch.reorder(*others, row, column)
+        sch.vectorize(column)
+        return others
+    if order != list(loops):
+        sch.reorder(*[loops[axis] for axis in order])
+    run = [last]
+    while outer and _continues(plan, stage, loops, outer[-1], run):
+        run.insert(0, outer.pop())
+    is_ragged = plan.extent(loops[last]) % lanes != 0
+    flat = sch.fuse(*[loops[axis] for axis in run]) if len(run) > 1 and is_ragged else None
+    kept = [loops[axis] for axis in (outer if flat else order[:-1])]
+    return [*kept, _vectorize(plan, flat or loops[last], lanes)]
+
+
+def _continues(plan: Planner, stage: Stage, loops: dict[IterVar, LoopRV], axis: IterVar, run: list[IterVar]) -> bool:
+    """Whether every access goes on along `axis` just where it ends along the axes of `run`."""
+    is_whole = all(not a.dom.extent.vars and plan.extent(loops[a]) == size_of(a) for a in (axis, *run))
+    accesses = [stage.output, *stage.inputs]
+    return (
+        is_whole
+        and not any(access.guards for access in accesses)
+        and all(stage.stride(a, axis) == stage.stride(a, run[0]) * size_of(run[0]) for a in accesses)
+    )
+
+
+def summed_axis(stage: Stage) -> IterVar | None:
+    """The reduce axis along which the largest input is contiguous, if there is one."""
+    largest = max(stage.inputs, key=stage.footprint, default=None)
+    axis = stage.contiguous_axis(largest) if largest else None
+    return axis if axis is not None and axis.is_reduce else None
+
+
+def _reduction(plan: Planner, stage: Stage, loops: dict[IterVar, LoopRV]) -> list[LoopRV]:
+    """Lanes run along the terms if those are contiguous, and else along the results."""
+    sch, lanes, axis = plan.sch, plan.lanes(stage), summed_axis(stage)
+    largest = max(stage.inputs, key=stage.footprint, default=stage.output)
+    spatial = sorted(stage.spatial, key=lambda own: -stage.stride(largest, own))
+    along = stage.contiguous_axis(stage.output)
+    can_span_results = along is not None and plan.extent(loops[along]) > 1
+    if axis is not None and (size_of(axis) >= lanes // 2 or not can_span_results):
+        widest = max(count for count in (1, 2, 4) if count == 1 or size_of(axis) >= 4 * count * lanes)
+        width = lanes * plan.choose(stage, "sums", [widest, 2, 4, 1])  # several sums hide each other's latency
+        sch.reorder(*[loops[own] for own in (*spatial, *[r for r in stage.reduced if r is not axis], axis)])
+        _vectorize(plan, loops[axis], width)
+        return [loops[own] for own in spatial]
+    if along is None or not can_span_results:
+        return [loops[own] for own in spatial]
+    pieces, piece = plan.split(loops[along], 4 * lanes)
+    outer = [*[loops[own] for own in spatial if own is not along], pieces]
+    sch.reorder(*outer, *[loops[own] for own in stage.reduced], piece)
+    sch.vectorize(piece)
+    return outer
