@@ -1,24 +1,31 @@
-"""TVM's `tir` names: the schedule, and the nodes of the IR."""
+"""TVM's `tir` names: the schedule, the nodes of the IR, and the functions that build expressions."""
 
+from typing import Any
+
+from tvmlite import ir_builder
 from tvmlite.ir.buffer import Buffer, decl_buffer
-from tvmlite.ir.expr import Var
-from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.ops import const
-from tvmlite.schedule.errors import ScheduleError
+from tvmlite.ir.ops import const, convert
 from tvmlite.schedule.index_map import IndexMap
-from tvmlite.schedule.schedule import Schedule
-from tvmlite.schedule.inspection import StmtSRef
-from tvmlite.schedule.trace import Trace
+from tvmlite.schedule.intrinsics import TensorIntrin
+from tvmlite.script.values import FUNCTIONS as _FUNCTIONS
+from tvmlite.te.reducers import comm_reducer, max, min, sum
+from tvmlite.tir import expr, schedule, stmt, stmt_functor
+from tvmlite.tir.expr import *  # noqa: F403
+from tvmlite.tir.schedule import BlockScope, DepKind, Schedule, ScheduleError, ScheduleState, StmtSRef, Trace
+from tvmlite.tir.stmt import *  # noqa: F403
 
 __all__ = [
-    "Buffer",
-    "IndexMap",
-    "PrimFunc",
-    "Schedule",
-    "ScheduleError",
-    "StmtSRef",
-    "Trace",
-    "Var",
-    "const",
-    "decl_buffer",
-]
+    "BlockScope", "Buffer", "DepKind", "IndexMap", "Schedule", "ScheduleError", "ScheduleState", "StmtSRef", "Trace",
+    "TensorIntrin", "ir_builder",
+    "comm_reducer", "const", "convert", "decl_buffer", "expr", "max", "min", "schedule", "stmt", "stmt_functor", "sum",
+]  # fmt: skip
+__all__ += expr.__all__
+__all__ += stmt.__all__
+__all__ += [name for name in _FUNCTIONS if name not in __all__]
+
+
+def __getattr__(name: str) -> Any:
+    """The maths functions are those of TVMScript."""
+    if name not in _FUNCTIONS:
+        raise AttributeError(f"tir has no name {name!r}")
+    return _FUNCTIONS[name]

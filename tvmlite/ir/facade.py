@@ -1,0 +1,23 @@
+"""Node classes as users see them: TVM's lenient constructors, kept out of the way of the rewrites that make most nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+
+class _Facade(type):
+    def __call__(cls, *arguments: Any, span: object = None, **keywords: Any) -> Any:
+        return vars(cls)["_construct"](*arguments, **keywords)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, cls.__bases__[0])
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return issubclass(subclass, cls.__bases__[0])
+
+
+def facade(kind: type, construct: Callable[..., Any]) -> Any:
+    """A class that is `kind` to `isinstance` and `match`, and that `construct` makes instances of."""
+    metaclass = _Facade if type(kind) is type else type("_Facade", (_Facade, type(kind)), {})
+    return metaclass(kind.__name__, (kind,), {"_construct": construct, "__doc__": kind.__doc__})

@@ -1,0 +1,17 @@
+"""TVM's `tir.schedule`: the schedule, its handles and its trace."""
+
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import BlockRV, ExprRV, LoopRV
+from tvmlite.schedule.inspection import BlockScope, Dependency, ScheduleDebugMask, ScheduleState, StmtSRef
+from tvmlite.schedule.schedule import Schedule
+from tvmlite.schedule.sref import DepKind
+from tvmlite.schedule.trace import Instruction, InstructionKind, Trace, TraceError
+from tvmlite.tir.schedule import testing
+
+SBlockRV, SBlockScope = BlockRV, BlockScope
+
+__all__ = [
+    "BlockRV", "BlockScope", "DepKind", "Dependency", "ExprRV", "Instruction", "InstructionKind", "LoopRV", "SBlockRV",
+    "SBlockScope", "Schedule", "ScheduleDebugMask", "ScheduleError", "ScheduleState", "StmtSRef", "Trace", "TraceError",
+    "testing",
+]  # fmt: skip
