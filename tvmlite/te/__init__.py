@@ -7,12 +7,35 @@ from tvmlite.script.values import FUNCTIONS as _FUNCTIONS
 from tvmlite.te.axes import reduce_axis, size_var, var
 from tvmlite.te.operations import ComputeOp, ExternOp, PlaceholderOp, compute, extern, placeholder
 from tvmlite.te.reducers import comm_reducer, max, min, sum
+from tvmlite.te.stages import Schedule, Stage, TensorIntrin, create_schedule, decl_tensor_intrin, thread_axis
 from tvmlite.te.tensor import Operation, Tensor, TensorSlice
 from tvmlite.te.to_prim_func import create_prim_func
 
 __all__ = [
-    "ComputeOp", "ExternOp", "Operation", "PlaceholderOp", "Tensor", "TensorSlice", "comm_reducer", "compute", "const",
-    "create_prim_func", "extern", "max", "min", "placeholder", "reduce_axis", "size_var", "sum", "var",
+    "ComputeOp",
+    "ExternOp",
+    "Operation",
+    "PlaceholderOp",
+    "Schedule",
+    "Stage",
+    "Tensor",
+    "TensorIntrin",
+    "TensorSlice",
+    "comm_reducer",
+    "compute",
+    "const",
+    "create_prim_func",
+    "create_schedule",
+    "decl_tensor_intrin",
+    "extern",
+    "max",
+    "min",
+    "placeholder",
+    "reduce_axis",
+    "size_var",
+    "sum",
+    "thread_axis",
+    "var",
 ]  # fmt: skip
 __all__ += [name for name in _FUNCTIONS if name not in __all__]
 

@@ -36,6 +36,10 @@ class ComputeOp(Operation):
     body: tuple[PrimExpr, ...]
 
     @property
+    def is_reduction(self) -> bool:
+        return isinstance(self.body[0], Reduce)
+
+    @property
     def reduce_axis(self) -> tuple[Axis, ...]:
         return self.body[0].axis if isinstance(self.body[0], Reduce) else ()
 
@@ -79,7 +83,8 @@ def compute(
     varargs_names: Sequence[str] | None = None,
 ) -> Any:
     """The tensor whose element at each index is `fcompute(*index)`; a tuple of tensors if that is several values."""
-    sizes = decl_buffer(shape).shape
+    # Scripts divide sizes with `/`, as in (N / 32, K, 32).
+    sizes = decl_buffer([int(n) if isinstance(n, float) and n.is_integer() else n for n in as_tuple(shape)]).shape
     names = _index_names(fcompute, len(sizes), varargs_names, name)
     axis = tuple(Axis(n, size.dtype, Range.from_min_extent(0, size)) for n, size in zip(names, sizes, strict=True))
     body = tuple(ops.convert(formula) for formula in as_tuple(fcompute(*axis)))

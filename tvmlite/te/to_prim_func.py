@@ -30,7 +30,9 @@ def create_prim_func(ops: Sequence[Tensor | Var], index_dtype_override: str | No
                 stages.append(compute_stage(op, buffers, names.unique))
             elif isinstance(op, ExternOp):
                 stages.append(extern_stage(op, buffers, names.unique))
-            elif isinstance(op, PlaceholderOp) and op.output(0) not in arguments:
+            elif not isinstance(op, PlaceholderOp):
+                raise InvalidIRError(f"{op.name} is a part of a stage schedule, so no function can take or read it")
+            elif op.output(0) not in arguments:
                 raise InvalidIRError(f"the placeholder {op.name} is needed, so it must be among the function's tensors")
     params = {x if isinstance(x, Var) else Var(f"var_{buffers[x].name}", "handle"): x for x in arguments}
     buffer_map = {param: buffers[x] for param, x in params.items() if isinstance(x, Tensor)}
