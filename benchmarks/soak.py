@@ -9,6 +9,7 @@ processes, so one that crashes or hangs is reported like any other fault, with a
 from __future__ import annotations
 
 import argparse
+import gc
 import itertools
 import multiprocessing
 import random
@@ -25,6 +26,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from tvmlite.analysis.independence import is_one_sum
 from tvmlite.ir import assert_structural_equal
 from tvmlite.script import from_source
 from tvmlite.testing.equivalence import Reference
@@ -38,7 +40,6 @@ SHORTCUTS = {  # each proof by structure, and what it returns when it proves not
     "tvmlite.schedule.primitives.purity.fills_buffer": False,
     "tvmlite.schedule.primitives.reduction._init_is_independent": False,
     "tvmlite.schedule.primitives.loops.separating_loops": frozenset(),
-    "tvmlite.schedule.primitives.loops.is_one_sum": False,
     "tvmlite.schedule.primitives.loops.is_written_first": False,
     "tvmlite.analysis.independence.separating_loops": frozenset(),
     "tvmlite.analysis.independence.is_written_first": False,
@@ -116,9 +117,15 @@ class Case:
         return None
 
 
+def is_one_argmax(users: Any, *arguments: Any) -> bool:
+    """The exact check knows sums, but has nothing to say about reordering an argmax."""
+    return not users[-1].combiner and is_one_sum(users, *arguments)
+
+
 def audit(sch: DrawnSchedule, step: str) -> None:
     """Take an accepted step again without the proofs by structure. The exact check must not find a witness."""
     with ExitStack() as patches:
+        patches.enter_context(mock.patch("tvmlite.schedule.primitives.loops.is_one_sum", is_one_argmax))
         for target, nothing in SHORTCUTS.items():
             patches.enter_context(mock.patch(target, return_value=nothing))
         try:
@@ -130,6 +137,7 @@ def audit(sch: DrawnSchedule, step: str) -> None:
 
 def serve(options: argparse.Namespace, pipe: Connection) -> None:
     warnings.simplefilter("ignore")
+    gc.set_threshold(100_000)  # the default collects after every few hundred nodes
     while True:
         case, fault = Case(options, pipe.recv(), pipe), ""
         try:

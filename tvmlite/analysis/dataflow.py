@@ -14,15 +14,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tvmlite.analysis.bounds import may_leave_bounds, outside_buffer
+from tvmlite.analysis.memory import touched
 from tvmlite.analysis.operations import Operation, function_place, operations, shape_vars
 from tvmlite.analysis.relations import Touch, element_text, last_writes, memory_name
 from tvmlite.arith.integer_sets import Query, UndecidedError, query
+from tvmlite.ir import ops
 from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import BufferStore, sequence
+from tvmlite.ir.traversal import substitute
 
 if TYPE_CHECKING:
     import islpy as isl
@@ -37,6 +40,12 @@ class Violation:
     text: str
     culprits: tuple[Operation, ...]
     is_certain: bool = True
+
+
+class _Writer(NamedTuple):
+    op: Operation
+    text: str
+    runs: bool  # in the new program
 
 
 class _AmbiguousError(UndecidedError):
@@ -63,6 +72,7 @@ def _relevant_operations(
         old, new = operations(before, memories), operations(after, memories)
         repeated = _repeated(old) + _repeated(new)
         wider = {*memories, *[access.buffer.data for op in repeated for access in (*op.reads, *op.writes)]}
+        wider.update(*[touched(op.place.block).all for op in repeated if op.place.block])  # through lets and ifs
         if len(wider) == len(memories):
             return old, new, memories
         memories = wider
@@ -84,6 +94,7 @@ def _compare(
     with query(shape_vars(before)) as q:
         names = _Names(old_ops, new_ops, with_loops)
         old, new = _Flow(q, before, old_ops, memories, names), _Flow(q, after, new_ops, memories, names)
+        _require_same_unknown_guards([*old.writes, *new.writes])
         expected = new.read_names.apply_range(old.values_by_name())
         was_undefined = expected.intersect_range(old.undefined).domain()
         missing, extra = expected.subtract(new.values), new.values.subtract(expected)
@@ -91,6 +102,17 @@ def _compare(
         if not wrong.is_empty() and not (wrong := wrong.intersect(new.live_reads)).is_empty():
             return new.explain(*[pairs.intersect_domain(wrong) for pairs in (missing, extra, new.counted_twice)])
         return new.stray_access(old)
+
+
+def _require_same_unknown_guards(writes: Iterable[Touch]) -> None:
+    """A guard that isl cannot state may hold or not, so a statement must stand under the same ones in both programs."""
+    seen: dict[object, object] = {}
+    for write in writes:
+        place = write.op.place
+        outer = set(place.guards[: place.outer_guards]).intersection(write.unstated)
+        tests = place.data_tests, {guard for guard in outer if guard.is_pure}
+        if seen.setdefault(write.op.stmt.uid, tests) != tests:
+            raise UndecidedError(f"{write.op.name} would enter or leave a guard that reads memory or is not affine")
 
 
 class _Names:
@@ -102,7 +124,7 @@ class _Names:
             self.by_uid.setdefault(op.stmt.uid, []).append(op)
         self.numbers = {uid: n for n, uid in enumerate(self.by_uid)}
         self.in_both = {op.stmt.uid for op in old} & {op.stmt.uid for op in new}
-        self.with_loops = with_loops
+        self.with_loops, self.old_loops = with_loops, {loop.uid for op in old for loop in op.loops}
         self.combiners: dict[Var, set[object]] = {}
         for op in (*old, *new):
             if op.combiner:
@@ -116,7 +138,9 @@ class _Names:
         shared = (
             [loop.loop_var for loop in versions[0].loops if all(v.depth_of(loop) for v in versions)] if versions else []
         )
-        return [*op.identity.values(), *shared]
+        first = self.by_uid[op.stmt.uid][0].identity  # loops that name an instance may have been reordered
+        order = first if first.keys() == op.identity.keys() else op.identity
+        return [*[op.identity[var] for var in order], *shared]
 
     def accumulates(self, op: Operation) -> bool:
         versions = self.by_uid[op.stmt.uid]
@@ -276,36 +300,45 @@ class _Flow:
         q = self.query
         wrong = next(pairs for pairs in (missing, extra, twice) if not pairs.is_empty())
         read_name, point, _, _ = q.sample(wrong)
-        read = self.reads[int(read_name[1:])]
-        here = q.union([f"[] -> {read_name}[{', '.join(map(str, point))}]"]).range()
+        read, here = self.reads[int(read_name[1:])], q.point(read_name, point)
         element = element_text(read.access.buffer, q.sample(q.union([read.to_element()]).intersect_domain(here))[3])
-        reader = (
-            f"{read.iteration(point)} would read {element}"
-            if read.op.writes or read.op.place.block
-            else f"the function would return {element}"
+        is_final = not (read.op.writes or read.op.place.block)
+        text = (
+            f"the function would return {element}"
+            if is_final
+            else f"{self._instance(read, point)} would read {element}"
         )
-        culprits, clauses = [read.op], []
-        for pairs in (missing, extra, twice):
-            if (pairs := pairs.intersect_domain(here)).is_empty():
-                continue
-            _, _, name, value = q.sample(pairs)
-            if not name.startswith("V"):
-                continue
-            op, writer = self.names.describe(name, value)
-            culprits.append(op)
-            computed = (
-                not q.union([f"[] -> {name}[{', '.join(map(str, value))}]"])
-                .intersect_range(self.value_names.range())
-                .is_empty()
-            )
-            if wrong is twice:
-                clauses.append(f"with the term from {writer} added twice")
-            elif not pairs.is_subset(missing):
-                clauses.append(f"as left by {writer}")
-            else:
-                clauses.append(f"before {writer} writes it" if computed else f"which {writer} would no longer write")
-        if len(clauses) == 2 and clauses[1].startswith("as left"):
-            clauses = [f"{clauses[1]}, not by {self.names.describe(*q.sample(missing.intersect_domain(here))[2:])[1]}"]
-        text = f"{reader} {' and '.join(clauses) or 'before anything is written there'}"
+        lost, seen, doubled = (self._writer(pairs.intersect_domain(here)) for pairs in (missing, extra, twice))
+        if lost and seen:
+            text += f" as left by {seen.text}, not by {lost.text}"
+        elif lost:
+            text += f" before {lost.text} writes it" if lost.runs else f", which {lost.text} would no longer write"
+        elif seen:
+            text += f" after {seen.text} has overwritten it"
+        else:
+            text += f" with the term from {doubled.text} added twice" if doubled else " before it is written"
         is_certain = all(t.is_exact for t in (read, *self.writes) if t.access.buffer.data is read.access.buffer.data)
-        return Violation(text, tuple(culprits), is_certain)
+        return Violation(text, (read.op, *[writer.op for writer in (lost, seen, doubled) if writer]), is_certain)
+
+    def _writer(self, pairs: isl.UnionMap) -> _Writer | None:
+        """What computes one of the values that `pairs` lead to."""
+        if pairs.is_empty() or not (sample := self.query.sample(pairs))[2].startswith("V"):
+            return None
+        name, identity = sample[2:]
+        if (instances := self.value_names.intersect_range(self.query.point(name, identity))).is_empty():
+            return _Writer(*self.names.describe(name, identity), runs=False)
+        statement, point, _, _ = self.query.sample(instances)
+        write = next(write for write in self.writes if f"S{write.op.order}" == statement)
+        return _Writer(write.op, self._instance(write, point), runs=True)
+
+    def _instance(self, touch: Touch, point: Sequence[int]) -> str:
+        """By its loops, unless the step made some of them, so that the user has not seen them."""
+        op = touch.op
+        if all(loop.uid in self.names.old_loops for loop in op.loops) or not op.place.axes:
+            return touch.iteration(point)
+        at = {loop.loop_var: n for loop, n in zip(op.loops, point, strict=False)}
+        return f"{op.name} at {', '.join(f'{var.name}={_plain(substitute(value, at))}' for var, value in op.place.axes.items())}"
+
+
+def _plain(value: PrimExpr) -> object:
+    return value if (number := ops.as_int(value)) is None else number

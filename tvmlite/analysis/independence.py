@@ -12,6 +12,7 @@ from dataclasses import replace
 from tvmlite.analysis.dataflow import Violation
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.operations import Access, Operation, by_memory, operations, ranges_of, shape_vars, shared_depth
+from tvmlite.analysis.reductions import tuple_reduction
 from tvmlite.analysis.relations import Touch, element_text, last_writes
 from tvmlite.arith.integer_sets import UndecidedError, query
 from tvmlite.arith.intervals import Interval, Sweep, hull
@@ -62,10 +63,24 @@ def race_on(
 
 def is_one_sum(users: Sequence[Operation], memory: Var, outer: int) -> bool:
     """Whether these are one accumulation and at most its init, so the loops from `outer` on may run in any order."""
-    *inits, update = users
+    *inits, update = _as_one_update(users, memory)
     if not update.combiner or update.writes[0].buffer.data is not memory or len(inits) > 1:
         return False
     return all(len(init.accesses(memory)) == 1 and init_runs_first(init, update, outer) for init in inits)
+
+
+def _as_one_update(users: Sequence[Operation], memory: Var) -> Sequence[Operation]:
+    """An argmax or argmin that breaks ties by index takes several statements, but is one accumulation."""
+    block = users[-1].place.block
+    if users[-1].combiner or block is None or any(op.place.block is not block for op in users):
+        return users
+    pair = tuple_reduction(block)
+    inits = [op for op in users if op.place.in_init]
+    if pair is None or pair.relies_on_order or not users[-1].writes_to(memory) or users[-1] in inits:
+        return users
+    place = users[-1].place
+    unguarded = replace(place, guards=place.guards[: place.outer_guards])
+    return [*inits, replace(users[-1], place=unguarded, combiner="argmax")]
 
 
 def init_runs_first(init: Operation, update: Operation, outer: int) -> bool:
@@ -81,7 +96,8 @@ def init_runs_first(init: Operation, update: Operation, outer: int) -> bool:
     start = [guard for guard in init.place.guards if not any(guard is other for other in update.place.guards)]
     if (
         init.writes[0].spread
-        or not unchanged(element, init.writes[0].indices)
+        or not all(unchanged(init.writes[0].indices, a.indices) for a in update.accesses(init.writes[0].buffer.data))
+        or update.writes[0].buffer is not init.writes[0].buffer
         or not all(isinstance(g, EQ) for g in start)
     ):
         return False
@@ -151,13 +167,13 @@ def _clash(func: PrimFunc, inside: Sequence[Operation], memory: Var, depth: int)
             return None
         writer_name, writer_at, other_name, other_at = q.sample(clashes)
         writer, other = touches[int(writer_name[1:])], touches[int(other_name[1:])]
-        here = q.union([f"[] -> {writer_name}[{', '.join(map(str, writer_at))}]"]).range()
+        here = q.point(writer_name, writer_at)
         shared = element_text(writer.access.buffer, q.sample(element.intersect_domain(here))[3])
         is_certain = writer.is_exact and other.is_exact
-        verb = "writes" if is_write[int(other_name[1:])] else "reads"
+        verb = "writes too" if is_write[int(other_name[1:])] else "reads"
         text = (
             f"{writer.iteration(writer_at)} {'writes' if is_certain else 'may write'} {shared}, which "
-            f"{other.iteration(other_at)} {verb} too"
+            f"{other.iteration(other_at)} {verb}"
         )
         return Violation(text, (writer.op, other.op), is_certain)
 

@@ -19,6 +19,7 @@ from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import READ_MASK, WRITE_MASK, Buffer, BufferRegion, Range
 from tvmlite.ir.expr import EQ, And, BufferLoad, Call, Or, PrimExpr, Ramp, Var
 from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.lanes import lane_indices
 from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import (
     Block,
@@ -33,7 +34,7 @@ from tvmlite.ir.stmt import (
     While,
     serial,
 )
-from tvmlite.ir.traversal import own_expressions, substitute, updated
+from tvmlite.ir.traversal import own_expressions, substitute, updated, vars_used
 from tvmlite.ir.verify import size_vars
 
 ANYWHERE = Call("int32", "unknown", ())  # an index that nothing is known about
@@ -71,7 +72,7 @@ class Operation:
     @cached_property
     def identity(self) -> dict[Var, PrimExpr]:
         """What tells this operation's instances apart, however it is scheduled: its block's axes, mainly."""
-        used = frozenset().union(*[expr.vars for expr in own_expressions(self.stmt)])
+        used = self.place.borrowed
         direct = [
             loop.loop_var for n, loop in enumerate(self.loops) if n >= self.place.block_depth or loop.loop_var in used
         ]
@@ -147,6 +148,10 @@ class Place:
     axes: Mapping[Var, PrimExpr] = field(default_factory=dict)
     outer_axes: tuple[Var, ...] = ()
     in_init: bool = False
+    lets: Mapping[Var, frozenset[Var]] = field(default_factory=dict)  # with the loops that each may vary with
+    borrowed: frozenset[Var] = frozenset()  # what the block depends on, apart from its axes and what it reads
+    outer_guards: int = 0  # how many of the guards stand outside the block
+    data_tests: tuple[object, ...] = ()  # the uids of the statements whose guards read memory
     _known: dict[tuple[For, ...], Analyzer] = field(default_factory=dict)
 
     def known_at(self, depth: int) -> Analyzer:
@@ -169,9 +174,11 @@ class Place:
             ((o[memory], depth) for o, depth in zip(self.owners, self.owner_depths, strict=True) if memory in o), None
         )
 
-    def guarded(self, condition: PrimExpr) -> Place:
-        clauses = ops.conjuncts(self.resolve(condition))
-        return replace(self, guards=(*self.guards, *clauses)) if clauses else self
+    def guarded(self, condition: PrimExpr, by: object = None) -> Place:
+        if not (clauses := ops.conjuncts(condition := self.resolve(condition))):
+            return self
+        tests = self.data_tests if condition.is_pure else (*self.data_tests, by)
+        return replace(self, guards=(*self.guards, *clauses), data_tests=tests)
 
     def within(self, stmt: Stmt, child: int = 0, order: int = 0) -> Place:
         """The place of one of the children of `stmt`, which stands here."""
@@ -184,13 +191,20 @@ class Place:
                 loop = updated(loop, min=self.resolve(loop.min), extent=self.resolve(loop.extent))
                 return replace(self, loops=(*self.loops, loop), loop_orders=(*self.loop_orders, order))
             case IfThenElse():
-                return self.guarded(negated(stmt.condition) if child else stmt.condition)
+                return self.guarded(negated(stmt.condition) if child else stmt.condition, (stmt.uid, child))
             case LetStmt():
-                return replace(self, values={**self.values, stmt.var: self.resolve(stmt.value)})
+                value = self.resolve(stmt.value)
+                loops = value.vars if value.is_pure else frozenset(ranges_of(self.loops))
+                return replace(self, values={**self.values, stmt.var: value}, lets={**self.lets, stmt.var: loops})
             case BlockRealize():
                 axes = {var: self.resolve(value) for var, value in stmt.bindings.items()}
+                place, used = self.guarded(stmt.predicate, stmt.uid), vars_used(stmt.block)
+                indirect = [loops for var, loops in self.lets.items() if var in used]
+                indirect += [guard.vars for guard in place.guards if not guard.is_pure]
                 return replace(
-                    self.guarded(stmt.predicate),
+                    place,
+                    borrowed=used.union(*indirect) if indirect else used,
+                    outer_guards=len(place.guards),
                     values={**self.values, **axes},
                     block=stmt.block,
                     block_depth=len(self.loops),
@@ -216,7 +230,7 @@ class Place:
         spread, indices = dict(spread or {}), list(indices)
         if indices and isinstance(ramp := indices[-1], Ramp):
             spread[lane := Var("lane", ramp.base.dtype)] = Range.from_min_extent(0, ramp.lanes)
-            indices[-1] = ramp.base + lane * ramp.stride
+            indices = lane_indices(buffer, indices, lane)
         elif indices and dtypes.lanes(indices[-1].dtype) > 1:
             indices[-1] = ANYWHERE
         window, owner = self.windows.get(buffer.data), self.owner(buffer.data)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tvmlite.analysis.operations import Access, Operation
@@ -39,13 +38,13 @@ class Touch:
         self.space = space = Space(query, list(ranges), known)
         for var, span in ranges.items():
             space.constraints.append(f"{space.index(span.min)} <= {space.names[var]} < {space.index(span.stop)}")
-        guards = [*op.place.guards, *access.guards]
-        stated = []
-        for guard in guards:
-            with suppress(NotAffineError):
-                stated.append(space.condition(guard))
-        space.constraints += stated
-        self.is_exact &= len(stated) == len(guards)
+        self.unstated: list[PrimExpr] = []
+        for guard in (*op.place.guards, *access.guards):
+            try:
+                space.constraints.append(space.condition(guard))
+            except NotAffineError:
+                self.unstated.append(guard)
+                self.is_exact = False
 
     def to(self, target: str, values: Iterable[PrimExpr], constraints: Sequence[str] = ()) -> str:
         """A piece of a relation from this touch's points."""
@@ -61,7 +60,8 @@ class Touch:
         """Later is lexicographically greater. An operation reads before it writes."""
         levels = zip(self.op.place.loop_orders, self.space.names.values(), strict=False)
         time = [*[str(part) for level in levels for part in level], str(self.op.order), str(int(is_write))]
-        return self.space.piece(self.name, "", time + ["0"] * (length - len(time)))
+        padded = ", ".join(time + ["0"] * (length - len(time)))
+        return f"{self.name}[{', '.join(self.space.names.values())}] -> [{padded}]"  # the accesses bound the points
 
     def iteration(self, point: Sequence[int]) -> str:
         values = ", ".join(f"{loop.loop_var.name}={n}" for loop, n in zip(self.op.loops, point, strict=False))

@@ -71,16 +71,21 @@ class Query:
         relation: isl.UnionMap = self.isl.UnionMap.read_from_str(self.context, text)
         return relation
 
+    def point(self, name: str, coordinates: Sequence[int]) -> isl.UnionSet:
+        return self.union([f"[] -> {name}[{', '.join(map(str, coordinates))}]"]).range()
+
     def sample(self, relation: isl.UnionMap) -> tuple[str, list[int], str, list[int]]:
         """One early pair of a relation that is not empty: the name and coordinates of each side."""
         maps: list[isl.Map] = []
         relation.foreach_map(maps.append)
         piece = min((m for m in maps if not m.is_empty()), key=lambda m: str(m.get_space()))
         kinds = self.isl.dim_type
-        points = piece.wrap()
-        points = points.intersect_params(points.params().sample_point().to_set()).lexmin()
-        point = points.sample_point()
-        values = [point.get_coordinate_val(kinds.set, n).to_python() for n in range(points.dim(kinds.set))]
+        points = piece.wrap().flatten()
+        points, values = points.intersect_params(points.params().sample_point().to_set()), []
+        for n in range(points.dim(kinds.set)):  # isl's own lexmin fails on some sets with divisions
+            least = points.dim_min_val(n)
+            points = points.fix_val(kinds.set, n, least)
+            values.append(least.to_python())
         cut = piece.dim(kinds.in_)
         return piece.get_tuple_name(kinds.in_) or "", values[:cut], piece.get_tuple_name(kinds.out) or "", values[cut:]
 

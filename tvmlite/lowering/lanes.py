@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tvmlite.analysis.memory import allocated_by, pointers, touched
 from tvmlite.analysis.operations import Operation, operations, ranges_of
+from tvmlite.analysis.reductions import tuple_reduction
 from tvmlite.arith.solve import determined
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer
@@ -59,6 +60,12 @@ def _fits_lanes(loop: For, inside: list[Operation]) -> bool:
         ):
             return False
         if op.combiner and not _has_own_or_one_element(op, loop):
+            return False
+        is_argmax = op.writes and op.place.block and tuple_reduction(op.place.block)
+        if is_argmax and not (
+            op.writes[0].buffer in allocated_within(loop)
+            or determined(op.writes[0].indices, ranges_of([loop]), op.place.known)
+        ):
             return False
     return bool(inside)
 

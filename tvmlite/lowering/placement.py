@@ -84,7 +84,9 @@ def _compacted(buffer: Buffer, users: Sequence[Operation], depth: int, may_merge
     )
     wide = [n for n, part in enumerate(box) if ops.as_int(part.extent) != 1]
     is_fused = any(isinstance(e, FloorMod) for _, indices in sweeps[:1] for e in subexpressions(*indices))
-    for order in itertools.permutations(wide) if may_merge and is_fused and depth and 1 < len(wide) <= 4 else ():
+    for order in (
+        itertools.islice(itertools.permutations(wide), 24) if may_merge and is_fused and depth and len(wide) > 1 else ()
+    ):
         run = window(
             partial(_offset, buffer, order), buffer.like("", shape=[buffer.shape[n] for n in order]).span("int64")
         )

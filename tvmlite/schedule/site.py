@@ -6,14 +6,15 @@ by a summary cached on each node. A rewrite rebuilds only that path, so all othe
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar, cast
 
 from tvmlite.arith.analyzer import Analyzer, negated
+from tvmlite.ir.expr import Var
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.stmt import Block, BlockRealize, For, IfThenElse, LetStmt, SeqStmt, Stmt
+from tvmlite.ir.stmt import Allocate, Block, BlockRealize, DeclBuffer, For, IfThenElse, LetStmt, SeqStmt, Stmt
 
 S = TypeVar("S", bound=Stmt, covariant=True)
 
@@ -105,6 +106,17 @@ class Site(Generic[S]):
         while site.parent is not None and isinstance(site.parent.stmt, For | BlockRealize):
             site = site.parent
         return site
+
+    def left_behind(self, destination: Site[Stmt], used: Set[Var]) -> list[str]:
+        """The names of the variables and buffers, among `used`, that are defined here but not at `destination`."""
+        names = []
+        for stmt in [site.stmt for site in self.outward() if not destination.is_within(site.stmt)]:
+            if isinstance(stmt, For | LetStmt):
+                var = stmt.loop_var if isinstance(stmt, For) else stmt.var
+                names += [var.name] if var in used else []
+            elif isinstance(stmt, Allocate | DeclBuffer) and stmt.buffer.data in used:
+                names.append(stmt.buffer.name)
+        return names
 
     def path_from(self, outer: Stmt) -> Site[Stmt]:
         """The statement in the body of `outer` that holds this site."""

@@ -45,6 +45,7 @@ class State:
         self.default, self.history, self.handles = default, history, handles
         self.name: str | None = None  # of the function that this step's arguments point into
         self.disturbed: set[Var] = set()  # memory whose accesses moved, so unordered loops need a new check
+        self.instead: Advice = tuple  # what to suggest if that check fails
         self.recorded: dict[str, Any] = {}  # by name, the form of an argument that the trace should keep
 
     # From arguments to sites
@@ -130,12 +131,14 @@ class State:
         )
 
     def _last_step_with(self, key: object) -> tuple[int, Step]:
-        steps = reversed(list(enumerate(self.history, 1)))
+        """Steps are numbered from one, without those that only look."""
+        steps = reversed(list(enumerate([step for step in self.history if not step.instruction.kind.is_pure], 1)))
         return next((n, step) for n, step in steps if key in keys_within(step.before[self.name or ""].body))
 
     def _unknown_block(self, name: str) -> ScheduleError:
         names = sorted(key for key in keys_within(self.func.body) if isinstance(key, str))
-        near = difflib.get_close_matches(name, names, n=5, cutoff=0.5)
+        close = difflib.get_close_matches(name.lower(), {other.lower() for other in names}, n=5, cutoff=0.5)
+        near = [other for match in close for other in names if other.lower() == match]
         cause = f"there is no block named {name!r}"
         if any(name in keys_within(step.before[self.name or ""].body) for step in self.history):
             number, step = self._last_step_with(name)
@@ -190,26 +193,23 @@ class State:
         if violation := self.violation(memories, after):
             raise refusal(violation, instead=instead)
 
-    def require_independent_iterations(
-        self, loop: For, instead: Advice = tuple, memories: Set[Var] | None = None
-    ) -> None:
-        if race := find_race(self.func, loop, memories):
-            raise refusal(
-                race, f"the iterations of loop {loop.loop_var} cannot run at the same time: ", [loop], instead
-            )
-
     def recheck_unordered_loops(self) -> None:
         """A loop that was marked parallel, vectorized or bound must stay so, whatever step came after."""
-        for site in self.find(UNORDERED) if self.disturbed else ():
-            if not self.disturbed.isdisjoint(touched(site.stmt).writes):
-                self.require_independent_iterations(site.stmt, memories=self.disturbed)
+        for loop in [site.stmt for site in self.find(UNORDERED)] if self.disturbed else ():
+            if not self.disturbed.isdisjoint(touched(loop).writes) and (
+                race := find_race(self.func, loop, self.disturbed)
+            ):
+                kind = f"bound to {loop.thread_binding}" if loop.thread_binding else loop.kind.name.lower()
+                preamble = f"loop {loop.loop_var} is {kind}, but its iterations could no longer run at the same time: "
+                raise refusal(race, preamble, [loop], self.instead)
 
 
 def refusal(
     violation: Violation, preamble: str = "", at: Sequence[Stmt] = (), instead: Advice = tuple
 ) -> ScheduleError:
     blocks = [op.place.block or op.stmt for op in violation.culprits]
-    preamble = preamble if violation.is_certain else f"{UNDECIDED}, because an index or guard is not affine: "
+    if not violation.is_certain:
+        preamble = f"{UNDECIDED}, because an index or guard reads memory or is not affine: "
     return ScheduleError(preamble + violation.text, at=[*at, *blocks], instead=instead)
 
 

@@ -14,7 +14,7 @@ from tvmlite.arith.intervals import hull
 from tvmlite.ir import ops
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.stmt import Block, For, LetStmt, sequence, statements
+from tvmlite.ir.stmt import Block, For, sequence, statements
 from tvmlite.ir.traversal import vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, LoopRV
@@ -47,7 +47,7 @@ def compute_at(
             f"{move.block.name_hint} is an output block: it writes {', '.join(outputs)}. compute_at computes only what "
             "consumers need, and the caller needs all of an output; move it after its producer with reverse_compute_at",
             at=[move.block],
-            instead=lambda: _other_places(state.before, move.block, is_producer=False, first=move.loop),
+            instead=lambda: other_places(state.before, move.block, is_producer=False, first=move.loop),
         )
     move.run(preserve_unit_loops, index)
 
@@ -76,8 +76,8 @@ class _Move:
         return own, [op for op in found if op not in own]
 
     def instead(self) -> Iterator[str]:
-        yield from _other_places(self.state.before, self.block, self.is_producer)
-        yield from _other_places(self.state.before, self.block, not self.is_producer, first=self.loop)
+        yield from other_places(self.state.before, self.block, self.is_producer)
+        yield from other_places(self.state.before, self.block, not self.is_producer, first=self.loop)
 
     def refuse(self, cause: str) -> ScheduleError:
         return ScheduleError(cause, at=[self.block, self.loop], instead=self.instead)
@@ -86,7 +86,7 @@ class _Move:
         state, name = self.state, self.block.name_hint
         if self.target.scope is None or self.target.scope.stmt is not self.scope.stmt:
             raise self.refuse(f"block {name} and loop {self.loop.loop_var} do not stand directly in the same block")
-        if free := self.outside_variables():
+        if free := self.site.left_behind(self.target.child(0), vars_used(self.block) | self.memories):
             raise self.refuse(
                 f"block {name} uses {', '.join(free)} directly rather than through an axis, so it cannot leave "
                 "its place"
@@ -94,6 +94,7 @@ class _Move:
         known = self.target.child(0).known
         domain = self.domain(known)
         state.disturbed |= self.memories
+        state.instead = self.instead
         self.place(domain, ops.const(True), known, keep_units, index)
         if self.is_plainly_legal(domain) or not (violation := state.violation(self.memories)):
             return
@@ -103,12 +104,6 @@ class _Move:
             violation = state.violation(self.memories)
         if violation:
             raise refusal(violation, at=[self.loop], instead=self.instead)
-
-    def outside_variables(self) -> list[str]:
-        """The loop and let variables that the block would leave behind, but uses."""
-        left = [site.stmt for site in self.site.outward() if not self.target.child(0).is_within(site.stmt)]
-        bound = [s.loop_var if isinstance(s, For) else s.var for s in left if isinstance(s, For | LetStmt)]
-        return [var.name for var in bound if var in vars_used(self.block)]
 
     def domain(self, known: Analyzer) -> domains.Domain:
         """The instances that go with what the other blocks in the loop read or write."""
@@ -123,7 +118,7 @@ class _Move:
             if theirs:
                 boxes = [op.box(a, 0) for op, a in accesses if a.buffer is buffer]
                 indices = [hull(sides, Analyzer()) for sides in zip(*boxes, strict=True)]
-                footprint = domains.Footprint(buffer, theirs, self.depth, known)
+                footprint = domains.Footprint(buffer, theirs, self.depth, known, all_threads=self.is_producer)
                 found.append(
                     (
                         theirs[-1][0].order,
@@ -143,9 +138,11 @@ class _Move:
         consumers = [n for n, part in enumerate(body) if not own.writes.isdisjoint(touched(part).reads)]
         inputs = own.reads - own.writes
         producers = [n for n, part in enumerate(body) if not inputs.isdisjoint(touched(part).writes)]
-        earliest = max([n + 1 for n in producers if not (self.is_producer and n >= consumers[0])], default=0)
+        earliest = max(
+            [n + 1 for n in producers if not (self.is_producer and n >= min(consumers, default=len(body)))], default=0
+        )
         latest = min([n for n in consumers if n >= earliest], default=len(body))
-        position = {-1: latest, -2: earliest}.get(index, index)
+        position = latest if index == -1 else earliest if index == -2 else index
         if not isinstance(position, int) or not earliest <= position <= latest:
             raise self.refuse(
                 f"index must be -1, -2, or from {earliest} (after the producers) to {latest} (before the consumers)"
@@ -188,7 +185,7 @@ class _Move:
         return True
 
 
-def _other_places(func: PrimFunc, block: Block, is_producer: bool, first: For | None = None) -> Iterator[str]:
+def other_places(func: PrimFunc, block: Block, is_producer: bool, first: For | None = None) -> Iterator[str]:
     """Calls that move `block` into each loop of its consumers, or of its producers; to `first` before the others."""
     root = root_site(func)
     scope = next(root.find(block.uid)).scope
@@ -196,6 +193,6 @@ def _other_places(func: PrimFunc, block: Block, is_producer: bool, first: For | 
     places: dict[object, str] = {}
     for other in [d.dst if is_producer else d.src for d in flows if (d.src if is_producer else d.dst).uid is block.uid]:
         for n, loop in enumerate(next(root.find(other.uid)).loops):
-            places.setdefault(loop.uid, f"sch.get_loops({block_source(other)})[{n}]")
+            places.setdefault(loop.uid, f"sch.get_loops({block_source(other, func)})[{n}]")
     for uid in sorted(places, key=lambda uid: first is None or uid is not first.uid):
-        yield f"sch.{'' if is_producer else 'reverse_'}compute_at({block_source(block)}, {places[uid]})"
+        yield f"sch.{'' if is_producer else 'reverse_'}compute_at({block_source(block, func)}, {places[uid]})"

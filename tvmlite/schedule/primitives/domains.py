@@ -6,8 +6,8 @@ Nothing here needs to be right for the result to be: the caller checks the progr
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from tvmlite.analysis.operations import Access, Operation, ranges_of
 from tvmlite.arith.analyzer import Analyzer
@@ -20,6 +20,7 @@ from tvmlite.ir.stmt import Block, BlockRealize, For, Stmt, nest, serial
 from tvmlite.ir.traversal import subexpressions, substitute
 from tvmlite.schedule.primitives.blocks import axis_ranges, in_range
 
+_MAX_ORDERS = 120  # of dimensions to try as a run; the buffer's own comes first
 _SHARED_BY = {"shared": ("threadIdx", "vthread"), "warp": ("threadIdx.x",)}  # scope: the threads that share it
 
 
@@ -28,6 +29,7 @@ class Run:
     """Consecutive points, in row-major order, of several axes. A box would hold more."""
 
     axes: tuple[Var, ...]
+    offsets: tuple[PrimExpr, ...]  # an axis plus its offset is a digit of the position
     sizes: tuple[PrimExpr, ...]
     span: Interval
 
@@ -39,19 +41,28 @@ class Domain:
 
 
 class Footprint:
-    """What some accesses of one buffer touch during one iteration of the `depth` outermost loops."""
+    """What some accesses of one buffer touch during one iteration of the `depth` outermost loops.
+
+    With `all_threads`, that is what all the GPU threads that share the buffer touch.
+    """
 
     def __init__(
-        self, buffer: Buffer, accesses: Sequence[tuple[Operation, Access]], depth: int, known: Analyzer
+        self,
+        buffer: Buffer,
+        accesses: Sequence[tuple[Operation, Access]],
+        depth: int,
+        known: Analyzer,
+        all_threads: bool = True,
     ) -> None:
         self.buffer, self.known = buffer, known
-        self.sweeps = [(_sweep(op, access, depth), access.indices) for op, access in accesses]
+        threads = _SHARED_BY.get(buffer.storage_scope.partition(".")[0], ()) if all_threads else ()
+        self.sweeps = [(_sweep(op, access, depth, threads), access.indices) for op, access in accesses]
         self.box = [self.interval([n]) for n in range(len(buffer.shape))]
 
     def interval(self, dimensions: Sequence[int]) -> Interval:
-        return hull([sweep.interval(self._flat(indices, dimensions)) for sweep, indices in self.sweeps], self.known)
+        return hull([sweep.interval(self.flat(indices, dimensions)) for sweep, indices in self.sweeps], self.known)
 
-    def _flat(self, indices: Sequence[PrimExpr], dimensions: Sequence[int]) -> PrimExpr:
+    def flat(self, indices: Sequence[PrimExpr] | Mapping[int, PrimExpr], dimensions: Sequence[int]) -> PrimExpr:
         offset = indices[dimensions[0]]
         for n in dimensions[1:]:
             offset = offset * self.buffer.shape[n] + indices[n]
@@ -61,8 +72,8 @@ class Footprint:
         """Dimensions whose indices are the digits of one counter that does not fill their box, and its range."""
         sweep, indices = self.sweeps[0]
         digits = [n for n, index in enumerate(indices) if _divides_running(index, sweep)]
-        for order in itertools.permutations(digits) if 1 < len(digits) <= 5 else ():
-            if not any(_divides_running(self._flat(own, order), its) for its, own in self.sweeps):
+        for order in itertools.islice(itertools.permutations(digits), _MAX_ORDERS if len(digits) > 1 else 0):
+            if not any(_divides_running(self.flat(own, order), its) for its, own in self.sweeps):
                 span = self.interval(order)
                 length, *sides = [_length(part, self.known) for part in (span, *[self.box[n] for n in order])]
                 if length is not None and not (
@@ -72,9 +83,8 @@ class Footprint:
         return None
 
 
-def _sweep(op: Operation, access: Access, depth: int) -> Sweep:
-    threads = _SHARED_BY.get(access.buffer.storage_scope.partition(".")[0], ())
-    sharing = [loop for loop in op.loops[:depth] if (loop.thread_binding or "").startswith(threads)] if threads else []
+def _sweep(op: Operation, access: Access, depth: int, threads: tuple[str, ...]) -> Sweep:
+    sharing = [loop for loop in op.loops[:depth] if (loop.thread_binding or "").startswith(threads)]
     running = {**ranges_of([*sharing, *op.loops[depth:]]), **access.spread}
     return Sweep(running, op.place.known_at(depth), (*op.place.guards, *access.guards))
 
@@ -110,18 +120,29 @@ def domain_for(
         else:
             entangled.append((own.high, span))
     intervals = {**_solve_digits(entangled, ranges, known), **intervals}
-    if found := footprint.run():
-        axes = [indices[n].high for n in found[0] if indices[n].low is indices[n].high]
-        if len({axis for axis in axes if axis in ranges}) == len(found[0]):
-            return Domain(
-                intervals,
-                Run(
-                    tuple(a for a in axes if isinstance(a, Var)),
-                    tuple(footprint.buffer.shape[n] for n in found[0]),
-                    found[1],
-                ),
-            )
-    return Domain(intervals)
+    if (found := footprint.run()) is None:
+        return Domain(intervals)
+    order, span = found
+    last = {
+        n: own.high for n, own in enumerate(indices) if own.high is not None and (own.low is own.high or not covering)
+    }
+    if not last.keys() >= set(order):
+        return Domain(intervals)
+    digits = [_shifted_axis(last[n], ranges, known) for n in order]
+    if len(offsets := dict(filter(None, digits))) == len(order):
+        sizes = tuple(footprint.buffer.shape[n] for n in order)
+        return Domain(intervals, Run(tuple(offsets), tuple(offsets.values()), sizes, span))
+    position = known.simplify(footprint.flat(last, order))  # a reshape has the run in one axis
+    is_bounded = span.low is not None and span.high is not None
+    solved = _solve_one_axis(Interval(position, position), span, ranges, known) if is_bounded else None
+    return Domain(intervals | dict([solved] if solved else []))
+
+
+def _shifted_axis(index: PrimExpr, ranges: dict[Var, Range], known: Analyzer) -> tuple[Var, PrimExpr] | None:
+    """An index as an axis plus an offset."""
+    moving, rest = Analyzer().exact(index).varying(ranges.keys())
+    axes = [axis for axis in ranges if moving.terms == {axis: 1}]
+    return (axes[0], known.build(rest, index.dtype)) if axes else None
 
 
 def _solve_one_axis(
@@ -170,14 +191,19 @@ def union(domains: Sequence[Domain], known: Analyzer) -> Domain:
     if len(domains) == 1:
         return domains[0]
     shared = [axis for axis in domains[0].intervals if all(axis in domain.intervals for domain in domains)]
-    return Domain({axis: hull([domain.intervals[axis] for domain in domains], known) for axis in shared})
+    runs = [domain.run for domain in domains if domain.run]
+    is_one_run = len(runs) == len(domains) and len({(run.axes, run.offsets, run.sizes) for run in runs}) == 1
+    return Domain(
+        {axis: hull([domain.intervals[axis] for domain in domains], known) for axis in shared},
+        replace(runs[0], span=hull([run.span for run in runs], known)) if is_one_run else None,
+    )
 
 
 def intersection(domains: Sequence[Domain]) -> Domain:
     """Each axis as the last of the domains that bounds it has it."""
     return Domain(
         {axis: span for domain in domains for axis, span in domain.intervals.items()},
-        domains[-1].run if len(domains) == 1 else None,
+        domains[-1].run,
     )
 
 
@@ -211,7 +237,7 @@ def loops_over(block: Block, domain: Domain, condition: PrimExpr, known: Analyze
                 position = sweep(run.span, Range.from_min_extent(0, ops.product(run.sizes)))
                 for n, var in enumerate(run.axes):
                     digits = position % ops.product(run.sizes[n:]) if n else position
-                    values[var] = digits // ops.product(run.sizes[n + 1 :])
+                    values[var] = digits // ops.product(run.sizes[n + 1 :]) - run.offsets[n]
             guards += in_range(values[axis.var], axis.dom, known.assuming(*guards))
         else:
             whole = Range(substitute(axis.dom.min, values), substitute(axis.dom.extent, values))

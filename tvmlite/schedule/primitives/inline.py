@@ -6,7 +6,7 @@ keeps the result, so does passing the value without the buffer.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from tvmlite.analysis.memory import touched
@@ -21,8 +21,9 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives import blocks, purity
+from tvmlite.schedule.primitives.compute_at import other_places
 from tvmlite.schedule.site import Site, child_blocks
-from tvmlite.schedule.state import State, block_source
+from tvmlite.schedule.state import Advice, State, block_source
 
 
 @primitive("ComputeInline")
@@ -30,16 +31,16 @@ def compute_inline(state: State, block: BlockLike) -> None:
     """Replace every read of a block's buffer by the expression that the block stores, and drop both."""
     site, scope = state.inner_block(block)
     producer = site.stmt
-    store = blocks.lone_store(producer, "be inlined")
+    store = _formula(producer, "be inlined", lambda: other_places(state.before, producer, is_producer=True))
     if blocks.outputs_of(producer, scope.stmt):
         raise ScheduleError(
             f"{producer.name_hint} is an output block: the caller needs {store.buffer.name}, which inlining "
             "would never write",
             at=[producer],
-            instead=lambda: [f"sch.reverse_compute_inline({block_source(producer)})"],
+            instead=lambda: [f"sch.reverse_compute_inline({block_source(producer, state.before)})"],
         )
     blocks.require_plain_accesses(scope.stmt, store.buffer, "be inlined")
-    _require_closed(site)
+    _require_closed(site, scope)
     inliner = _Inliner(producer, store, site.alone().known)
     memories = touched(site.realize).all
     found = operations(state.func, memories)
@@ -63,13 +64,20 @@ def compute_inline(state: State, block: BlockLike) -> None:
     state.disturbed |= memories
 
 
-def _require_closed(site: Site[Block]) -> None:
-    for loop in site.loops:
-        if loop.loop_var in vars_used(site.stmt):
-            raise ScheduleError(
-                f"block {site.stmt.name_hint} uses loop {loop.loop_var} directly rather than through an axis",
-                at=[site.stmt],
-            )
+def _formula(block: Block, purpose: str, instead: Advice) -> BufferStore:
+    try:
+        return blocks.lone_store(block, purpose)
+    except ScheduleError as error:
+        raise ScheduleError(error.cause, at=[block], instead=instead) from None
+
+
+def _require_closed(site: Site[Block], scope: Site[Block]) -> None:
+    if free := site.left_behind(scope.child(0), vars_used(site.stmt) | touched(site.stmt).all):
+        raise ScheduleError(
+            f"block {site.stmt.name_hint} uses {', '.join(free)} directly rather than through an axis, so it cannot "
+            "leave its place",
+            at=[site.stmt],
+        )
 
 
 class _Inliner(Rewriter):
@@ -118,11 +126,15 @@ def reverse_compute_inline(state: State, block: BlockLike) -> None:
     """Fold a block into the one that produces its input, which then stores the final value."""
     site, scope = state.inner_block(block)
     consumer = site.stmt
-    store = blocks.lone_store(consumer, "be inlined")
-    _require_closed(site)
+
+    def instead() -> Iterator[str]:
+        return other_places(state.before, consumer, is_producer=False)
+
+    store = _formula(consumer, "be inlined", instead)
+    _require_closed(site, scope)
     realize = _last_producer(site, scope.stmt)
     producer = realize.block
-    produced = blocks.lone_store(producer, f"take in block {consumer.name_hint}")
+    produced = _formula(producer, f"take in block {consumer.name_hint}", instead)
     buffer = produced.buffer
     if blocks.outputs_of(producer, scope.stmt):
         raise ScheduleError(
@@ -135,7 +147,7 @@ def reverse_compute_inline(state: State, block: BlockLike) -> None:
             raise ScheduleError(
                 f"block {other.block.name_hint} uses {buffer.name} too, which would no longer be written",
                 at=[other.block, consumer],
-                instead=lambda: [f"sch.compute_inline({block_source(producer)})"],
+                instead=lambda: [f"sch.compute_inline({block_source(producer, state.before)})"],
             )
     load, *more = [load for load in loads_in(*own_expressions(store)) if load.buffer is buffer] or [produced.target]
     known = state.site(producer).child(0).known
@@ -150,7 +162,7 @@ def reverse_compute_inline(state: State, block: BlockLike) -> None:
         raise ScheduleError(
             f"each instance of block {consumer.name_hint} must read one element of {buffer.name}, and each another",
             at=[consumer],
-            instead=lambda: [f"sch.compute_inline({block_source(producer)})"],
+            instead=lambda: [f"sch.compute_inline({block_source(producer, state.before)})"],
         )
     tests = [
         *[test for axis in consumer.iter_vars for test in blocks.in_range(axes[axis.var], axis.dom, known)],

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tvmlite.analysis.independence import find_race
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import For, ForKind
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.site import child_blocks
-from tvmlite.schedule.state import State, block_source, loop_source, root_site
+from tvmlite.schedule.state import State, block_source, loop_source, refusal, root_site
 
 _THREAD_AXES = (*[f"{name}.{axis}" for name in ("blockIdx", "threadIdx", "vthread") for axis in "xyz"], "vthread")
 
@@ -48,8 +49,13 @@ def bind(state: State, loop: LoopRV, thread_axis: str) -> None:
 def mark(state: State, loop: LoopRV, kind: ForKind, call: str, thread: str | None = None) -> None:
     site = state.loop(loop)
     state.replace(site, marked := replace(site.stmt, kind=kind, thread_binding=thread))
-    if marked.is_unordered:
-        state.require_independent_iterations(marked, instead=lambda: _alternatives(state.before, marked, call))
+    if marked.is_unordered and (race := find_race(state.func, marked)):
+        preamble = f"the iterations of loop {marked.loop_var} cannot run at the same time: "
+        if all(op.combiner or op.place.in_init for op in race.culprits):
+            preamble = (
+                f"loop {marked.loop_var} carries a reduction, so its iterations need a result each, as rfactor gives: "
+            )
+        raise refusal(race, preamble, [marked], lambda: _alternatives(state.before, marked, call))
 
 
 def _alternatives(func: PrimFunc, loop: For, call: str) -> Iterator[str]:

@@ -9,9 +9,10 @@ from tvmlite.analysis.independence import init_runs_first
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.operations import operations
 from tvmlite.analysis.regions import with_inferred_regions
+from tvmlite.arith.analyzer import negated
 from tvmlite.ir import ops
 from tvmlite.ir.expr import PrimExpr, Var
-from tvmlite.ir.stmt import Block, BlockRealize, For, nest
+from tvmlite.ir.stmt import Block, BlockRealize, For, IfThenElse, nest
 from tvmlite.ir.traversal import Renewer, Rewriter, substitute, vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
@@ -24,11 +25,11 @@ from tvmlite.schedule.state import State, block_source
 @primitive("DecomposeReduction")
 def decompose_reduction(state: State, block: BlockLike, loop: LoopRV) -> BlockRV:
     """Take the init out of a reduction, as a block `<name>_init` just before `loop`. The rest is `<name>_update`."""
-    site, target = state.block(block), state.loop(loop)
+    (site, _), target = state.inner_block(block), state.loop(loop)
     realize, reduction, loops = site.realize, site.stmt, site.loops
 
     def instead() -> Iterator[str]:
-        name = block_source(reduction)
+        name = block_source(reduction, state.before)
         return (f"sch.decompose_reduction({name}, sch.get_loops({name})[{n}])" for n in reversed(range(len(loops))))
 
     if reduction.init is None:
@@ -54,6 +55,9 @@ def decompose_reduction(state: State, block: BlockLike, loop: LoopRV) -> BlockRV
     first = {other.loop_var: other.min for other in loops[depth:] if other not in kept}
     copies, renamed = copied_loops(kept, "_init")
     init = _init_block(site, renamed, first)
+    if tests := _branch_conditions(site, target.stmt):
+        tests = [substitute(substitute(test, first), renamed) for test in tests]
+        init = replace(init, predicate=ops.all_of([*tests, init.predicate]))
     if nonempty := [
         other.extent > 0
         for other in loops[depth:]
@@ -68,14 +72,30 @@ def decompose_reduction(state: State, block: BlockLike, loop: LoopRV) -> BlockRV
     written = {region.buffer for region in reduction.writes}
     reads = (*reduction.writes, *[region for region in reduction.reads if region.buffer not in written])
     update = replace(reduction, name_hint=f"{reduction.name_hint}_update", init=None, reads=reads)
+    moved = nest(copies, init)
+    if free := site.left_behind(target, vars_used(moved) | touched(moved).all):
+        raise ScheduleError(
+            f"the init uses {', '.join(free)}, which is defined inside loop {target.stmt.loop_var}",
+            at=[reduction],
+            instead=instead,
+        )
     is_plain = _init_is_independent(state, site, target.stmt)
     state.replace(site, update)
     target = state.site(target.stmt)
-    state.replace(target, nest(copies, init), target.stmt)
+    state.replace(target, moved, target.stmt)
     if not is_plain:
         state.require_same_result(touched(realize).all, instead)
     state.disturbed |= touched(realize).all
     return state.block_handle(init.block)
+
+
+def _branch_conditions(site: Site[Block], loop: For) -> list[PrimExpr]:
+    """What the ifs between a loop and a block inside it require, outermost first."""
+    return [
+        negated(inner.parent.stmt.condition) if inner.position else inner.parent.stmt.condition
+        for inner in reversed([site, *site.outward()])
+        if inner.parent and isinstance(inner.parent.stmt, IfThenElse) and inner.is_within(loop)
+    ]
 
 
 def loop_roles(realize: BlockRealize) -> tuple[set[Var], set[Var]]:
@@ -151,6 +171,8 @@ def _init_is_independent(state: State, site: Site[Block], loop: For) -> bool:
     inside = [op for op in operations(state.func, init.all) if op.depth_of(loop)]
     if (
         len(inside) != 2
+        or inside[0].place.data_tests
+        or not all(own.min.is_pure and own.extent.is_pure for own in inside[0].loops[inside[0].depth_of(loop) - 1 :])
         or blocks.operations_of(site.stmt, inside) != inside
         or not init.reads.isdisjoint(touched(loop).writes)
     ):

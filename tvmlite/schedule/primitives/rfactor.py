@@ -18,7 +18,7 @@ from tvmlite.schedule.handles import BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.reduction import copied_loops, loop_roles, predicate_at
 from tvmlite.schedule.site import Site, child_blocks
-from tvmlite.schedule.state import State
+from tvmlite.schedule.state import Advice, State, loop_source
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,9 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
     block, scope, top = site.stmt, state.scope_of(site), site.alone()
     chain = site.loops[len(top.loops) :]
     reduction = _reduction_of(block, _visits_in_order(site))
-    summing = _summing_loops(site, chain, factored)
+    summing = _summing_loops(
+        site, chain, factored, lambda: (f"sch.rfactor({loop_source(state.before, other)}, 0)" for other in site.loops)
+    )
     rank = len(reduction.targets[0].indices)
     if not isinstance(factor_axis, int) or not -rank - 1 <= factor_axis <= rank:
         raise ScheduleError(f"factor_axis must be from {-rank - 1} to {rank}, not {factor_axis!r}", at=[block])
@@ -89,12 +91,11 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
 
 def _reduction_of(block: Block, is_in_order: bool) -> _Reduction:
     inits = [part for part in statements(block.init) if isinstance(part, BufferStore)] if block.init else []
-    if (
-        not inits
-        or len(inits) != len(statements(block.init or sequence()))
-        or block.match_buffers
-        or block.alloc_buffers
-    ):
+    if block.init is None:
+        raise ScheduleError(
+            f"block {block.name_hint} has no T.init; factor a reduction before decomposing it", at=[block]
+        )
+    if not inits or len(inits) != len(statements(block.init)) or block.match_buffers or block.alloc_buffers:
         raise ScheduleError(
             f"block {block.name_hint} is not a reduction with a T.init made of plain stores", at=[block]
         )
@@ -137,14 +138,14 @@ def _visits_in_order(site: Site[Block]) -> bool:
     return True
 
 
-def _summing_loops(site: Site[Block], chain: Sequence[For], factored: For) -> list[For]:
+def _summing_loops(site: Site[Block], chain: Sequence[For], factored: For, instead: Advice) -> list[For]:
     """The reduce loops, once it is clear that each partial result starts, and the total too, where they are at zero."""
     realize, block, known = site.realize, site.stmt, site.known
     spatial_vars, reduce_vars = loop_roles(realize)
     summing = [loop for loop in site.loops if loop.loop_var in reduce_vars]
 
     def refuse(cause: str) -> ScheduleError:
-        return ScheduleError(cause, at=[factored, block])
+        return ScheduleError(cause, at=[factored, block], instead=instead)
 
     if factored not in summing:
         raise refuse(f"loop {factored.loop_var} is not a reduce loop of block {block.name_hint}")
@@ -158,6 +159,8 @@ def _summing_loops(site: Site[Block], chain: Sequence[For], factored: For) -> li
         raise refuse("the range of a reduce loop depends on another loop")
     if not vars_used(block).isdisjoint(variables) or not realize.predicate.is_pure:
         raise refuse(f"block {block.name_hint} uses a loop variable directly, or its guard reads memory")
+    if block.init is not None and not touched(block.init).reads.isdisjoint(touched(block).writes):
+        raise refuse(f"the init of block {block.name_hint} reads results of the same block, which would change")
     first = {loop.loop_var: loop.min for loop in summing}
     rest = {var: start for var, start in first.items() if var is not factored.loop_var}
     gaps = [realize.bindings[axis.var] - axis.dom.min for axis in block.iter_vars if axis.is_reduce]
@@ -168,8 +171,10 @@ def _summing_loops(site: Site[Block], chain: Sequence[For], factored: For) -> li
         for index in store.indices
     ]
     choosing = ranges_of(loop for loop in chain if loop.loop_var in spatial_vars)
+    between = ranges_of(loop for loop in chain[chain.index(summing[0]) :] if loop not in summing)
     if not (
-        all(known.can_prove_equal(substitute(gap, first), 0) for gap in gaps)
+        len(determined(element, between, known)) == len(between)
+        and all(known.can_prove_equal(substitute(gap, first), 0) for gap in gaps)
         and len(determined(gaps, ranges_of(summing), known)) == len(summing)
         and all(known.can_prove(substitute(realize.predicate, values)) for values in (first, rest))
         and all(index.is_pure and index.vars.isdisjoint(first) for index in element)

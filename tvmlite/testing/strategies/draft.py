@@ -7,6 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from tvmlite.testing.strategies.nests import (
+    IRREGULARITIES,
+    Axis,
+    Nest,
+    branch,
+    guarded,
+    indented,
+    repeated,
+    time_loop,
+    while_loop,
+)
 from tvmlite.testing.strategies.scene import Pick
 
 V = TypeVar("V")
@@ -66,6 +77,8 @@ class Draft:
     def __init__(self, pick: Pick, dtypes: Sequence[str], symbolic: bool) -> None:
         self.pick, self.dtypes = pick, dtypes
         self.extents: list[Extent] = [*_EXTENTS, *(["n"] * 5 if symbolic and self.rarely() else [])]
+        self.is_irregular = self.choose([False, False, True])
+        self.flags: Tensor | None = None
         self.tensors: list[Tensor] = []
         self.lines: list[str] = []
         self.block_names: list[str] = []
@@ -129,19 +142,35 @@ class Draft:
     ) -> None:
         """A block in its own loops. The axes are vi, vj and vl, and to reduce over, vk, vr and vs."""
         loops = [*zip("ijl", spatial, strict=False), *zip("krs", reduce, strict=False)]
-        names, kinds = ", ".join(name for name, _ in loops), "S" * len(spatial) + "R" * len(reduce)
-        header = [f'{", ".join(f"v{name}" for name, _ in loops)} = T.axis.remap("{kinds}", [{names}])'] if loops else []
-        header += [f"T.where({where})"] if where else []
-        header += ["with T.init():", *_indented(init)] if init else []
         count = self.block_names.count(out.name)
         self.block_names.append(out.name)
-        lines = [f'with T.block("{out.name}{f"_{count}" if count else ""}"):', *_indented([*header, *body])]
+        nest = Nest(
+            f"{out.name}{f'_{count}' if count else ''}",
+            [Axis(name, size, name in "krs", binding=name) for name, size in loops],
+            [f"for {name} in range({size}):" for name, size in loops],
+            [where] if where else [],
+            list(init),
+            list(body),
+        )
         if len(loops) > 1 and self.rarely():
-            loops.insert(0, loops.pop())
-        if loops:
-            names, extents = (", ".join(map(str, column)) for column in zip(*loops, strict=True))
-            lines = [f"for {names} in T.grid({extents}):", *_indented(lines)]
-        self.lines += lines
+            nest.around.insert(0, nest.around.pop())
+        if loops and self.is_irregular and self.choose([False, True]):
+            irregularity = self.choose(IRREGULARITIES)
+            if not (irregularity is repeated and out.dtype == "float16"):  # its sums would round
+                irregularity(nest, self.choose(nest.axes), self)
+            if irregularity in (repeated, guarded):  # what it leaves is not what the stage had in mind
+                out.is_parameter, out.magnitude = True, math.inf
+        self.lines += nest.lines()
+
+    def flag(self, index: str) -> str:
+        """A test that depends on data."""
+        self.flags = self.flags or self.input([3], "int32")
+        return f"{self.flags.at([f'{index} % 3'])} % 2 == 0"
+
+    def enclose(self) -> None:
+        """Put the whole program in a time loop, or under a test."""
+        if all(tensor.dtype != "float16" for tensor in self.tensors):
+            self.lines = self.choose([time_loop, while_loop, branch])(self.lines, self)
 
     def script(self) -> str:
         parameters, declarations = [], []
@@ -156,9 +185,5 @@ class Draft:
                 declarations.insert(0, f"{tensor.name} = T.match_buffer({tensor.name}_handle, {layout})")
         if any(isinstance(size, str) for tensor in self.tensors for size in tensor.shape):
             declarations.insert(0, "n = T.int32()")
-        body = _indented([*declarations, *self.lines])
+        body = indented([*declarations, *self.lines])
         return "\n".join(["@T.prim_func", f"def main({', '.join(parameters)}):", *body, ""])
-
-
-def _indented(lines: Sequence[str]) -> list[str]:
-    return [f"    {line}" for line in lines]

@@ -49,6 +49,8 @@ def draw_script(
         if count and not draft.choose([False, True, True, True]):  # so that shrinking can drop any stage
             break
         draft.choose([*STAGES, *IN_PLACE_STAGES] if in_place else STAGES)(draft, draft.source())
-    if draft.rarely():
+    if draft.is_irregular and draft.rarely():
+        draft.enclose()
+    elif draft.rarely():
         inexact_maths(draft, draft.source())
     return draft.script()

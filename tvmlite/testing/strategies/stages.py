@@ -139,6 +139,8 @@ def _fold(draft: Draft, out: Tensor, term: str, reduce: Sequence[Extent], condit
     body = [f"{target} = {form.format(target, f'({term})')}"]
     body = [f"if {condition}:", f"    {body[0]}"] if condition else body
     seed = f"{target} = {out.constant(draft.choose([0, 0, 1, 3]))}"
+    if draft.rarely():  # as te's `init=` gives
+        seed, out.magnitude = f"{target} = {draft.input(out.shape, out.dtype).read(out.axes)}", out.magnitude + 8
     if draft.rarely():
         draft.block(out, out.shape, [seed])
         draft.block(out, out.shape, body, reduce=reduce)
@@ -148,11 +150,12 @@ def _fold(draft: Draft, out: Tensor, term: str, reduce: Sequence[Extent], condit
 
 @_along_an_axis
 def reduction(draft: Draft, x: Tensor, d: int) -> None:
-    """Over one dimension or all of them, and sometimes over a triangle."""
+    """Over one dimension or all of them, and sometimes over only the terms that a test, as te's `where=`, lets in."""
     whole = draft.rarely()
     out = draft.result([] if whole else _put(x.shape, d), x.dtype, x.operand_magnitude * elements(x.shape) + 3)
     indices = ["vk", "vr", "vs"][: len(x.shape)] if whole else [*out.axes[:d], "vk", *out.axes[d:]]
-    condition = "vk <= vi" if out.shape and draft.rarely() else ""
+    tests = ["vk >= 1", f"{x.at(indices)} != {x.constant(1)}", *["vk <= vi"] * 2 * bool(out.shape)]
+    condition = draft.choose(tests) if draft.rarely() else ""
     _fold(draft, out, x.read(indices), x.shape if whole else [x.shape[d]], condition)
 
 
@@ -195,8 +198,13 @@ def argmax(draft: Draft, x: Tensor, d: int) -> None:
         f"{index} = index",
         f"{best} = best",
     ]
+    if draft.rarely():
+        body = [f"if not ({keeps}):", f"    {index} = vk", f"    {best} = {new}"]
+    elif draft.rarely():  # a tuple reducer whose parts have nothing to do with each other
+        body[0] = f"index: T.int32 = {index} + vk"
     init = [f"{index} = -1", f"{best} = {x.constant(0)}"]
     draft.block(outputs[1], shape, body, reduce=[x.shape[d]], init=init)
+    outputs[0].is_parameter |= outputs[1].is_parameter
 
 
 @_along_an_axis
@@ -241,6 +249,26 @@ def recurrence(draft: Draft, x: Tensor, d: int) -> None:
 
 
 @_along_an_axis
+def coupled_reduction(draft: Draft, x: Tensor, d: int) -> None:
+    """A reduction whose init or terms read a neighbouring result, finished or not."""
+    out = draft.result(x.shape, x.dtype, math.inf)
+    out.is_parameter, target = True, out.at(out.axes)
+    neighbour = out.at(_put(out.axes, d, f"T.min({out.axes[d]} + 1, {x.shape[d]} - 1)"))
+    seed, term = draft.choose([(neighbour, x.read(x.axes)), (x.read(x.axes), neighbour)])
+    draft.block(
+        out,
+        x.shape,
+        [
+            f"{target} = {target} - {term}"
+            if term is neighbour and x.dtype != "bool"
+            else f"{target} = T.max({target}, {term})"
+        ],
+        reduce=[2],
+        init=[f"{target} = {seed}"],
+    )
+
+
+@_along_an_axis
 def scatter(draft: Draft, x: Tensor, d: int) -> None:
     """Store or add at indices that come from data, and may repeat."""
     shape = _put(x.shape, d, draft.extent(beside=_put(x.shape, d)))
@@ -263,4 +291,4 @@ STAGES: tuple[Stage, ...] = (
     elementwise, binary, reduction, contraction, stencil, window, transpose, broadcast, strided, reshape, pad, cast,
     two_writers, gather, argmax,
 )  # fmt: skip
-IN_PLACE_STAGES: tuple[Stage, ...] = (update, recurrence, scatter)
+IN_PLACE_STAGES: tuple[Stage, ...] = (update, recurrence, scatter, coupled_reduction)

@@ -1,0 +1,104 @@
+"""A block in its loops, as text, and the irregular ways in which people write one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tvmlite.testing.strategies.draft import Draft, Extent
+
+
+@dataclass
+class Axis:
+    loop: str
+    extent: Extent
+    is_reduce: bool
+    binding: str
+
+    @property
+    def header(self) -> str:
+        return f"for {self.loop} in range({self.extent}):"
+
+
+@dataclass
+class Nest:
+    name: str
+    axes: list[Axis]
+    around: list[str]  # loops, ifs and lets, outermost first
+    where: list[str]
+    init: list[str]
+    body: list[str]
+
+    def lines(self) -> list[str]:
+        header = [
+            f"v{axis.loop} = T.axis.{'reduce' if axis.is_reduce else 'spatial'}({axis.extent}, {axis.binding})"
+            for axis in self.axes
+        ]
+        header += [f"T.where({' and '.join(self.where)})"] if self.where else []
+        header += ["with T.init():", *indented(self.init)] if self.init else []
+        lines = [f'with T.block("{self.name}"):', *indented([*header, *self.body])]
+        for line in reversed(self.around):
+            lines = [line, *(indented(lines) if line.endswith(":") else lines)]
+        return lines
+
+    def put_inside(self, axis: Axis, line: str) -> None:
+        self.around.insert(self.around.index(axis.header) + 1, line)
+
+
+def indented(lines: Sequence[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def shifted(nest: Nest, axis: Axis, draft: Draft) -> None:
+    """The loop starts above zero."""
+    nest.around[nest.around.index(axis.header)] = f"for {axis.loop} in range(2, {axis.extent} + 2):"
+    axis.binding = f"{axis.loop} - 2"
+    nest.where = [test.replace(axis.loop, f"({axis.binding})") for test in nest.where]
+
+
+def backwards(nest: Nest, axis: Axis, draft: Draft) -> None:
+    if not axis.is_reduce:  # the init would no longer come first
+        axis.binding = f"{axis.extent} - 1 - {axis.loop}"
+
+
+def borrowing(nest: Nest, axis: Axis, draft: Draft) -> None:
+    """The body uses the loop's variable, or a let of it, in place of the axis."""
+    stand_in = draft.choose([axis.loop, "at"])
+    if stand_in == "at":
+        nest.put_inside(axis, f"at = {axis.loop}")
+    nest.body[-1] = stand_in.join(nest.body[-1].rsplit(f"v{axis.loop}", 1))
+
+
+def guarded(nest: Nest, axis: Axis, draft: Draft) -> None:
+    """Some instances are skipped, by an `if` or by T.where, on a test that is affine, is not, or reads memory."""
+    test = draft.choose([f"{axis.loop} != 1", f"{axis.loop} * {axis.loop} < 5", ""]) or draft.flag(axis.loop)
+    if draft.choose([True, False]):
+        nest.where.append(test)
+    else:
+        nest.put_inside(axis, f"if {test}:")
+
+
+def repeated(nest: Nest, axis: Axis, draft: Draft) -> None:
+    """A loop that no axis is bound to. It may run a number of times that depends on another loop or on data."""
+    count = draft.choose(["2", "2", axis.loop + " % 3", ""]) or f"T.Select({draft.flag(axis.loop)}, 2, 0)"
+    nest.put_inside(axis, f"for again in range({count}):")
+
+
+IRREGULARITIES: tuple[Callable[[Nest, Axis, Draft], None], ...] = (
+    shifted, backwards, borrowing, guarded, guarded, repeated,
+)  # fmt: skip
+
+
+def time_loop(lines: list[str], draft: Draft) -> list[str]:
+    return ["for t in range(2):", *indented(lines)]
+
+
+def while_loop(lines: list[str], draft: Draft) -> list[str]:
+    count = draft.input([], "int32").at([])
+    return [f"while {count} % 3 != 0:", *indented([*lines, f"{count} = {count} - 1"])]
+
+
+def branch(lines: list[str], draft: Draft) -> list[str]:
+    return [f"if {draft.flag('0')}:", *indented(lines)]
