@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tvmlite.ir import ops
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.function import IRModule, PrimFunc
 from tvmlite.ir.stmt import Stmt
 from tvmlite.ir.verify import size_vars
+from tvmlite.schedule.diff import last_change
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, ExprRV, Handle, Location, LoopRV, UnknownHandleError
 from tvmlite.schedule.inspection import ScheduleState, StmtSRef, is_debugging
@@ -17,16 +18,25 @@ from tvmlite.schedule.primitives import (
     annotate,
     blockize,
     caches,
+    index_tables,
     inline,
     layout,
     loop_kinds,
     loops,
+    nests,
     queries,
     reduction,
+    reindex,
     rfactor,
     sampling,
     tensorize,
+    tile_caches,
 )
+from tvmlite.script.display import Listing
+
+if TYPE_CHECKING:
+    from tvmlite.report import Report
+    from tvmlite.target.options import TargetLike
 
 
 class Schedule(Steps):
@@ -96,6 +106,16 @@ class Schedule(Steps):
     def show(self, *style: object, **options: object) -> None:
         self._mod.show()
 
+    def diff(self) -> Listing:
+        """What the last step changed, as a unified diff of the script."""
+        return last_change(self._history, self._mod.functions)
+
+    def report(self, target: TargetLike = None) -> Report:
+        """Each block's recomputation, lanes and threads, and each temporary's size after compaction."""
+        from tvmlite.report import report
+
+        return report(self._mod, target)
+
     get_block = get_sblock = queries.get_block
     get_loops = queries.get_loops
     get_child_blocks = queries.get_child_blocks
@@ -139,3 +159,18 @@ class Schedule(Steps):
     annotate_buffer_access = annotate.annotate_buffer_access
     unsafe_hide_buffer_access = annotate.unsafe_hide_buffer_access
     annotate = annotate.annotate
+
+    merge = nests.merge
+    loop_partition = nests.loop_partition
+    add_unit_loop = nests.add_unit_loop
+    reorder_block_iter_var = nests.reorder_block_iter_var
+
+    read_at = tile_caches.read_at
+    write_at = tile_caches.write_at
+    cache_inplace = tile_caches.cache_inplace
+
+    cache_index = index_tables.cache_index
+
+    reindex_cache_read = reindex.reindex_cache_read
+    reindex_cache_write = reindex.reindex_cache_write
+    reindex = reindex.reindex

@@ -13,6 +13,7 @@ from tvmlite.ir.stmt import Block, For
 from tvmlite.ir.traversal import substitute
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, ExprRV, LoopRV
+from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives import blocks
 from tvmlite.schedule.site import Site
@@ -65,32 +66,37 @@ def _with_samples(value: Any) -> Any:
 
 @primitive("AnnotateBufferAccess")
 def annotate_buffer_access(
-    state: State, block: BlockLike, buffer_index: int, buf_type: str, gen_new_ranges: Callable[..., Any]
+    state: State, block: BlockLike, buffer_index: int, buf_type: str, gen_new_ranges: Callable[..., Any] | IndexMap
 ) -> None:
     """Declare the region of a buffer that a block reads or writes, as a function of its axes.
 
-    The function gives an index or a pair (start, stop) for each dimension.
+    The function gives an index or a pair (start, stop) for each dimension. An IndexMap gives all the pairs in a row.
     """
     site, _ = state.inner_block(block)
     old = site.stmt
     buffer = blocks.nth_buffer(old, buf_type, buffer_index)
-    parts = blocks.called_on_axes(old, gen_new_ranges)
-    if len(parts) != len(buffer.shape):
-        raise ScheduleError(f"{buffer.name} has {len(buffer.shape)} dimension(s), not {len(parts)}", at=[old])
+    if not isinstance(gen_new_ranges, IndexMap):
+        ends = [end for part in blocks.called_on_axes(old, gen_new_ranges) for end in _ends(state, part)]
+        gen_new_ranges = state.recorded["gen_new_ranges"] = IndexMap([axis.var for axis in old.iter_vars], ends)
+    ends = gen_new_ranges.map_indices([axis.var for axis in old.iter_vars])
+    if len(ends) != 2 * len(buffer.shape):
+        raise ScheduleError(f"{buffer.name} has {len(buffer.shape)} dimension(s), not {len(ends) // 2}", at=[old])
+    simplify = Analyzer().simplify
+    ranges = [Range.from_min_extent(simplify(a), simplify(b - a)) for a, b in zip(ends[::2], ends[1::2], strict=True)]
     regions = list(old.reads if buf_type == "read" else old.writes)
     position = [region.buffer for region in regions].index(buffer)
-    regions[position] = BufferRegion(buffer, tuple(_range(state, part) for part in parts))
+    regions[position] = BufferRegion(buffer, tuple(ranges))
     key = f"explicit_{buf_type}_region"
-    new = replace(old, annotations={**old.annotations, key: list({*old.annotations.get(key, ()), position})})
+    marked = listed if isinstance(listed := old.annotations.get(key), list) else []
+    new = replace(old, annotations={**old.annotations, key: marked if position in marked else [*marked, position]})
     state.replace(site, _declaring(new, buf_type, regions))
 
 
-def _range(state: State, part: Any) -> Range:
+def _ends(state: State, part: Any) -> list[PrimExpr]:
     ends = [state.integer(end, "a bound") for end in (part if isinstance(part, tuple | list) else [part])]
     if len(ends) not in (1, 2):
         raise ScheduleError(f"a range is an index or a pair (start, stop), not {part!r:.60}")
-    simplify = Analyzer().simplify
-    return Range.from_min_extent(simplify(ends[0]), simplify(ends[1] - ends[0]) if ends[1:] else 1)
+    return [*ends, ends[0] + 1][:2]
 
 
 @primitive("UnsafeHideBufferAccess")

@@ -15,7 +15,7 @@ from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, For, SeqStmt, Stmt, guarded
+from tvmlite.ir.stmt import Allocate, Block, BlockRealize, BufferStore, For, SeqStmt, Stmt, guarded
 from tvmlite.ir.traversal import substitute, walk
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.site import Site
@@ -57,8 +57,18 @@ def own_operations(block: Block) -> list[Operation]:
 
 
 def _place_in(block: Block, known: Analyzer) -> Place:
-    declared = {region.buffer.data: region.buffer for region in (*block.reads, *block.writes)}
-    return Place(known, owners=(allocated_by(block), declared), owner_depths=(0, 0))
+    return Place(known, owners=(allocated_by(block), _outer_buffers(block)), owner_depths=(0, 0))
+
+
+@cached_on_node
+def _outer_buffers(stmt: Stmt) -> dict[Var, Buffer]:
+    """The buffers from outside that the blocks in `stmt` declare. A root declares none, but its blocks do."""
+    found = {memory: buffer for child in stmt.children for memory, buffer in _outer_buffers(child).items()}
+    if not isinstance(stmt, Block | Allocate):
+        return found
+    regions = (*stmt.reads, *stmt.writes) if isinstance(stmt, Block) else ()
+    found.update({region.buffer.data: region.buffer for region in regions})
+    return {memory: buffer for memory, buffer in found.items() if memory not in _declared_within(stmt)}
 
 
 def operations_of(block: Block, among: Iterable[Operation]) -> list[Operation]:

@@ -3,34 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.operations import Operation
-from tvmlite.analysis.regions import with_inferred_regions
-from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, Range
-from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
+from tvmlite.ir.expr import Var
 from tvmlite.ir.stmt import (
-    AxisKind,
     Block,
-    BlockRealize,
-    BufferStore,
     For,
-    IterVar,
     Stmt,
-    nest,
     sequence,
-    serial,
     statements,
 )
-from tvmlite.ir.traversal import Rewriter
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks, purity
-from tvmlite.schedule.primitives.domains import Footprint, clipped
+from tvmlite.schedule.primitives import blocks, copies, purity
 from tvmlite.schedule.site import Site, child_blocks
 from tvmlite.schedule.state import State, refusal
 
@@ -46,7 +35,7 @@ def cache_read(
     """Copy a buffer that `block` reads to a new one, and have its readers (or `consumer_blocks`) read that."""
     site, scope = state.inner_block(block)
     buffer = blocks.nth_buffer(site.stmt, "read", read_buffer_index)
-    cache, memory = cache_for(buffer, storage_scope), buffer.data
+    cache, memory = copies.cache_for(buffer, storage_scope), buffer.data
     siblings = [realize.block for realize in child_blocks(scope.stmt)]
     here = siblings.index(site.stmt)
     writers = [n for n, other in enumerate(siblings) if memory in touched(other).writes]
@@ -67,9 +56,8 @@ def cache_read(
         region = _written_region(state, holder, buffer, [op for op in users if op.writes_to(memory)])
     else:
         holder, position = scope.stmt, 0
-        region = next(
-            (declared.region for declared in scope.stmt.reads if declared.buffer is buffer), buffer.whole().region
-        )
+        declared = next((region for region in scope.stmt.reads if region.buffer is buffer), buffer.whole())
+        region = copies.pure_region(buffer, declared.region)
     copy = _insert_copy(state, holder, position, cache.name, buffer, cache, region)
     _redirect(state, readers, buffer, cache)
     state.allocate(scope.stmt, cache)
@@ -83,6 +71,7 @@ def cache_read(
     if not (is_whole and is_final and all(state.site(reader).is_within(holder) for reader in readers)):
         state.require_same_result({memory, cache.data})
     state.disturbed |= {memory, cache.data}
+    _shrink(state, holder, cache, region, [copy])
     return state.block_handle(copy)
 
 
@@ -100,7 +89,7 @@ def cache_write(
     """
     site, scope = state.inner_block(block)
     buffer = blocks.nth_buffer(site.stmt, "write", write_buffer_index)
-    cache, memory = cache_for(buffer, storage_scope), buffer.data
+    cache, memory = copies.cache_for(buffer, storage_scope), buffer.data
     siblings = [realize.block for realize in child_blocks(scope.stmt)]
     direct = _chosen(state, consumer_blocks)
     later = [
@@ -111,6 +100,10 @@ def cache_write(
     holder, position = (
         _meeting_point(state, site.stmt, later) if later else (scope.stmt, len(statements(scope.stmt.body)))
     )
+    earlier = [state.site(other) for other in siblings[: siblings.index(site.stmt)] if memory in touched(other).writes]
+    shared = [loop for loop in site.loops if any(loop in other.loops for other in earlier)]
+    if shared and state.site(shared[-1]).is_within(holder):  # the copies must keep pace with another writer
+        holder, position = shared[-1], _position_in(state, shared[-1], site.stmt) + 1
     users = blocks.scope_operations(scope, {memory})
     own = blocks.operations_of(site.stmt, users)
     region = _written_region(state, holder, buffer, [op for op in own if op.writes_to(memory)])
@@ -120,34 +113,36 @@ def cache_write(
     state.allocate(scope.stmt, cache)
     state.disturbed |= {memory, cache.data}
     others = [op for op in users if op not in own]
-    is_plain = (
-        holder is scope.stmt
-        and not direct
-        and _is_apart(state, site.stmt, later, scope.stmt)
-        and all(op.order > own[-1].order for op in others)
-    )
-    starts_afresh = (
-        not own[0].reads_from(memory)
-        and purity.fills_buffer(own[0], own[0].writes[0])
-        and len(own[0].writes) == 1
-        and own[0].writes_to(memory)
-    )
-    if not (is_plain and starts_afresh and (len(own) == 1 or purity.defines_its_buffer(site.stmt, own, others))) and (
+    is_apart = holder is scope.stmt and not direct and _is_apart(state, site.stmt, later, scope.stmt)
+    stages = [copy]
+    if not (is_apart and _starts_afresh(site.stmt, memory, own, others)) and (
         violation := state.violation({memory, cache.data})
     ):
-        _insert_copy(state, holder, first, f"{cache.name}_init", buffer, cache, region)
+        stages.append(_insert_copy(state, holder, first, f"{cache.name}_init", buffer, cache, region))
         if state.violation({memory, cache.data}):
             raise refusal(violation)
+    _shrink(state, holder, cache, region, stages)
     return state.block_handle(copy)
 
 
-def cache_for(buffer: Buffer, scope: str) -> Buffer:
-    if not isinstance(scope, str):
-        raise ScheduleError(f'a storage scope is text such as "global" or "local", not {scope!r:.60}')
-    name = f"{buffer.name}_{scope}"
-    return replace(
-        buffer.like(name, scope=scope), data_alignment=buffer.data_alignment, offset_factor=buffer.offset_factor
+def _starts_afresh(block: Block, memory: Var, own: Sequence[Operation], others: Sequence[Operation]) -> bool:
+    """Whether a block is the first to touch a buffer, and fills it without looking at what it held."""
+    if not own or not all(op.order > own[-1].order for op in others):
+        return False
+    first = own[0]
+    return (
+        not first.reads_from(memory)
+        and len(first.writes) == len(first.writes_to(memory)) == 1
+        and purity.fills_buffer(first, first.writes[0])
+        and (len(own) == 1 or purity.defines_its_buffer(block, own, others))
     )
+
+
+def _shrink(state: State, holder: For | Block, cache: Buffer, region: Sequence[Range], stages: Sequence[Block]) -> None:
+    """A cache that is filled once in each run of its scope needs no more room than what is copied."""
+    if isinstance(holder, Block):
+        scope = state.site(holder)
+        state.replace(scope, copies.shrunk(scope, cache, region, stages))
 
 
 def _chosen(state: State, chosen: Sequence[BlockLike] | None) -> list[Block]:
@@ -182,12 +177,9 @@ def _is_apart(state: State, writer: Block, readers: Sequence[Block], scope: Bloc
 def _written_region(state: State, holder: For | Block, buffer: Buffer, writers: Sequence[Operation]) -> Sequence[Range]:
     """A box around what is written in one run of the body of `holder`."""
     inside = [op for op in writers if isinstance(holder, Block) or op.depth_of(holder)]
-    if not inside:
-        return buffer.whole().region
-    depth = inside[0].depth_of(holder) if isinstance(holder, For) else 0
-    known = _body_site(state, holder).known
-    box = Footprint(buffer, [(op, write) for op in inside for write in op.writes_to(buffer.data)], depth, known).box
-    return [clipped(side, whole, known) for side, whole in zip(box, buffer.whole().region, strict=True)]
+    depth = inside[0].depth_of(holder) if inside and isinstance(holder, For) else 0
+    writes = [(op, write) for op in inside for write in op.writes_to(buffer.data)]
+    return copies.box_around(buffer, writes, depth, _body_site(state, holder).known)
 
 
 def _body_site(state: State, holder: For | Block) -> Site[Stmt]:
@@ -199,28 +191,13 @@ def _insert_copy(
     state: State, holder: For | Block, position: int, name: str, source: Buffer, target: Buffer, region: Sequence[Range]
 ) -> Block:
     site = _body_site(state, holder)
-    stage, block = copy_stage(name, source, target, region, site.known)
+    stage, block = copies.copy_stage(name, source, target, region, site.known)
     body = statements(site.stmt)
     state.replace(site, sequence([*body[:position], stage, *body[position:]]))
     return block
 
 
-def copy_stage(
-    name: str, source: Buffer, target: Buffer, region: Sequence[Range], known: Analyzer
-) -> tuple[Stmt, Block]:
-    """Loops that copy the part of `region` that lies inside the buffers, and their block."""
-    loops = [serial(Var(f"ax{n}", part.extent.dtype), part.extent) for n, part in enumerate(region)]
-    values: list[PrimExpr] = [part.min + loop.loop_var for part, loop in zip(region, loops, strict=True)]
-    whole = source.whole().region
-    axes = tuple(IterVar(span, Var(f"v{n}", span.extent.dtype), AxisKind.SPATIAL) for n, span in enumerate(whole))
-    element = tuple(axis.var for axis in axes)
-    block = with_inferred_regions(Block(axes, (), (), name, BufferStore(target, BufferLoad(source, element), element)))
-    known = known.inside(*loops)
-    guards = [test for value, span in zip(values, whole, strict=True) for test in blocks.in_range(value, span, known)]
-    return nest(loops, BlockRealize(tuple(values), ops.all_of(guards), block)), block
-
-
 def _redirect(state: State, users: Sequence[Block], old: Buffer, new: Buffer) -> None:
     for block in users:
         site = state.site(block)
-        state.replace(site, Rewriter(buffers={old: new}).stmt(site.stmt))
+        state.replace(site, copies.redirected(site.stmt, old, new))

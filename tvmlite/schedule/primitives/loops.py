@@ -16,12 +16,12 @@ from tvmlite.ir.traversal import Rewriter
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import IntLike, LoopRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives.blocks import guard_leaves, simplify_bindings
+from tvmlite.schedule.primitives.bindings import tidy_bindings
+from tvmlite.schedule.primitives.blocks import guard_leaves
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State
 
-
-_USER_FRAME = 6  # as seen from `_replaceable`
+_USER_FRAME = 6  # as seen from `replaceable`
 
 
 @primitive("Split")
@@ -37,7 +37,7 @@ def split(
     The iterations keep their order, so this is always legal.
     """
     site = state.loop(loop)
-    old = _replaceable(site.stmt, "split")
+    old = replaceable(site.stmt, "split")
     extents = _extents(state, site, factors)
     dtype = _counter_type(old.loop_var.dtype, extents)
     loops = [serial(Var(f"{old.loop_var.name}_{n}", dtype), extent) for n, extent in enumerate(extents)]
@@ -98,7 +98,7 @@ def fuse(state: State, *loops: LoopRV, preserve_unit_iters: bool = True) -> Loop
     if not loops:
         raise ScheduleError("give the loops to fuse")
     sites = [state.loop(loop) for loop in loops]
-    chain = list(map(_replaceable, [site.stmt for site in sites], itertools.repeat("fuse")))
+    chain = list(map(replaceable, [site.stmt for site in sites], itertools.repeat("fuse")))
     for n, inner in enumerate(chain[1:]):
         if chain[n].body is not inner:
             raise ScheduleError(
@@ -118,14 +118,13 @@ def fuse(state: State, *loops: LoopRV, preserve_unit_iters: bool = True) -> Loop
     values = {}
     for n, loop in enumerate(chain):
         digits = fused.loop_var % ops.product(extents[n:]) if n else fused.loop_var
-        values[loop.loop_var] = loop.min + (
-            0 if n and ops.as_int(extents[n]) == 1 else digits // ops.product(extents[n + 1 :])
-        )
+        is_unit = ops.as_int(extents[n]) == 1 and len(chain) > 1
+        values[loop.loop_var] = loop.min + (0 if is_unit else digits // ops.product(extents[n + 1 :]))
     _replace_loops(state, sites[0], [fused], chain[-1].body, values, preserve_unit_iters)
     return state.loop_handle(fused)
 
 
-def _replaceable(loop: For, verb: str) -> For:
+def replaceable(loop: For, verb: str) -> For:
     if loop.annotations or loop.thread_binding is not None:
         raise ScheduleError(
             f"loop {loop.loop_var} is annotated or bound to a thread, which the new loops would lose; {verb} it first",
@@ -155,7 +154,7 @@ def _replace_loops(
 ) -> None:
     known = site.known.inside(*loops)
     known.keeps_unit_loops = keep_units
-    body = simplify_bindings(Rewriter(values).stmt(body), known, {loop.loop_var for loop in loops})
+    body = tidy_bindings(Rewriter(values).stmt(body), known, {loop.loop_var for loop in loops})
     state.replace(site, nest(loops, body))
 
 

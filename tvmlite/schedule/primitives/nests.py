@@ -1,0 +1,224 @@
+"""Joining loop nests and cutting them apart: merge, loop_partition, and two small edits to a nest."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tvmlite.analysis.memory import pointers, touched
+from tvmlite.arith.analyzer import Analyzer
+from tvmlite.arith.intervals import Interval, Sweep
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import BufferRegion, Range
+from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.stmt import Block, BlockRealize, For, ForKind, SeqStmt, Stmt, nest, sequence, serial
+from tvmlite.ir.traversal import Renewer, Rewriter, map_statements, substitute, walk
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import BlockLike, IntLike, LoopRV
+from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.primitives.blocks import axis_ranges
+from tvmlite.schedule.primitives.loops import replaceable
+from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.state import State, refusal
+
+
+@primitive("Merge")
+def merge(state: State, *loops: LoopRV) -> LoopRV:
+    """Make loops with equal ranges into one, and likewise the loops around them up to where their nests part.
+
+    The bodies run in the order given, where the last loop stood; or else in any place and order that keeps the result.
+    """
+    sites = [state.loop(loop) for loop in loops]
+    if len({site.stmt for site in sites}) < max(2, len(sites)):
+        raise ScheduleError("give two or more different loops", at=[site.stmt for site in sites])
+    tops = [site.alone() for site in sites]
+    parent = tops[0].parent
+    assert parent is not None
+    if not isinstance(parent.stmt, SeqStmt) or {top.parent and top.parent.stmt for top in tops} != {parent.stmt}:
+        raise ScheduleError(
+            "the loops must lie in nests that stand side by side, each loop the whole body of the one around it",
+            at=[site.stmt for site in sites],
+        )
+    chains = [[*site.loops[len(top.loops) :], site.stmt] for site, top in zip(sites, tops, strict=True)]
+    if len(set(map(len, chains))) > 1 or len({top.position for top in tops}) < len(tops):
+        raise ScheduleError(
+            "the loops must lie equally deep, each in a nest of its own", at=[site.stmt for site in sites]
+        )
+    for loop in itertools.chain(*chains):
+        replaceable(loop, "merge")
+    merged, bodies = _shared_loops(chains, parent.known)
+    by_position = {top.position: body for top, body in zip(tops, bodies, strict=True)}
+    passed = parent.stmt.seq[min(by_position) : max(by_position) + 1]
+    memories = _contested(passed, [top.stmt for top in tops])
+    violations = []
+    for arrangement in _arrangements(parent.stmt, by_position, merged):
+        state.func = state.before
+        state.replace(parent, arrangement)
+        if not memories or not (violation := state.violation(memories)):
+            state.disturbed |= memories
+            return state.loop_handle(merged[-1])
+        violations.append(violation)
+    raise refusal(violations[0])
+
+
+def _shared_loops(chains: Sequence[Sequence[For]], known: Analyzer) -> tuple[list[For], list[Stmt]]:
+    """The loops that can stand for each of the chains, and the chains' bodies in terms of them."""
+    merged: list[For] = []
+    values: dict[Var, PrimExpr] = {}
+    for first, *others in zip(*chains, strict=True):
+        var = Var(f"{first.loop_var.name}_m", first.loop_var.dtype)
+        new = For(var, substitute(first.min, values), substitute(first.extent, values), ForKind.SERIAL, sequence())
+        for loop in (first, *others):
+            if not (loop.min.is_pure and loop.extent.is_pure):
+                raise ScheduleError(f"the range of loop {loop.loop_var} is read from memory", at=[loop])
+            if not known.can_prove_equal(substitute(loop.extent, values), new.extent):
+                raise ScheduleError(
+                    f"loop {first.loop_var} runs {first.extent} times and loop {loop.loop_var} {loop.extent} times; "
+                    "split or partition them to equal extents first",
+                    at=[first, loop],
+                )
+            values[loop.loop_var] = known.simplify(substitute(loop.min, values) - new.min) + var
+        merged.append(new)
+        known = known.inside(new)
+    return merged, [Rewriter(values).stmt(chain[-1].body) for chain in chains]
+
+
+def _contested(passed: Sequence[Stmt], moved: Sequence[Stmt]) -> set[Var]:
+    """All that the moved statements touch, unless they share no written memory with any that they may pass."""
+    pairs = [(touched(a), touched(b)) for a in moved for b in passed if a is not b]
+    if all(a.writes.isdisjoint(b.all) and b.writes.isdisjoint(a.all) for a, b in pairs):
+        return set()
+    return {memory for stmt in moved for memory in touched(stmt).all}
+
+
+def _arrangements(around: SeqStmt, bodies: dict[int, Stmt], loops: Sequence[For]) -> Iterator[Stmt]:
+    """`around` with one nest for those at the positions of `bodies`: as asked, then in the order of the text."""
+    asked, textual = tuple(bodies), tuple(sorted(bodies))
+    for order, place in dict.fromkeys([(asked, asked[-1]), (textual, textual[-1]), (textual, textual[0])]):
+        merged = nest(loops, sequence(bodies[n] for n in order))
+        yield sequence(merged if n == place else part for n, part in enumerate(around) if n == place or n not in bodies)
+
+
+@primitive("LoopPartition")
+def loop_partition(
+    state: State, loop: LoopRV, factors: Sequence[IntLike | None], preserve_unit_iters: bool = True
+) -> list[LoopRV]:
+    """Cut a loop into consecutive loops with these extents, each over its own copy of the body.
+
+    None stands for the rest, which otherwise comes last. The iterations keep their order, so this is always legal.
+    """
+    site = state.loop(loop)
+    old = replaceable(site.stmt, "partition")
+    if not (old.min.is_pure and old.extent.is_pure):
+        raise ScheduleError(f"the range of loop {old.loop_var} is read from memory", at=[old])
+    spans = [Range.between(*ends) for ends in itertools.pairwise(_cuts(state, site, factors))]
+    pieces = [_piece(old, f"{old.loop_var.name}{n}", span) for n, span in enumerate(spans)]
+    if inside := child_blocks(old):
+        name = inside[0].block.name_hint
+        groups = [_group(f"{name}_{piece.loop_var.name}_partition", piece) for piece in pieces]
+        state.replace(site, _group(f"{name}_{old.loop_var.name}_common", sequence(groups)))
+    else:
+        state.replace(site, *pieces)
+    return [state.loop_handle(piece) for piece in pieces]
+
+
+def _cuts(state: State, site: Site[For], factors: Sequence[IntLike | None]) -> list[PrimExpr]:
+    """Where the pieces start, and where the last stops. Those that a symbolic extent does not reach are empty."""
+    loop, simplify = site.stmt, site.known.simplify
+    if not isinstance(factors, list | tuple) or not factors or sum(factor is None for factor in factors) > 1:
+        raise ScheduleError(
+            f"the factors are a list with at most one None, such as [8, None], not {factors!r:.60}", at=[loop]
+        )
+    sizes = [None if factor is None else state.constant(factor, "a factor") for factor in factors]
+    given = [size for size in sizes if size is not None]
+    if min(given, default=1) < 1:
+        raise ScheduleError(f"the factors must be positive, but they are {sizes}", at=[loop])
+    if None not in sizes and ops.as_int(loop.extent) != sum(given):
+        sizes.append(None)
+    if None in sizes and ops.as_int(loop.extent) is not None and site.known.can_prove(loop.extent <= sum(given)):
+        raise ScheduleError(
+            f"the factors add up to {sum(given)}, which leaves no rest of the extent {loop.extent}", at=[loop]
+        )
+    extent, cuts = ops.maximum(loop.extent, 0), [ops.const(0, loop.extent.dtype)]
+    for n, size in enumerate(sizes):
+        later = sum(other or 0 for other in sizes[n + 1 :])
+        end = ops.maximum(extent - later, cuts[-1]) if size is None else ops.minimum(cuts[-1] + size, extent)
+        cuts.append(simplify(end))
+    return [simplify(loop.min + cut) for cut in cuts]
+
+
+def _piece(loop: For, name: str, span: Range) -> For:
+    var = Var(name, loop.loop_var.dtype)
+
+    def renamed(stmt: Stmt) -> Stmt:
+        if isinstance(stmt, Block):
+            return stmt.fresh(name_hint=f"{stmt.name_hint}_{name}")
+        return _narrowed(stmt, var, span) if isinstance(stmt, BlockRealize) else stmt.fresh()
+
+    body = map_statements(Renewer({loop.loop_var: var}).stmt(loop.body), renamed)
+    return For(var, span.min, span.extent, ForKind.SERIAL, body)
+
+
+def _narrowed(realize: BlockRealize, var: Var, span: Range) -> BlockRealize:
+    """A spatial axis that just follows the loop gets the piece's range, and the regions then describe the piece.
+
+    A reduce axis keeps its domain, since that says where the init runs. An opaque call keeps its exact regions.
+    """
+    block = realize.block
+    known = Analyzer()
+    following = [
+        axis
+        for axis, value in zip(block.iter_vars, realize.iter_values, strict=True)
+        if value is var and not axis.is_reduce and Interval.of(axis.dom).contains(Interval.of(span), known)
+    ]
+    if not following or span.min.vars or span.extent.vars or child_blocks(block):
+        return realize
+    block = replace(block, iter_vars=tuple(replace(a, dom=span) if a in following else a for a in block.iter_vars))
+    if any(map(pointers, walk(block))):
+        return replace(realize, block=block)
+    sweep = Sweep(axis_ranges(block), known)
+
+    def swept(declared: BufferRegion) -> BufferRegion:
+        sides = [Interval(sweep.interval(r.min).low, sweep.interval(r.stop - 1).high) for r in declared.region]
+        whole = declared.buffer.whole().region
+        return replace(declared, region=tuple(s.as_range(w, known) for s, w in zip(sides, whole, strict=True)))
+
+    reads, writes = tuple(map(swept, block.reads)), tuple(map(swept, block.writes))
+    return replace(realize, block=replace(block, reads=reads, writes=writes))
+
+
+def _group(name: str, body: Stmt) -> BlockRealize:
+    return BlockRealize((), ops.const(True), Block((), (), (), name, body))
+
+
+@primitive("AddUnitLoop")
+def add_unit_loop(state: State, block_or_loop: BlockLike | LoopRV) -> LoopRV:
+    """Put a loop that runs once around a block or loop."""
+    site: Site[Stmt] | None
+    if isinstance(block_or_loop, LoopRV):
+        site = state.loop(block_or_loop)
+    else:
+        site = state.inner_block(block_or_loop)[0].parent
+    assert site is not None
+    state.replace(site, unit := serial(Var("u"), 1, site.stmt))
+    return state.loop_handle(unit)
+
+
+@primitive("ReorderBlockIterVar")
+def reorder_block_iter_var(state: State, block: BlockLike, new_order: Sequence[int]) -> None:
+    """List a block's axes in another order: the nth is the one that stood at `new_order[n]`. The loops stay."""
+    site, _ = state.inner_block(block)
+    old = site.stmt
+    order = [state.constant(n, "a position") for n in new_order] if isinstance(new_order, list | tuple) else [-1]
+    if sorted(order) != list(range(len(old.iter_vars))):
+        raise ScheduleError(
+            f"the new order must be a permutation of {list(range(len(old.iter_vars)))}, not {new_order!r:.60}", at=[old]
+        )
+    axes = tuple(old.iter_vars[n] for n in order)
+    for axis, later in itertools.combinations(axes, 2):
+        if later.var in axis.dom.min.vars | axis.dom.extent.vars:
+            raise ScheduleError(f"the domain of axis {axis.var} depends on {later.var}", at=[old])
+    values = tuple(site.realize.iter_values[n] for n in order)
+    assert site.parent is not None
+    state.replace(site.parent, replace(site.realize, iter_values=values, block=replace(old, iter_vars=axes)))
