@@ -82,13 +82,7 @@ def _float_binary(f: Function, kind: type[e.BinaryOp], a: Value, b: Value) -> Va
     if issubclass(kind, e.Comparison):
         return f.binary(f"fcmp {_FLOAT_COMPARISONS[kind]}", a, b)
     if kind in (e.Min, e.Max):
-        if not f.module.cpu.is_x86:
-            return f.intrinsic("minimum" if kind is e.Min else "maximum", a, b)
-        a, b = (b, a) if not b.name.startswith("%") else (a, b)  # the test for NaN folds away on a constant
-        picked = f.select(
-            f.binary("fcmp olt" if kind is e.Min else "fcmp ogt", a, b), a, b
-        )  # one instruction; NaN gives b
-        return f.select(f.binary("fcmp uno", a, a), a, picked)
+        return f.intrinsic("minimum" if kind is e.Min else "maximum", a, b, flags="nsz")  # either zero will do
     quotient = f.intrinsic("floor", f.binary("fdiv", a, b))
     return quotient if kind is e.FloorDiv else f.binary("fsub", a, f.binary("fmul", quotient, b))
 

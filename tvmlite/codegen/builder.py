@@ -78,6 +78,7 @@ class Module:
         self.definitions: dict[str, str] = {}  # by symbol
         self.externals: set[str] = set()  # what the program itself calls, and someone else must define
         self.imports: list[str] = []  # LLVM text to link in
+        self.calls_intrinsics = False  # whether the program itself names any of LLVM's
         self.counter = itertools.count()
 
     def string(self, text: str) -> Value:
@@ -157,21 +158,21 @@ class Function:
             vector = self.emit(vector.dtype, f"insertelement {vector}, {scalar}, i64 {n}")
         return vector
 
-    def call(self, dtype: str, symbol: str, *arguments: Value, declare: bool = True) -> Value:
+    def call(self, dtype: str, symbol: str, *arguments: Value, declare: bool = True, flags: str = "") -> Value:
         name, result = f'@"{escaped(symbol)}"', llvm_type(dtype)
         if declare:
             self.module.definitions.setdefault(
                 symbol, f"declare {result} {name}({', '.join(llvm_type(a.dtype) for a in arguments)})"
             )
-        instruction = f"call {result} {name}({', '.join(map(str, arguments))})"
+        instruction = f"call {flags} {result} {name}({', '.join(map(str, arguments))})"
         if dtype != "void":
             return self.emit(dtype, instruction)
         self.do(instruction)
         return constant(0, "int32")
 
-    def intrinsic(self, name: str, *arguments: Value) -> Value:
+    def intrinsic(self, name: str, *arguments: Value, flags: str = "") -> Value:
         """An LLVM intrinsic whose result has the type of its first argument."""
-        return self.call(arguments[0].dtype, f"llvm.{name}.{type_suffix(arguments[0].dtype)}", *arguments)
+        return self.call(arguments[0].dtype, f"llvm.{name}.{type_suffix(arguments[0].dtype)}", *arguments, flags=flags)
 
     def routine(self, name: str, scalar: str, *arguments: Value) -> Value:
         """One of our own maths routines."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer
 from tvmlite.codegen import arithmetic, memory
@@ -20,6 +21,12 @@ from tvmlite.ir import expr as e
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.stmt import For
 from tvmlite.ir.traversal import subexpressions
+from tvmlite.lowering.tiles import vector_width
+
+
+class StackBuffer(NamedTuple):
+    length: int  # in elements, with padding
+    in_use: frozenset[int] | None  # the offsets that anything touches, where that is known
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +36,12 @@ class Scope:
     f: Function
     known: Analyzer
     values: dict[e.Var, Value] = field(default_factory=dict)  # an int32 loop's variable may be held as int64
-    stack_bytes: dict[e.Var, int] = field(default_factory=dict)
+    on_stack: dict[e.Var, StackBuffer] = field(default_factory=dict)
     lane: e.Var | None = None
     width: int = 1
     varying: frozenset[e.Var] = frozenset()
     mask: Value | None = None
+    steady_lanes: int | None = None  # set while the mask is just these first lanes
     computed: dict[e.PrimExpr, Value] = field(default_factory=dict)  # good until the next store or branch
 
     def changed(self, **changes: object) -> Scope:
@@ -46,14 +54,15 @@ class Scope:
     def in_lanes(self, loop: For) -> Scope:
         """Inside a vectorized loop. Vectors have a power of two of lanes; those beyond the loop's extent idle."""
         extent = ops.as_int(loop.extent) or 1
-        width = max(2, 1 << (extent - 1).bit_length())
+        width = vector_width(extent)
         mask = None if width == extent else vector_of([int(n < extent) for n in range(width)], "bool")
-        lanes = self.changed(lane=loop.loop_var, width=width, mask=mask)
+        lanes = self.changed(lane=loop.loop_var, width=width, mask=mask, steady_lanes=extent)
         return lanes.binding(loop.loop_var, vector_of(range(width), loop.loop_var.dtype), self.known.inside(loop))
 
     def masked(self, test: Value) -> Scope:
         test = self.f.splat(test, self.width)
-        return self.changed(mask=test if self.mask is None else self.f.select(self.mask, test, constant(0, test.dtype)))
+        mask = test if self.mask is None else self.f.select(self.mask, test, constant(0, test.dtype))
+        return self.changed(mask=mask, steady_lanes=None)
 
     def is_varying(self, expr: e.PrimExpr) -> bool:
         return not self.varying.isdisjoint(expr.vars)
@@ -229,10 +238,12 @@ class Scope:
         if lanes > 1 and dtypes.lanes(buffer.dtype) > 1 and stride != 1:
             raise BuildError(f"{buffer.name} holds vectors, so a vector index into it must be contiguous")
         pointer = memory.element_pointer(self.f, self.values[buffer.data], buffer.dtype, self(first))
-        start, size = ops.as_int(first), dtypes.size_in_bytes(buffer.dtype)
-        is_ours = (
-            stride == 1
-            and start is not None
-            and 0 <= start * size <= self.stack_bytes.get(buffer.data, -1) - lanes * size
-        )
-        return memory.Address(pointer, dtypes.vector(buffer.dtype, lanes * dtypes.lanes(buffer.dtype)), stride, is_ours)
+        address = memory.Address(pointer, dtypes.vector(buffer.dtype, lanes * dtypes.lanes(buffer.dtype)), stride)
+        start, stack = ops.as_int(first), self.on_stack.get(buffer.data)
+        if stack is None or start is None or stride is None:
+            return address
+        offsets = [start + stride * lane for lane in range(lanes)]
+        is_ours = all(0 <= offset < stack.length for offset in offsets)
+        is_known = is_ours and stack.in_use is not None and self.steady_lanes is not None
+        is_spare = is_known and not any(offset in (stack.in_use or ()) for offset in offsets[self.steady_lanes :])
+        return replace(address, is_ours=is_ours, idle_lanes_are_spare=is_spare)

@@ -18,6 +18,7 @@ class Address:
     dtype: str  # of the whole value
     stride: int | None = 1
     is_ours: bool = False  # all the lanes lie in a temporary on the stack, so even idle ones may be touched
+    idle_lanes_are_spare: bool = False  # and nothing uses their elements, so they may be overwritten
 
     @property
     def lanes(self) -> int:
@@ -81,7 +82,9 @@ def store(f: Function, address: Address, value: Value, mask: Value | None) -> No
     """Where lanes collide, the last one wins."""
     dtype, lanes, stride = address.stored, address.lanes, address.stride
     value = f.convert("zext", value, dtype) if dtypes.is_bool(value.dtype) else value
-    if mask is not None and address.is_ours and stride == 1:  # a masked store would pin the temporary to memory
+    if address.idle_lanes_are_spare:
+        mask = None
+    elif mask is not None and address.is_ours and stride == 1:  # a masked store would pin the temporary to memory
         value, mask = f.select(mask, value, _load(f, address, None)), None
     if stride == 1:
         _contiguous_store(f, address.pointer, value, mask)

@@ -11,11 +11,12 @@ from tvmlite.analysis.reductions import accumulation, identity_of
 from tvmlite.arith.analyzer import negated
 from tvmlite.codegen import arithmetic, memory
 from tvmlite.codegen.builder import Function, Value, constant, llvm_type
-from tvmlite.codegen.expressions import Scope
+from tvmlite.codegen.expressions import Scope, StackBuffer
 from tvmlite.codegen.transposes import load_square
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import stmt as s
 from tvmlite.ir.traversal import vars_used, walk
+from tvmlite.lowering.tiles import register_tile
 from tvmlite.lowering.transposes import SQUARE, crossing_loads
 
 OUT_OF_MEMORY = 1
@@ -168,9 +169,11 @@ class Frame:
             self.stack_used += padded
             stack = f.alloca(padded)
             f.call("void", "llvm.lifetime.start.p0", stack)
+            tile = register_tile(allocation, f.module.cpu)
+            held = StackBuffer(padded // dtypes.size_in_bytes(buffer.dtype), tile.elements_in_use() if tile else None)
             self.stmt(
                 allocation.body,
-                scope.binding(buffer.data, stack).changed(stack_bytes={**scope.stack_bytes, buffer.data: padded}),
+                scope.binding(buffer.data, stack).changed(on_stack={**scope.on_stack, buffer.data: held}),
             )
             f.call("void", "llvm.lifetime.end.p0", stack)
             self.stack_used -= padded

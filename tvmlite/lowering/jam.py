@@ -38,7 +38,7 @@ def _factor(loop: For, cpu: Cpu) -> int:
         return 1
     parts = list(walk(loop.body))
     tiles = [register_tile(part, cpu) for part in parts if isinstance(part, Allocate)]
-    sums = sum(tile[0] for tile in tiles if tile)
+    sums = sum(tile.registers for tile in tiles if tile)
     has_lanes = any(isinstance(part, For) and part.kind == ForKind.VECTORIZED for part in parts)
     is_plain = not any(
         isinstance(p, DeclBuffer) or pointers(p) or (isinstance(p, For) and p.kind == ForKind.PARALLEL) for p in parts

@@ -4,20 +4,24 @@ from tvmlite.ir.function import PrimFunc
 from tvmlite.lowering.checks import check_program
 from tvmlite.lowering.edges import separate_edges
 from tvmlite.lowering.flatten import flatten_buffers
+from tvmlite.lowering.imports import gather_imports
 from tvmlite.lowering.jam import jam_register_tiles
 from tvmlite.lowering.lanes import fit_vector_loops
 from tvmlite.lowering.loop_kinds import settle_loop_kinds
 from tvmlite.lowering.placement import place_temporaries
 from tvmlite.lowering.simplify import simplify_function
 from tvmlite.lowering.sums import hoist_lane_sums
+from tvmlite.lowering.tiles import pad_register_tiles
 from tvmlite.lowering.transposes import cut_into_squares
 from tvmlite.lowering.unblock import remove_blocks
 from tvmlite.lowering.unroll import unroll_loops
+from tvmlite.lowering.windows import honour_window_layouts
 from tvmlite.target import Cpu
 
 
 def settle_schedule(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     """The first passes, which decide sizes, threads and lanes while the blocks still stand."""
+    func = gather_imports(func)
     func = place_temporaries(func)
     func = settle_loop_kinds(func)
     return fit_vector_loops(func, cpu)
@@ -27,9 +31,11 @@ def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     check_program(func)
     func = settle_schedule(func, cpu)
     func = hoist_lane_sums(func)
+    func = honour_window_layouts(func)
     func = remove_blocks(func)
     func = simplify_function(func)
     func = separate_edges(func)
+    func = pad_register_tiles(func, cpu)
     func = jam_register_tiles(func, cpu)
     func = flatten_buffers(func)
     func = cut_into_squares(func)

@@ -11,7 +11,7 @@ from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import Call, IntImm, PrimExpr, Select, Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.stmt import Allocate, For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, guarded, is_no_op, sequence
+from tvmlite.ir.stmt import Allocate, For, IfThenElse, LetStmt, SeqStmt, Stmt, guarded, is_no_op, sequence
 from tvmlite.ir.traversal import Rewriter
 
 
@@ -100,10 +100,8 @@ class _Simplifier(Rewriter):
         return guarded(ops.all_of(outside), replace(loop, body=guarded(ops.all_of(inside), body.then_case)))
 
     def shortened(self, loop: For, clause: PrimExpr) -> For | None:
-        """The loop without the last iterations, if `clause` just cuts those off. Lanes keep their mask instead."""
-        facts = (
-            self.known.inside(loop).inequalities(clause) if clause.is_pure and loop.kind != ForKind.VECTORIZED else []
-        )
+        """The loop without the last iterations, if `clause` just cuts those off."""
+        facts = self.known.inside(loop).inequalities(clause) if clause.is_pure else []
         if len(facts) != 1 or facts[0].terms.keys() != {loop.loop_var} or (scale := -facts[0].terms[loop.loop_var]) < 0:
             return None
         return replace(

@@ -11,6 +11,7 @@ from tvmlite.ir.expr import And, BufferLoad, Call, Or
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import BufferStore, For, ForKind, Stmt, sequence, serial
 from tvmlite.ir.traversal import Rewriter, loads_in, map_statements, subexpressions
+from tvmlite.lowering.tiles import vector_width
 
 SQUARE = "tvmlite.square"  # marks a loop over the rows of one square
 _LEAST_SIDE, _GREATEST_SIDE = 4, 16
@@ -24,7 +25,7 @@ def _cut(loop: Stmt) -> Stmt:
     if not isinstance(loop, For) or loop.is_unordered or not crossing_loads(loop):
         return loop
     assert isinstance(loop.body, For)
-    side, extent = 1 << ((ops.as_int(loop.body.extent) or 1) - 1).bit_length(), ops.as_int(loop.extent)
+    side, extent = vector_width(ops.as_int(loop.body.extent) or 1), ops.as_int(loop.extent)
     if not _LEAST_SIDE <= side <= _GREATEST_SIDE or (extent is not None and extent < side):
         return loop
     squares, row = (
@@ -34,7 +35,8 @@ def _cut(loop: Stmt) -> Stmt:
     body = Rewriter({loop.loop_var: loop.min + loop.loop_var * side + row}).stmt(loop.body)
     square = replace(serial(row, side, body), annotations={SQUARE: True})
     done = squares.extent * side
-    return sequence([replace(squares, body=square), replace(loop, min=loop.min + done, extent=loop.extent - done)])
+    rest = replace(loop, min=loop.min + done, extent=loop.extent - done)
+    return sequence([replace(squares, body=square), *[rest] * (ops.as_int(rest.extent) != 0)])
 
 
 def crossing_loads(loop: For) -> list[BufferLoad]:

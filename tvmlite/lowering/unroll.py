@@ -25,7 +25,7 @@ def unroll_loops(func: PrimFunc, cpu: Cpu) -> PrimFunc:
 
     def visit(stmt: Stmt, max_steps: int) -> Stmt:
         if isinstance(stmt, Allocate) and (tile := register_tile(stmt, cpu)):
-            tile_loops.update(tile[1])
+            tile_loops.update(tile.loops_to_unroll)
         elif isinstance(stmt, AttrStmt) and stmt.attr_key == _PRAGMA:
             max_steps = ops.as_int(stmt.value) or 0
         elif isinstance(stmt, For) and isinstance(steps := stmt.annotations.get(_PRAGMA), int):

@@ -117,17 +117,13 @@ def _reduce_loops(
     terms, accumulators = [loops[axis] for axis in stage.reduced], tile.rows * tile.vectors
     steps: list[LoopRV] = []
     is_fixed = not any(axis.dom.extent.vars for axis in stage.reduced)
-    budget = (
-        _UNROLLED_WINDOW
-        if size_of(*stage.reduced) <= _UNROLLED_WINDOW
-        else plan.choose(stage, "window", [4, 9, 1])
-        if len(terms) > 1
-        else 1
-    )
+    is_crowded = accumulators > plan.cpu.vector_registers // 2  # unrolled steps would keep shared operands in registers
+    budgets = [1, 4, _UNROLLED_WINDOW] if is_crowded else [_UNROLLED_WINDOW, 4, 1]
+    budget = plan.choose(stage, "window", budgets) if plan.extent(terms[-1]) <= _UNROLLED_WINDOW else 1
     while is_fixed and terms and plan.extent(terms[-1], *steps) <= budget:
         steps.insert(0, terms.pop())
-    if terms and not steps:
-        factor = plan.choose(stage, "unroll", [1, 2, 4] if accumulators > 16 else [2, 4, 1])
+    if terms and plan.extent(terms[-1]) > _UNROLLED_WINDOW and not steps:
+        factor = plan.choose(stage, "unroll", [1, 2, 4] if is_crowded else [2, 4, 1])
         if factor > 1:
             terms[-1], step = plan.split(terms[-1], factor)
             steps.append(step)

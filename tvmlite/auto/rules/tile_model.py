@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tvmlite.analysis.operations import Access
@@ -17,6 +18,9 @@ _LATENCY = 4
 _L2_BYTES_PER_CYCLE = 32
 _COPY, _TRANSPOSE = 3.0, 8.0  # cycles to move one vector through memory
 _HORIZONTAL_SUM = 20
+_TILE_OVERHEAD = 12
+_UNSHARED_SUMS = 8  # are enough where rows share no loads
+_ROWS, _VECTORS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 14), (1, 2, 3, 4, 6, 8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,7 @@ class Tile:
 
 
 def has_reuse(stage: Stage) -> bool:
-    """Whether this is a contraction: some large input serves many results."""
+    """Whether this is a contraction: each input serves many results."""
     is_long = size_of(*stage.reduced) > 1 and len(stage.inputs) > 1
     return is_long and all(
         any(not stage.stride(read, axis) and size_of(axis) > 1 for axis in stage.spatial) for read in stage.inputs
@@ -56,124 +60,114 @@ def dot_cycles(stage: Stage, axis: IterVar, lanes: int, threads: int) -> float:
     """With the lanes along the reduce axis `axis`, one result at a time."""
     loads = sum(1 if stage.stride(read, axis) <= 1 else lanes for read in stage.inputs)
     steps = size_of(*stage.reduced) // size_of(axis) * math.ceil(size_of(axis) / lanes)
-    return (
-        size_of(*stage.spatial)
-        * (steps * max(loads, stage.cost - loads - 3) / _ISSUE * 1.3 + _HORIZONTAL_SUM)
-        / threads
-    )
+    return size_of(*stage.spatial) * (steps * max(loads, _arithmetic(stage)) / _ISSUE * 1.3 + _HORIZONTAL_SUM) / threads
 
 
 def tiles(stage: Stage, result: Access, cpu: Cpu, threads: int) -> list[Tile]:
     """The candidates, best first. `result` is where the results finally go, in terms of the stage's axes."""
-    found = [
-        tile
-        for lane_axis in stage.spatial
-        if size_of(lane_axis) > 1
-        for row_axis in _row_axes(stage, lane_axis)
-        for tile in _tiles_along(stage, result, lane_axis, row_axis, cpu, threads)
-    ]
+    axes = [axis for axis in stage.spatial if size_of(axis) > 1]
+    pairs: list[tuple[IterVar, IterVar | None]] = [*itertools.permutations(axes, 2)] or [(axis, None) for axis in axes]
+    found = [tile for pair in pairs for tile in _Orientation(stage, result, *pair, cpu).tiles(threads)]
     return sorted(found, key=lambda tile: tile.cycles)
 
 
-def _row_axes(stage: Stage, lane_axis: IterVar) -> Sequence[IterVar | None]:
-    axes: list[IterVar | None] = [axis for axis in stage.spatial if axis is not lane_axis and size_of(axis) > 1]
-    return axes or [None]
+def _arithmetic(stage: Stage) -> int:
+    """The instructions for one term, beyond its loads. A multiply and an add are one."""
+    return max(1, stage.cost - len(stage.inputs) - 3)
 
 
-def _tiles_along(
-    stage: Stage, result: Access, lane_axis: IterVar, row_axis: IterVar | None, cpu: Cpu, threads: int
-) -> Iterator[Tile]:
-    lanes = cpu.vector_bytes // stage.element_bytes
-    moving, others = lane_operands(stage, lane_axis), panel_axes(stage, lane_axis)
-    height, width, depth = (
-        size_of(row_axis) if row_axis else 1,
-        math.ceil(size_of(lane_axis) / lanes),
-        size_of(*stage.reduced),
-    )
-    repeats = size_of(*stage.spatial) // (height * size_of(lane_axis))
-    sharing = size_of(*stage.spatial) // size_of(lane_axis, *others)  # the results that one panel serves, per lane
-    can_pack = sharing > 1 and all(_is_packable(stage, read, lane_axis) for read in moving)
-    is_transposed = any(stage.stride(read, lane_axis) > 1 for read in moving)
-    store = _COPY if stage.stride(result, lane_axis) == 1 else _TRANSPOSE * 1.5
+class _Orientation:
+    """One choice of the axes that a tile's lanes and rows run along."""
 
-    def step(rows: int, vectors: int, packs: bool) -> float:
-        """One term for every accumulator of a tile."""
+    def __init__(self, stage: Stage, result: Access, lane_axis: IterVar, row_axis: IterVar | None, cpu: Cpu) -> None:
+        self.stage, self.lane_axis, self.row_axis, self.cpu = stage, lane_axis, row_axis, cpu
+        self.lanes = cpu.vector_bytes // stage.element_bytes
+        self.height = size_of(row_axis) if row_axis else 1
+        self.width = math.ceil(size_of(lane_axis) / self.lanes)
+        self.depth = size_of(*stage.reduced)
+        self.moving, self.choosing = lane_operands(stage, lane_axis), panel_axes(stage, lane_axis)
+        self.sharing = size_of(*stage.spatial) // size_of(lane_axis, *self.choosing)  # the rows that one panel serves
+        self.operands = [
+            (stage.stride(read, lane_axis), bool(row_axis and stage.stride(read, row_axis)), self._is_dense(read))
+            for read in stage.inputs
+        ]
+        is_transposed = row_axis is not None and stage.stride(result, row_axis) == 1
+        self.store = (
+            _COPY if stage.stride(result, lane_axis) == 1 else _TRANSPOSE * 1.5 if is_transposed else 3 * self.lanes
+        )
+
+    def tiles(self, threads: int) -> Iterator[Tile]:
+        can_pack = self.sharing > 1 and all(map(self._is_packable, self.moving))
+        shares_loads = self.row_axis is not None and self.row_axis not in self.choosing
+        for rows, vectors, packs in itertools.product(_ROWS, _VECTORS, [False, True] if can_pack else [False]):
+            room = self.cpu.vector_registers - 2 - vectors if shares_loads else _UNSHARED_SUMS
+            if rows > self.height or vectors > self.width or rows * vectors > room:
+                continue
+            panels = size_of(*self.choosing) * math.ceil(self.width / vectors)
+            even = threads // math.gcd(threads, panels)
+            for row_tasks in sorted({1, even if shares_loads and even * rows <= self.sharing else 1}):
+                cycles = self._compute(rows, vectors, packs) + packs * row_tasks * self._packing()
+                tasks = panels * row_tasks if shares_loads or self.row_axis is None else 64 * threads
+                yield Tile(
+                    self.lane_axis,
+                    self.row_axis,
+                    rows,
+                    vectors,
+                    packs,
+                    row_tasks,
+                    cycles * self._longest_share(tasks, threads, vectors),
+                )
+
+    def _compute(self, rows: int, vectors: int, packs: bool) -> float:
+        repeats = size_of(*self.stage.spatial) // (self.height * size_of(self.lane_axis))
+        return repeats * sum(
+            down * across * (self.depth * self._step(r, v, packs) + r * v * self.store + _TILE_OVERHEAD)
+            for r, down in _pieces(self.height, rows)
+            for v, across in _pieces(self.width, vectors)
+        )
+
+    def _step(self, rows: int, vectors: int, packs: bool) -> float:
+        """One term for every accumulator: the tightest of four limits, and a little of the next."""
         loads = traffic = 0.0
-        for read in stage.inputs:
-            stride, count = stage.stride(read, lane_axis), rows if row_axis and stage.stride(read, row_axis) else 1
-            is_dense = packs or (_is_aligned(stage, read, lane_axis, lanes) and _stays_near(stage, read, cpu))
-            loads += count * (
-                vectors * (1 if is_dense else 1.6 * stride if stride <= 4 else 2 * lanes) if stride else 1
-            )
-            if stride and depth * vectors * cpu.vector_bytes > cpu.l1_bytes // 2:
-                spills = depth * vectors * cpu.vector_bytes > cpu.l2_bytes // 2
-                traffic += (
-                    count
-                    * vectors
-                    * cpu.vector_bytes
-                    / _L2_BYTES_PER_CYCLE
-                    * (1.5 if spills else 1)
-                    * (1 if is_dense else 1.5)
-                )
-        work = rows * vectors * max(1, stage.cost - len(stage.inputs) - 3) / _ISSUE
-        bounds = sorted([work, loads / _ISSUE, traffic, _LATENCY])
-        return bounds[-1] + 0.12 * bounds[-2] + 0.2
+        panel_bytes = self.depth * vectors * self.cpu.vector_bytes
+        for stride, moves_down, is_dense in self.operands:
+            count, is_dense = rows if moves_down else 1, is_dense or packs
+            each = 1 if is_dense else 1.6 * stride if stride <= 4 else 2 * self.lanes
+            loads += count * (vectors * each if stride else 1)
+            if stride and panel_bytes > self.cpu.l1_bytes // 2:
+                distance = (1.5 if panel_bytes > self.cpu.l2_bytes // 2 else 1) * (1 if is_dense else 2)
+                traffic += count * vectors * self.cpu.vector_bytes / _L2_BYTES_PER_CYCLE * distance
+        *_, second, first = sorted(
+            [rows * vectors * _arithmetic(self.stage) / _ISSUE, loads / _ISSUE, traffic, _LATENCY]
+        )
+        return first + 0.12 * second + 0.2
 
-    for vectors in [count for count in (1, 2, 3, 4, 6, 8) if count <= width or count == 1]:
-        room = (cpu.vector_registers - 2 - (vectors if row_axis else 0)) // vectors
-        for rows in [count for count in (1, 2, 3, 4, 5, 6, 7, 8, 12, 14) if count <= min(room, height)]:
-            for packs in [False, True] if can_pack else [False]:
-                pieces = [(r, v, n * m) for r, n in _pieces(height, rows) for v, m in _pieces(width, vectors)]
-                compute = repeats * sum(
-                    count * (depth * step(r, v, packs) + r * v * store + 12) for r, v, count in pieces
-                )
-                packing = (
-                    packs * size_of(*others) * width * depth * len(moving) * (_TRANSPOSE if is_transposed else _COPY)
-                )
-                panels = size_of(*others) * math.ceil(width / vectors)
-                for row_tasks in sorted(
-                    {1, *[n for n in (threads // math.gcd(threads, panels),) if n * rows <= sharing]}
-                ):
-                    tasks = panels * row_tasks if row_axis not in others else threads
-                    share = (
-                        math.ceil(tasks / threads) / tasks * math.ceil(width / vectors) * vectors / width
-                        if tasks < 4 * threads
-                        else 1 / threads + 0.5 / tasks
-                    )
-                    yield Tile(
-                        lane_axis,
-                        row_axis,
-                        rows,
-                        vectors,
-                        packs,
-                        row_tasks,
-                        (compute + packing * row_tasks) * min(share, 1),
-                    )
+    def _packing(self) -> float:
+        each = sum(_TRANSPOSE if self.stage.stride(read, self.lane_axis) > 1 else _COPY for read in self.moving)
+        return size_of(*self.choosing) * self.width * self.depth * each
+
+    def _longest_share(self, tasks: int, threads: int, vectors: int) -> float:
+        """The part of the work that the busiest thread does."""
+        if tasks >= 4 * threads:
+            return min(1, 1 / threads + 0.25 / tasks)
+        return min(1, math.ceil(tasks / threads) / tasks * math.ceil(self.width / vectors) * vectors / self.width)
+
+    def _is_packable(self, read: Access) -> bool:
+        is_alone = sum(other.buffer is read.buffer for other in self.stage.inputs) == 1
+        is_plain = [index is self.lane_axis.var for index in read.indices if self.lane_axis.var in index.vars] == [True]
+        return is_alone and is_plain and not read.guards and all(index.is_pure for index in read.indices)
+
+    def _is_dense(self, read: Access) -> bool:
+        """Whether an operand is as good in place as packed: aligned, and with a panel's rows close together."""
+        stage = self.stage
+        strides = [stage.stride(read, axis) for axis in stage.block.iter_vars if axis is not self.lane_axis]
+        reach = max(stage.stride(read, axis) * size_of(axis) for axis in stage.reduced) * dtypes.size_in_bytes(
+            read.buffer.dtype
+        )
+        is_aligned = stage.stride(read, self.lane_axis) == 1 and all(stride % self.lanes == 0 for stride in strides)
+        return is_aligned and (reach <= self.cpu.l2_bytes // 8 or self.width == 1)
 
 
 def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
     """The sizes that a split gives, and how many of each."""
     return [(part, count) for part, count in ((size, extent // size), (extent % size, 1)) if part and count]
-
-
-def _is_packable(stage: Stage, read: Access, lane_axis: IterVar) -> bool:
-    is_alone = sum(other.buffer is read.buffer for other in stage.inputs) == 1
-    is_plain = [index is lane_axis.var for index in read.indices if lane_axis.var in index.vars] == [True]
-    return is_alone and is_plain and not read.guards and all(index.is_pure for index in read.indices)
-
-
-def _is_aligned(stage: Stage, read: Access, lane_axis: IterVar, lanes: int) -> bool:
-    others = [stage.stride(read, axis) for axis in stage.block.iter_vars if axis is not lane_axis]
-    return stage.stride(read, lane_axis) == 1 and all(stride % lanes == 0 for stride in others)
-
-
-def _stays_near(stage: Stage, read: Access, cpu: Cpu) -> bool:
-    """Whether the rows of a panel, read in place, are close enough not to evict each other."""
-    return (
-        stage.footprint(read)
-        // size_of(
-            *[a for a in stage.spatial if stage.stride(read, a) > max(stage.stride(read, r) for r in stage.reduced)]
-        )
-        * dtypes.size_in_bytes(read.buffer.dtype)
-        <= cpu.l2_bytes // 8
-    )

@@ -35,26 +35,35 @@ def _vectorize(plan: Planner, loop: LoopRV, lanes: int) -> LoopRV:
 def _formula(plan: Planner, stage: Stage, loops: dict[IterVar, LoopRV]) -> list[LoopRV]:
     sch, lanes = plan.sch, plan.lanes(stage)
     order = sorted(loops, key=lambda axis: (plan.extent(loops[axis]) > 1, -stage.stride(stage.output, axis)))
-    *outer, last = order
-    crossing = [stage.contiguous_axis(read) for read in stage.inputs if stage.stride(read, last) > _NEAR]
-    across = next((axis for axis in crossing if axis in outer and plan.extent(loops[axis]) > _NEAR), None)
-    if across is not None:  # a transposition: work in squares, so that both sides move whole vectors
-        is_long = plan.extent(loops[last]) > _TRANSPOSED_RUN
-        blocks, column = plan.split(loops[last], lanes)
-        *runs, row = plan.split(loops[across], _TRANSPOSED_RUN) if is_long else [loops[across]]
-        others = [*[loops[axis] for axis in outer if axis is not across], *runs, blocks]
-        sch.reorder(*others, row, column)
-        sch.vectorize(column)
-        return others
     if order != list(loops):
         sch.reorder(*[loops[axis] for axis in order])
-    run = [last]
-    while outer and _continues(plan, stage, loops, outer[-1], run):
-        run.insert(0, outer.pop())
-    is_ragged = plan.extent(loops[last]) % lanes != 0
-    flat = sch.fuse(*[loops[axis] for axis in run]) if len(run) > 1 and is_ragged else None
-    kept = [loops[axis] for axis in (outer if flat else order[:-1])]
-    return [*kept, _vectorize(plan, flat or loops[last], lanes)]
+    runs: list[list[IterVar]] = []  # of axes that act as one, outermost first
+    for axis in reversed(order):
+        if runs and _continues(plan, stage, loops, axis, runs[0]):
+            runs[0].insert(0, axis)
+        else:
+            runs.insert(0, [axis])
+
+    def merged(run: list[IterVar]) -> list[LoopRV]:
+        """One loop for a run whose last axis does not fill whole vectors."""
+        own = [loops[axis] for axis in run]
+        return [sch.fuse(*own)] if len(run) > 1 and plan.extent(own[-1]) % lanes else own
+
+    crossing = [stage.contiguous_axis(read) for read in stage.inputs if stage.stride(read, order[-1]) > _NEAR]
+    across = next(
+        (run for run in runs[:-1] if run[-1] in crossing and plan.extent(*[loops[a] for a in run]) > _NEAR), None
+    )
+    outer = [loops[axis] for run in runs[:-1] if run is not across for axis in run]
+    *more, columns = merged(runs[-1])
+    if across is None:
+        return [*outer, *more, _vectorize(plan, columns, lanes)]
+    *above, rows = merged(across)  # a transposition: work in squares, so that both sides move whole vectors
+    *pieces, row = plan.split(rows, _TRANSPOSED_RUN) if plan.extent(columns) > _TRANSPOSED_RUN else [rows]
+    blocks, column = plan.split(columns, lanes)
+    outer += [*above, *more, *pieces, blocks]
+    sch.reorder(*outer, row, column)
+    sch.vectorize(column)
+    return outer
 
 
 def _continues(plan: Planner, stage: Stage, loops: dict[IterVar, LoopRV], axis: IterVar, run: list[IterVar]) -> bool:
