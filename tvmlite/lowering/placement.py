@@ -11,11 +11,12 @@ from operator import itemgetter
 from tvmlite.analysis.independence import private_depth
 from tvmlite.analysis.memory import allocated_by, pointers
 from tvmlite.analysis.operations import Operation, by_memory, operations
+from tvmlite.analysis.storage import alignments
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.intervals import hull
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range
-from tvmlite.ir.expr import FloorMod, IntImm, PrimExpr
+from tvmlite.ir.expr import FloorMod, IntImm, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Allocate, Block, DeclBuffer, For, Stmt, While
 from tvmlite.ir.traversal import Rewriter, subexpressions, walk
@@ -42,6 +43,8 @@ def place_temporaries(func: PrimFunc) -> PrimFunc:
         for w in windows
         if w.buffer.data in keeps_layout and any(isinstance(s, IntImm) for s in w.buffer.strides[:-1])
     }
+    aligned = _alignments(parts)
+    keeps_rank |= aligned.keys()
     whiles, placer = {part.uid for part in parts if isinstance(part, While)}, _Placer()
     for memory, users in by_memory(operations(func, temporaries.keys())).items():
         owner = users[0].place.owner(memory)
@@ -50,11 +53,33 @@ def place_temporaries(func: PrimFunc) -> PrimFunc:
             depth = private_depth(func, users, memory, least)
             while depth > least and users[0].loops[depth - 1].uid in whiles:
                 depth -= 1
-            placer.plans[buffer] = _compacted(buffer, users, depth, may_merge=memory not in keeps_rank)
+            plan = _compacted(buffer, users, depth, may_merge=memory not in keeps_rank)
+            placer.plans[buffer] = replace(plan, buffer=_padded(plan.buffer, aligned.get(memory, {})))
             if depth > least:
                 placer.sunk.setdefault(users[0].loops[depth - 1].uid, []).append(buffer)
     placer.moved = {buffer for buffers in placer.sunk.values() for buffer in buffers}
     return func.with_body(placer.stmt(func.body))
+
+
+def _alignments(parts: Sequence[Stmt]) -> dict[Var, dict[int, tuple[int, int]]]:
+    """What `storage_align` asked for: by memory and axis, a factor and an offset."""
+    found: dict[Var, dict[int, tuple[int, int]]] = {}
+    for block in [part for part in parts if isinstance(part, Block) and part.annotations]:
+        for (index, axis), rule in alignments(block).items():
+            if 0 <= index < len(block.writes):
+                found.setdefault(block.writes[index].buffer.data, {})[axis] = rule
+    return found
+
+
+def _padded(buffer: Buffer, rules: dict[int, tuple[int, int]]) -> Buffer:
+    """`buffer` with the least strides that obey the rules."""
+    strides: list[PrimExpr] = []
+    stride = ops.const(1, "int64")
+    for axis in reversed(range(len(buffer.shape))) if rules else ():
+        factor, offset = rules.get(axis, (1, 0))
+        strides.insert(0, stride + (offset - stride) % factor)
+        stride = strides[0] * buffer.shape[axis]
+    return replace(buffer, strides=tuple(strides))
 
 
 def _compacted(buffer: Buffer, users: Sequence[Operation], depth: int, may_merge: bool) -> _Plan:

@@ -16,19 +16,25 @@ from tvmlite.schedule.inspection import ScheduleState, StmtSRef, is_debugging
 from tvmlite.schedule.primitive import Steps
 from tvmlite.schedule.primitives import (
     annotate,
+    block_layout,
     blockize,
     caches,
+    decompose_padding,
+    epilogue,
     index_tables,
     inline,
     layout,
     loop_kinds,
     loops,
     nests,
+    pad_einsum,
     queries,
     reduction,
     reindex,
     rfactor,
+    rolling_buffer,
     sampling,
+    storage,
     tensorize,
     tile_caches,
 )
@@ -154,6 +160,17 @@ class Schedule(Steps):
     tensorize = tensorize.tensorize
 
     transform_layout = layout.transform_layout
+    transform_block_layout = block_layout.transform_block_layout
+    set_axis_separator = storage.set_axis_separator
+    storage_align = storage.storage_align
+    set_scope = storage.set_scope
+    unsafe_set_dtype = storage.unsafe_set_dtype
+
+    pad_einsum = pad_einsum.pad_einsum
+    can_decompose_padding = decompose_padding.can_decompose_padding
+    decompose_padding = decompose_padding.decompose_padding
+    rolling_buffer = rolling_buffer.rolling_buffer
+    fuse_reduction_epilogue = epilogue.fuse_reduction_epilogue
 
     unannotate = annotate.unannotate
     annotate_buffer_access = annotate.annotate_buffer_access

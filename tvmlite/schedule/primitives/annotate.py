@@ -78,7 +78,7 @@ def annotate_buffer_access(
     if not isinstance(gen_new_ranges, IndexMap):
         ends = [end for part in blocks.called_on_axes(old, gen_new_ranges) for end in _ends(state, part)]
         gen_new_ranges = state.recorded["gen_new_ranges"] = IndexMap([axis.var for axis in old.iter_vars], ends)
-    ends = gen_new_ranges.map_indices([axis.var for axis in old.iter_vars])
+    ends = gen_new_ranges.applied_to([axis.var for axis in old.iter_vars])
     if len(ends) != 2 * len(buffer.shape):
         raise ScheduleError(f"{buffer.name} has {len(buffer.shape)} dimension(s), not {len(ends) // 2}", at=[old])
     simplify = Analyzer().simplify

@@ -2,45 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from tvmlite.analysis.memory import allocated_by, touched
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
-from tvmlite.ir import dtypes
-from tvmlite.ir.buffer import Buffer
+from tvmlite.ir import dtypes, ops
+from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.expr import PrimExpr
 from tvmlite.ir.stmt import Block, BlockRealize, For, Stmt
 from tvmlite.ir.traversal import Rewriter, with_children
+from tvmlite.ir.verify import size_vars
 from tvmlite.schedule.errors import ScheduleError
-from tvmlite.schedule.handles import BlockLike
-from tvmlite.schedule.index_map import IndexMap
+from tvmlite.schedule.handles import BlockLike, ExprRV
+from tvmlite.schedule.index_map import IndexMap, index_dtype
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives import blocks
+from tvmlite.schedule.primitives.layout_padding import Padding, PadValue, add_padding_block, pad_function, widen_writers
 from tvmlite.schedule.state import State, root_site
 
 
 @primitive("TransformLayout")
 def transform_layout(
-    state: State, block: BlockLike, buffer: tuple[str, int] | str | Buffer, index_map: IndexMap | Callable[..., Any]
+    state: State,
+    block: BlockLike,
+    buffer: tuple[str, int] | str | Buffer,
+    index_map: IndexMap | Callable[..., Any],
+    pad_value: PadValue | None = None,
+    *,
+    assume_injective_transform: bool = False,
 ) -> None:
-    """Store each element of a buffer at `index_map` of its indices. On a parameter, this changes the signature."""
+    """Store each element of a buffer at `index_map` of its indices. On a parameter, this changes the signature.
+
+    Places where no element goes hold `pad_value`, or stay undefined without one. The map is proved to be
+    one-to-one whatever `assume_injective_transform` says.
+    """
     site = state.block(block)
-    old = blocks.named_buffer(site.stmt, buffer)
-    dtype = old.shape[0].dtype if old.shape else "int32"
-    mapping = (
-        index_map
-        if isinstance(index_map, IndexMap)
-        else IndexMap.from_func(index_map, len(old.shape), index_dtype=dtype)
-    )
+    old, known = blocks.named_buffer(site.stmt, buffer), site.outermost
     blocks.require_plain_accesses(state.func.body, old, "change its layout")
-    if collision := mapping.collision(old.shape, site.outermost):
-        first, second = (f"{old.name}[{', '.join(map(str, point))}]" for point in collision)
-        raise ScheduleError(f"the map sends {first} and {second} to one place", at=[site.stmt])
-    new = replace(old, shape=tuple(mapping.map_shape(old.shape, site.outermost)), strides=(), axis_separators=())
-    move_elements(state, old, new, mapping.map_indices)
+    mapping = one_to_one(state, index_map, old.whole().region, old.name, site.stmt)
+    shape = mapping.tight_shape(old.shape, known) if pad_value is None else mapping.map_shape(old.shape, known)
+    new = replace(old, shape=tuple(shape), strides=(), axis_separators=mapping.axis_separators)
+    if pad_value is None:
+        return move_elements(state, old, new, mapping.applied_to)
+
+    padding = Padding(old, new, *mapping.inverse_within(old.shape, shape, known), pad_function(pad_value, new))
+    state.recorded["pad_value"] = padding.value
+    is_settled = ops.as_int(padding.test) == 0 or widen_writers(state, padding)
+    move_elements(state, old, new, mapping.applied_to)
+    if not is_settled:
+        add_padding_block(state, padding)
+    return None
+
+
+def one_to_one(
+    state: State, index_map: IndexMap | Callable[..., Any], domain: Sequence[Range], name: str, block: Block
+) -> IndexMap:
+    """The user's map in the index type of `domain`, if it sends no two points of that to one place."""
+    dtype = index_dtype([span.extent for span in domain])
+    if not isinstance(index_map, IndexMap):
+        index_map = IndexMap.from_func(index_map, len(domain), index_dtype=dtype)
+    mapping = state.recorded["index_map"] = index_map.with_dtype(dtype)
+    used = frozenset().union(*[index.vars for index in mapping.final_indices]) - set(mapping.initial_indices)
+    mapping = replace(mapping, final_indices=[state.integer(index, "an index") for index in mapping.final_indices])
+    strangers = [var.name for var in used - {*state.func.params, *size_vars(state.func)} if not isinstance(var, ExprRV)]
+    if strangers or not all(index.is_pure for index in mapping.final_indices):
+        raise ScheduleError(f"`{mapping}` may use only its indices, constants and the function's sizes", at=[block])
+    if collision := mapping.collision(domain, root_site(state.func).known):
+        first, second = (f"{name}[{', '.join(map(str, point))}]" for point in collision)
+        raise ScheduleError(f"the map sends {first} and {second} to one place", at=[block])
+    return mapping
 
 
 def move_elements(state: State, old: Buffer, new: Buffer, place: Callable[[Any], list[PrimExpr]]) -> None:

@@ -1,0 +1,150 @@
+"""Giving a block new axes, and new loops that run over them in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from tvmlite.analysis.memory import touched
+from tvmlite.analysis.operations import ranges_of
+from tvmlite.arith.analyzer import Analyzer, negated
+from tvmlite.arith.solve import determined
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import Buffer, Range
+from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.stmt import AxisKind, Block, BlockRealize, BufferStore, IterVar, nest, serial
+from tvmlite.ir.traversal import Rewriter, substitute, vars_used
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import BlockLike
+from tvmlite.schedule.index_map import IndexMap
+from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.primitives import blocks
+from tvmlite.schedule.primitives.layout import one_to_one
+from tvmlite.schedule.site import Site
+from tvmlite.schedule.state import State
+
+
+@primitive("TransformBlockLayout")
+def transform_block_layout(state: State, block: BlockLike, index_map: IndexMap | Callable[..., Any]) -> None:
+    """Make `index_map` of a block's axes its new axes, each under a loop of its own."""
+    site, scope = state.inner_block(block)
+    old, top = site.stmt, site.alone()
+    _require_own_nest(site)
+    domain = [axis.dom for axis in old.iter_vars]
+    mapping = one_to_one(state, index_map, domain, old.name_hint, old)
+    extents = mapping.tight_shape(domain, top.known)
+    inverse, is_padding = mapping.inverse_within(domain, extents, top.known)
+    kinds = [_kind(old, index) for index in mapping.applied_to([axis.var for axis in old.iter_vars])]
+    _require_init_first(old, mapping, kinds, top.known)
+
+    loops = [serial(Var(f"ax{n}", extent.dtype), extent) for n, extent in enumerate(extents)]
+    counters = tuple(loop.loop_var for loop in loops)
+    values = dict(zip(blocks.axis_ranges(old), inverse.applied_to(counters), strict=True))
+    is_real = negated(substitute(is_padding, dict(zip(inverse.initial_indices, counters, strict=True))))
+    where = top.known.inside(*loops).simplify(
+        ops.all_of([is_real, substitute(blocks.instance_condition(site), values)])
+    )
+    memories = touched(site.realize).all
+    if not _is_order_free(site, scope):
+        reordered = nest(loops, BlockRealize(tuple(values.values()), where, old))
+        state.require_same_result(memories, after=state.func.with_body(top.replaced(reordered)))
+
+    axes = tuple(
+        IterVar(loop.range, Var(f"v{n}", loop.loop_var.dtype), kind)
+        for n, (loop, kind) in enumerate(zip(loops, kinds, strict=True))
+    )
+    sources = dict(zip(values, inverse.applied_to([axis.var for axis in axes]), strict=True))
+    known = top.known.with_ranges((axis.var, axis.dom) for axis in axes)
+    new = Reindexer(sources, known).stmt(replace(old, iter_vars=axes))
+    assert isinstance(new, Block)
+    state.replace(top, nest(loops, replace(site.realize, iter_values=counters, predicate=where, block=new)))
+    state.disturbed |= memories
+
+
+def _require_own_nest(site: Site[Block]) -> None:
+    block, shared = site.stmt, site.alone().loops
+    used = frozenset().union(*[value.vars for value in site.realize.iter_values])
+    for loop in site.loops:
+        if loop.loop_var in vars_used(block) or any(loop.loop_var in a.dom.stop.vars for a in block.iter_vars):
+            raise ScheduleError(
+                f"block {block.name_hint} uses loop {loop.loop_var} other than through an axis", at=[block]
+            )
+        if loop in shared and loop.loop_var in used:
+            raise ScheduleError(
+                f"loop {loop.loop_var} would be replaced, but it holds more than block {block.name_hint}; change the "
+                "block's layout before moving other blocks into its loops",
+                at=[loop, block],
+            )
+    own = ranges_of(site.loops[len(shared) :])
+    if not all(axis.dom.stop.vars.isdisjoint(blocks.axis_ranges(block)) for axis in block.iter_vars):
+        raise ScheduleError(f"the range of one axis of block {block.name_hint} depends on another", at=[block])
+    if not all(expr.is_pure for expr in (*site.realize.iter_values, site.realize.predicate)):
+        raise ScheduleError(f"which instances of block {block.name_hint} run depends on data", at=[block])
+    if len(determined(site.realize.iter_values, own, site.known)) < len(own) and _reads_own_output(block):
+        raise ScheduleError(f"block {block.name_hint} may run more than once with the same axes", at=[block])
+
+
+def _reads_own_output(block: Block) -> bool:
+    return block.init is None and not touched(block).reads.isdisjoint(blocks.memory_written(block))
+
+
+def _kind(block: Block, index: PrimExpr) -> AxisKind:
+    used = [axis for axis in block.iter_vars if axis.var in index.vars]
+    kinds = {axis.iter_type for axis in used}
+    if len(kinds) > 1:
+        raise ScheduleError(
+            f"the new axis `{index}` mixes axes of different kinds, such as spatial and reduce", at=[block]
+        )
+    return kinds.pop() if kinds else AxisKind.SPATIAL
+
+
+def _require_init_first(block: Block, mapping: IndexMap, kinds: list[AxisKind], known: Analyzer) -> None:
+    """The init runs where the reduce axes are at their start, so the old start must be the new one."""
+    start = mapping.map_indices([axis.dom.min if axis.is_reduce else axis.var for axis in block.iter_vars], known)
+    if block.init is not None and any(
+        ops.as_int(i) != 0 for i, k in zip(start, kinds, strict=True) if k == AxisKind.REDUCE
+    ):
+        raise ScheduleError(
+            f"the map must send the start of the reduce axes of block {block.name_hint} to zero, where its init runs",
+            at=[block],
+        )
+
+
+def _is_order_free(site: Site[Block], scope: Site[Block]) -> bool:
+    """Whether the block runs once at each point, and only sets or sums into an element that its spatial axes choose."""
+    block = site.stmt
+    if not all(isinstance(part, BufferStore) for part in block.children) or block.match_buffers:
+        return False
+    own = blocks.operations_of(block, blocks.scope_operations(scope, touched(block).writes))
+    update, spatial = own[-1], {axis.var: axis.dom for axis in block.iter_vars if not axis.is_reduce}
+    assert isinstance(store := block.body, BufferStore)
+    element, known = update.writes[0], site.alone().known.with_ranges(blocks.axis_ranges(block).items())
+    return (
+        len(touched(block).writes) == 1
+        and all(access.indices == element.indices for op in own for access in op.accesses(store.buffer.data))
+        and all(index.is_pure for index in store.indices)
+        and all(index.vars.isdisjoint(blocks.axis_ranges(block).keys() - spatial) for index in store.indices)
+        and len(determined(store.indices, spatial, known)) == len(spatial)
+        and (len(spatial) == len(block.iter_vars) or update.combiner is not None)
+        and site.realize.iter_values == tuple(loop.loop_var for loop in site.loops)
+        and ops.as_int(site.realize.predicate) == 1
+        and all(
+            loop.min is a.dom.min and loop.extent is a.dom.extent
+            for loop, a in zip(site.loops, block.iter_vars, strict=True)
+        )
+    )
+
+
+class Reindexer(Rewriter):
+    def __init__(self, sources: dict[Var, PrimExpr], known: Analyzer) -> None:
+        super().__init__(sources)
+        self.known = known
+        known.keeps_unit_loops = True
+
+    def access(self, buffer: Buffer, indices: tuple[PrimExpr, ...]) -> tuple[Buffer, tuple[PrimExpr, ...]]:
+        return buffer, tuple(map(self.known.simplify, indices))
+
+    def range(self, part: Range) -> Range:
+        new = super().range(part)
+        return part if new is part else Range(self.known.simplify(new.min), new.extent)

@@ -1,0 +1,114 @@
+"""Keeping only a moving window of a temporary, and computing each of its elements once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from tvmlite.analysis.dataflow import changed_read
+from tvmlite.analysis.memory import touched
+from tvmlite.analysis.operations import Operation, shared_depth
+from tvmlite.arith.analyzer import Analyzer
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import Buffer
+from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.stmt import AxisKind, Block, BufferStore, For, Stmt
+from tvmlite.ir.traversal import loads_in, map_statements, own_expressions, substitute, walk
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import BlockLike
+from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.primitives import blocks
+from tvmlite.schedule.primitives.layout import move_elements
+from tvmlite.schedule.primitives.storage import written_temporary
+from tvmlite.schedule.state import State, refusal
+
+_SAMPLED_STEPS = 64  # the exact check covers the rest
+
+
+@dataclass(frozen=True, eq=False)
+class _Slide:
+    """Along one dimension, the tile that a block writes moves with one loop and overlaps the one before."""
+
+    dimension: int
+    loop: For
+    width: int
+    overlap: int
+    offset: PrimExpr  # of the written element in the tile
+
+
+@primitive("RollingBuffer")
+def rolling_buffer(state: State, block: BlockLike, write_buffer_index: int | str | Buffer) -> None:
+    """Skip what the block's previous tiles computed, and wrap its buffer around the outermost overlapping dimension."""
+    site, scope = state.inner_block(block)
+    producer = site.stmt
+    old = written_temporary(state, site, write_buffer_index, "shape")
+    blocks.require_plain_accesses(state.func.body, old, "roll")
+    users = blocks.scope_operations(scope, {old.data})
+    own = [op for op in blocks.operations_of(producer, users) if op.writes_to(old.data)]
+    if not own or any(op.writes_to(old.data) for op in users if op not in own):
+        raise ScheduleError(f"block {producer.name_hint} must be the one writer of {old.name}", at=[producer])
+    slides = _slides(own[-1], old, min(shared_depth(users), len(site.alone().loops)))
+    if not slides:
+        raise ScheduleError(
+            f"the tiles of {old.name} that block {producer.name_hint} writes do not overlap, so there is nothing to "
+            "reuse; tile its consumer, then compute_at a tile loop",
+            at=[producer],
+        )
+    rolled = min(slides, key=lambda slide: own[-1].depth_of(slide.loop))
+    is_new = [
+        ops.any_of([s.loop.loop_var < s.loop.min + 1, ops.const(s.overlap, s.offset.dtype) <= s.offset]) for s in slides
+    ]
+    assert site.parent is not None
+    state.replace(site.parent, replace(site.realize, predicate=ops.all_of([site.realize.predicate, *is_new])))
+
+    memories, unwrapped = touched(producer).all, state.func
+    state.require_same_result(memories)
+
+    def wrapped(values: tuple[PrimExpr, ...]) -> list[PrimExpr]:
+        return [index % rolled.width if n == rolled.dimension else index for n, index in enumerate(values)]
+
+    sizes = [ops.const(rolled.width, size.dtype) if n == rolled.dimension else size for n, size in enumerate(old.shape)]
+    state.func = state.func.with_body(map_statements(state.func.body, lambda s: _marked(s, old, rolled.dimension)))
+    move_elements(state, old, replace(old, shape=tuple(sizes), strides=()), wrapped)
+    if violation := changed_read(unwrapped, state.func, {old.data}):
+        raise refusal(violation)
+    state.disturbed |= memories
+
+
+def _slides(writer: Operation, buffer: Buffer, depth: int) -> list[_Slide]:
+    write, known, found = writer.writes_to(buffer.data)[0], writer.place.known_at(depth), []
+    box = replace(writer, place=replace(writer.place, guards=())).box(write, depth)
+    for n, side in enumerate(box):
+        if side.low is None or side.high is None:
+            continue
+        moving = [loop for loop in writer.loops[:depth] if loop.loop_var in side.low.vars]
+        width = known.constant(side.high - side.low + 1)
+        step = _longest_step(side.low, moving[0]) if len(moving) == 1 else None
+        if width is not None and step is not None and 0 < step < width:
+            offset = writer.place.known_at(len(writer.loops)).simplify(write.indices[n] - side.low)
+            found.append(_Slide(n, moving[0], width, width - step, offset))
+    return found
+
+
+def _longest_step(start: PrimExpr, loop: For) -> int | None:
+    """How far `start` moves at most from one iteration to the next."""
+    count = min(ops.as_int(loop.extent) or _SAMPLED_STEPS, _SAMPLED_STEPS)
+    starts = [substitute(start, {loop.loop_var: loop.min + n}) for n in range(count)]
+    steps = [Analyzer().constant(after - before) for before, after in zip(starts, starts[1:], strict=False)]
+    return None if None in steps else max(filter(None, steps), default=None)
+
+
+def _marked(stmt: Stmt, buffer: Buffer, dimension: int) -> Stmt:
+    """A block's spatial axes that index the rolled dimension are no longer independent."""
+    if not isinstance(stmt, Block) or buffer.data not in touched(stmt).all:
+        return stmt
+    exprs = [
+        e
+        for part in walk(stmt)
+        for e in (*own_expressions(part), *([part.target] if isinstance(part, BufferStore) else ()))
+    ]
+    rolling: set[Var] = {v for load in loads_in(*exprs) if load.buffer is buffer for v in load.indices[dimension].vars}
+    axes = [
+        replace(axis, iter_type=AxisKind.OPAQUE) if axis.var in rolling and axis.iter_type == AxisKind.SPATIAL else axis
+        for axis in stmt.iter_vars
+    ]
+    return replace(stmt, iter_vars=tuple(axes))
