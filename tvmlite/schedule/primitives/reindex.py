@@ -82,10 +82,10 @@ def _cache_by_map(
         results: Sequence[Any] = blocks.called_on_axes(site.stmt, index_map)
         index_map = IndexMap(variables, [state.integer(index, "an index") for index in results])
         state.recorded["index_map"] = index_map
-    own = IndexMap(variables, index_map.map_indices(variables))
+    own = IndexMap(variables, index_map.applied_to(variables))
     if any(not index.is_pure or not index.vars <= set(variables) for index in own.final_indices):
         raise ScheduleError("the index map may use only the block's axes and constants", at=[site.stmt])
-    shape = own.map_shape([axis.dom.stop for axis in axes], site.alone().known)
+    shape = own.tight_shape([axis.dom.stop for axis in axes], site.alone().known)
     cache = old.like(copies.cache_for(old, storage_scope).name, shape=shape, scope=storage_scope)
     staging = _Staging(site, element, BufferLoad(cache, tuple(own.final_indices)), side == "read", cache.name)
     return staging.apply(state, [staging.along_loops], as_far_as_possible=True)
