@@ -10,6 +10,7 @@ def test_an_extern_stage_written_with_the_builder():
         ib = tir.ir_builder.create()
         source, target = ib.buffer_ptr(ins[0]), ib.buffer_ptr(outs[0])
         total = ib.allocate("float32", 1, "total", scope="local")
+        ib.scope_attr(0, "pragma_auto_unroll_max_step", 16)
         total[0] = 0.0
         with ib.for_range(0, 12, for_type="unroll") as n:
             value = ib.let("value", source[n])

@@ -92,6 +92,10 @@ class IRBuilder:
         with self._scope(lambda body: replace(test, else_case=body)):
             yield
 
+    def scope_attr(self, node: Any, attr_key: str, value: Any) -> None:
+        """A note, such as a pragma, on the rest of the scope."""
+        self._scopes[-1].append(partial(s.AttrStmt, node, attr_key, ops.convert(value)))
+
     def let(self, var_name: str, value: Operand) -> Var:
         expr = ops.convert(value)
         self._scopes[-1].append(partial(s.LetStmt, var := Var(var_name, expr.dtype), expr))

@@ -122,7 +122,8 @@ class Axes:
                     dict.fromkeys(a for root in roots for a in (step.old if root in set(step.new) else [root]))
                 )
                 steps.insert(0, step)
-        return Axes(tuple(roots), list(axes), call, steps)
+        kept = (root for root in self.roots if root in set(roots))  # these stay in the order of the buffer's dimensions
+        return Axes(tuple(next(kept) if root in set(self.roots) else root for root in roots), list(axes), call, steps)
 
     def family(self, axis: Axis) -> set[Axis]:
         """The axes, past and present, that splits and fuses connect with this one."""
