@@ -1,9 +1,64 @@
 """TensorIR in Python: write a program, schedule it, and run it on the CPU."""
 
-from tvmlite import error, ir, runtime, script, target, te, tir, topi
-from tvmlite.driver import build, lower
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tvmlite import error, ir, nd, oldest, runtime, script, target, te, tir
+from tvmlite.driver import build, compile, lower
 from tvmlite.error import TVMError
 from tvmlite.ir.function import IRModule
+from tvmlite.runtime import cpu, cuda, device
+
+if TYPE_CHECKING:
+    from tvmlite import meta_schedule, relax, s_tir, testing, tirx, topi, transform
+    from tvmlite.auto.autoschedule import autoschedule
+    from tvmlite.auto.tuning import tune
 
 __version__ = "0.1.0"
-__all__ = ["IRModule", "TVMError", "build", "error", "ir", "lower", "runtime", "script", "target", "te", "tir", "topi"]
+__all__ = [
+    "IRModule",
+    "TVMError",
+    "autoschedule",
+    "build",
+    "compile",
+    "contrib",
+    "cpu",
+    "cuda",
+    "device",
+    "error",
+    "gpu",
+    "ir",
+    "lower",
+    "meta_schedule",
+    "nd",
+    "relax",
+    "runtime",
+    "s_tir",
+    "script",
+    "target",
+    "te",
+    "testing",
+    "tir",
+    "tirx",
+    "topi",
+    "transform",
+    "tune",
+]
+
+gpu = cuda
+
+_LAZY_FUNCTIONS = {"autoschedule": "tvmlite.auto.autoschedule", "tune": "tvmlite.auto.tuning"}  # and their modules
+_LAZY_FUNCTIONS |= dict.fromkeys(oldest.__all__, "tvmlite.oldest")  # not in __all__: `sum` would hide Python's
+
+
+def __getattr__(name: str) -> Any:
+    """The rest of `__all__` is imported when it is first used."""
+    if name in _LAZY_FUNCTIONS:
+        return getattr(importlib.import_module(_LAZY_FUNCTIONS[name]), name)
+    if name in __all__:
+        return importlib.import_module(f"tvmlite.{name}")
+    raise AttributeError(f"module 'tvmlite' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import os
 import threading
-from functools import cache
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
 
 from llvmlite import binding as llvm
 
+from tvmlite.error import BuildError
 from tvmlite.target import Cpu
 
-_lock = threading.RLock()  # a target machine serves one compilation at a time
+lock = threading.RLock()  # held through a build: a target machine serves one compilation at a time
+
+# A fork waits for other threads to leave LLVM, or the child would find these locks held for ever. The last
+# registered is taken first.
+for _lock in (llvm.ffi.lib._lock, lock):
+    _release = partial(_lock.__exit__, None, None, None)
+    os.register_at_fork(before=_lock.__enter__, after_in_parent=_release, after_in_child=_release)
 
 
 @cache
@@ -22,26 +32,60 @@ def target_machine(cpu: Cpu) -> Any:
     return target.create_target_machine(cpu=cpu.name, features=cpu.llvm_features, opt=2, reloc="pic", codemodel="small")
 
 
-def optimized(text: str, cpu: Cpu, level: int = 2) -> Any:
+@contextmanager
+def _parsed(texts: Sequence[str], cpu: Cpu) -> Iterator[Any]:
+    """The texts linked into one module, which is freed before its context."""
+    with lock, llvm.create_context() as context, llvm.parse_assembly("", context) as module:
+        module.triple, module.data_layout = cpu.triple, str(target_machine(cpu).target_data)
+        for text in texts:
+            with llvm.parse_assembly(text, context) as part:
+                part.triple, part.data_layout = module.triple, module.data_layout
+                part.verify()
+                module.link_in(part)
+        yield module
+
+
+@contextmanager
+def _optimized(text: str, cpu: Cpu, level: int = 2) -> Iterator[Any]:
     """The schedule has done the unrolling. LLVM may still vectorize innermost loops that the schedule left scalar."""
-    with _lock:
-        machine = target_machine(cpu)
-        module = llvm.parse_assembly(text, llvm.create_context())
-        module.triple, module.data_layout = cpu.triple, str(machine.target_data)
-        module.verify()
-        options = llvm.create_pipeline_tuning_options(speed_level=level)
+    with _parsed([text], cpu) as module, llvm.create_pipeline_tuning_options(speed_level=level) as options:
         options.loop_unrolling = options.loop_interleaving = options.slp_vectorization = False
         options.loop_vectorization = True
-        passes = llvm.create_pass_builder(machine, options)
-        passes.getModulePassManager().run(module, passes)
-        return module
+        with llvm.create_pass_builder(target_machine(cpu), options) as builder:
+            passes = builder.getModulePassManager()
+            passes.run(module, builder)
+            llvm.newpassmanagers.NewPassManager._dispose(passes)  # its own `close` frees nothing: 60 kB a build
+            passes.detach()
+        yield module
+
+
+def linked(texts: Sequence[str], cpu: Cpu, public: Sequence[str], shared: Sequence[str] = ()) -> str:
+    """One text whose only visible definitions are `public`, and `shared`, of which a program keeps one copy."""
+    try:
+        with _parsed(texts, cpu) as module:
+            for function in module.functions:
+                if not function.is_declaration and function.name not in public:
+                    function.linkage = "weak_any" if function.name in shared else "internal"
+            return str(module)
+    except RuntimeError as error:
+        raise BuildError(f"LLVM refused the imported text: {error}") from None
+
+
+def undefined_functions(text: str, cpu: Cpu) -> set[str]:
+    with _parsed([text], cpu) as module:
+        return {f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")}
+
+
+def optimized_text(text: str, cpu: Cpu) -> str:
+    with _optimized(text, cpu) as module:
+        return str(module)
 
 
 def object_code(text: str, cpu: Cpu, level: int = 2) -> bytes:
-    with _lock:
-        return bytes(target_machine(cpu).emit_object(optimized(text, cpu, level)))
+    with _optimized(text, cpu, level) as module:
+        return bytes(target_machine(cpu).emit_object(module))
 
 
 def assembly(text: str, cpu: Cpu) -> str:
-    with _lock:
-        return str(target_machine(cpu).emit_assembly(optimized(text, cpu)))
+    with _optimized(text, cpu) as module:
+        return str(target_machine(cpu).emit_assembly(module))

@@ -1,5 +1,28 @@
 """Running compiled kernels."""
 
-from tvmlite.runtime.library import Kernel, Module
+from tvmlite.runtime.arrays import Device, Tensor, cpu, cuda, device, empty, from_dlpack, tensor
+from tvmlite.runtime.conversion import convert
+from tvmlite.runtime.jit import num_threads
+from tvmlite.runtime.library import Kernel, Module, load_module
+from tvmlite.runtime.timing import BenchmarkResult
 
-__all__ = ["Kernel", "Module"]
+NDArray, Executable = Tensor, Module
+
+__all__ = [
+    "BenchmarkResult",
+    "Device",
+    "Executable",
+    "Kernel",
+    "Module",
+    "NDArray",
+    "Tensor",
+    "convert",
+    "cpu",
+    "cuda",
+    "device",
+    "empty",
+    "from_dlpack",
+    "load_module",
+    "num_threads",
+    "tensor",
+]

@@ -1,10 +1,12 @@
 ; A CPython function that checks NumPy arrays against a table and runs a kernel without the GIL.
 ; It returns the kernel's status, or -1 for anything unusual, which Python then converts or explains.
 ;
-; The table is a bytes object of 64-bit words: entry point, the ndarray type, the number of arrays (at most 32);
-; then for each array: its dtype object, the flags it needs, its size in bytes, its rank, its shape.
+; The table is a bytes object of 64-bit words: entry point, the ndarray type, the Tensor type, the number of arrays
+; (at most 32); then for each array: its dtype object, the flags it needs, its size in bytes, its rank, its shape.
 
 %Array = type { i64, ptr, ptr, i32, ptr, ptr, ptr, ptr, i32 } ; count, type, data, rank, shape, strides, base, dtype, flags
+%Tensor = type { i64, ptr, ptr }                               ; count, type, array
+%Header = type { ptr, ptr, ptr, i64 }
 %Row = type { ptr, i64, i64, i64, [0 x i64] }
 
 declare ptr @PyBytes_AsString(ptr)
@@ -19,21 +21,33 @@ entry:
   %ends = alloca [32 x i64]
   %needs = alloca [32 x i64]
   %table = call ptr @PyBytes_AsString(ptr %self)
-  %header = load { ptr, ptr, i64 }, ptr %table
-  %kernel = extractvalue { ptr, ptr, i64 } %header, 0
-  %ndarray = extractvalue { ptr, ptr, i64 } %header, 1
-  %count = extractvalue { ptr, ptr, i64 } %header, 2
-  %rows = getelementptr i64, ptr %table, i64 3
+  %header = load %Header, ptr %table
+  %kernel = extractvalue %Header %header, 0
+  %ndarray = extractvalue %Header %header, 1
+  %tensor = extractvalue %Header %header, 2
+  %count = extractvalue %Header %header, 3
+  %rows = getelementptr i64, ptr %table, i64 4
   %is_counted = icmp eq i64 %given, %count
   br i1 %is_counted, label %next, label %unusual
 next:
   %n = phi i64 [0, %entry], [%n.next, %accepted]
   %row = phi ptr [%rows, %entry], [%row.next, %accepted]
   %is_done = icmp eq i64 %n, %count
-  br i1 %is_done, label %run, label %type
-type:
+  br i1 %is_done, label %run, label %argument
+argument:
   %slot = getelementptr ptr, ptr %arguments, i64 %n
-  %array = load ptr, ptr %slot
+  %object = load ptr, ptr %slot
+  %class.address = getelementptr %Tensor, ptr %object, i64 0, i32 1
+  %class = load ptr, ptr %class.address
+  %is_tensor = icmp eq ptr %class, %tensor
+  br i1 %is_tensor, label %unwrap, label %type
+unwrap:
+  %inner.address = getelementptr %Tensor, ptr %object, i64 0, i32 2
+  %inner = load ptr, ptr %inner.address
+  %is_unset = icmp eq ptr %inner, null
+  br i1 %is_unset, label %unusual, label %type
+type:
+  %array = phi ptr [%object, %argument], [%inner, %unwrap]
   %type.address = getelementptr %Array, ptr %array, i64 0, i32 1
   %its_type = load ptr, ptr %type.address
   %is_array = icmp eq ptr %its_type, %ndarray

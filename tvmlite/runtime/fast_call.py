@@ -1,4 +1,4 @@
-"""Calling a kernel of fixed shapes on NumPy arrays without running any Python. See fast_call.ll."""
+"""Calling a kernel of fixed shapes on NumPy arrays or tensors without running any Python. See fast_call.ll."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ import numpy as np
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.runtime.arguments import Signature
+from tvmlite.runtime.arrays import Tensor
 from tvmlite.runtime.jit import support
 
 UNUSUAL = -1
@@ -32,7 +33,7 @@ def fast_caller(signature: Signature, entry: int) -> Callable[..., int]:
     has_usual_objects = object.__basicsize__ == 16 and not sysconfig.get_config_var("Py_GIL_DISABLED")
     if len(buffers) < len(signature.parameters) or len(buffers) > _MAX_ARRAYS or not has_usual_objects:
         return lambda *arguments: UNUSUAL
-    words = [entry, id(np.ndarray), len(buffers)]
+    words = [entry, id(np.ndarray), id(Tensor), len(buffers)]
     for position, buffer in enumerate(buffers):
         shape = [ops.as_int(size) or 0 for size in buffer.shape]
         flags = _C_CONTIGUOUS | _WRITEABLE * (position in signature.written)
@@ -63,7 +64,7 @@ class _MethodDefinition(ctypes.Structure):
 
 @cache
 def _method_definition() -> _MethodDefinition:
-    address = support("fast_call", ("tvmlite_fast_call",), _PYTHON_API)["tvmlite_fast_call"]
+    address = support("fast_call", ("tvmlite_fast_call",), _PYTHON_API).addresses["tvmlite_fast_call"]
     definition = _MethodDefinition(b"kernel", address, _METH_FASTCALL, None)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))  # functions point to it until Python has exited
     return definition

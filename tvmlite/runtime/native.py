@@ -26,12 +26,15 @@ define internal i32 @processors() {
   ret i32 %narrow
 }"""
 
-PARTS = {"pool": ("tvmlite_parallel_for",), "scratch": ("tvmlite_acquire", "tvmlite_release")}  # and their symbols
+PARTS = {  # and their symbols
+    "pool": ("tvmlite_parallel_for", "tvmlite_thread_count"),
+    "scratch": ("tvmlite_acquire", "tvmlite_release"),
+}
 
 
 def support_text(part: str, cpu: Cpu) -> str:
     text = resources.files("tvmlite.runtime").joinpath(f"{part}.ll").read_text(encoding="utf-8")
     return Template(text).substitute(
         pause="call void @llvm.x86.sse2.pause()" if cpu.is_x86 else "call void @llvm.aarch64.isb(i32 15)",
-        processors=_ONLINE_COUNT if "apple" in cpu.triple else _AFFINITY_COUNT,
+        processors=_ONLINE_COUNT if cpu.is_apple else _AFFINITY_COUNT,
     )

@@ -20,6 +20,7 @@
 @mutex = internal global [128 x i8] zeroinitializer, align 16
 @wake = internal global [128 x i8] zeroinitializer, align 16
 @variable = private constant [20 x i8] c"TVMLITE_NUM_THREADS\00"
+@tvm_variable = private constant [16 x i8] c"TVM_NUM_THREADS\00"
 
 declare i32 @getpid()
 declare ptr @getenv(ptr)
@@ -49,9 +50,12 @@ done:
   ret void
 }
 
-define i32 @tvmlite_thread_count() {
+define internal i32 @threads_wanted() {
 entry:
-  %text = call ptr @getenv(ptr @variable)
+  %ours = call ptr @getenv(ptr @variable)
+  %theirs = call ptr @getenv(ptr @tvm_variable)
+  %has_ours = icmp ne ptr %ours, null
+  %text = select i1 %has_ours, ptr %ours, ptr %theirs
   %is_unset = icmp eq ptr %text, null
   br i1 %is_unset, label %default, label %parse
 parse:
@@ -66,6 +70,16 @@ done:
   %some = call i32 @llvm.smax.i32(i32 %count, i32 1)
   %capped = call i32 @llvm.smin.i32(i32 %some, i32 256)
   ret i32 %capped
+}
+
+define i32 @tvmlite_thread_count() {
+  %process = call i32 @getpid()
+  %home = load i32, ptr @started_in
+  %is_started = icmp eq i32 %home, %process
+  %started = load i32, ptr @threads
+  %wanted = call i32 @threads_wanted()
+  %count = select i1 %is_started, i32 %started, i32 %wanted
+  ret i32 %count
 }
 
 define internal void @work(i32 %me) {
@@ -161,7 +175,7 @@ entry:
   store i32 0, ptr @sleeping
   call i32 @pthread_mutex_init(ptr @mutex, ptr null)
   call i32 @pthread_cond_init(ptr @wake, ptr null)
-  %count = call i32 @tvmlite_thread_count()
+  %count = call i32 @threads_wanted()
   store i32 %count, ptr @threads
   br label %test
 test:

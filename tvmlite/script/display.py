@@ -2,22 +2,49 @@
 
 import os
 import sys
+from typing import Self
+
+
+class Listing(str):
+    """Text that stands as itself at a prompt, and highlighted as the value of a notebook's cell."""
+
+    language: str
+
+    def __new__(cls, text: str, language: str = "text") -> Self:
+        listing = super().__new__(cls, text)
+        listing.language = language
+        return listing
+
+    def show(self) -> None:
+        show(str(self), self.language)
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return _html(self, self.language)
 
 
 def show(text: str, language: str = "python") -> None:
     """`language` is the name of a Pygments lexer, such as "diff" or "llvm"."""
-    in_notebook = _is_in_notebook()
-    if not in_notebook and not _wants_colour():
+    if _is_in_notebook():
+        sys.modules["IPython"].display.display({"text/html": _html(text, language), "text/plain": text}, raw=True)
+    elif _wants_colour():
+        print(_highlighted(text, language, "terminal"), end="")
+    else:
         print(text)
-        return
+
+
+def _html(text: str, language: str) -> str:
+    return _highlighted(text, language, "html", noclasses=True, nobackground=True)
+
+
+def _highlighted(text: str, language: str, formatter: str, **options: bool) -> str:
     from pygments import formatters, highlight, lexers
 
-    lexer = lexers.get_lexer_by_name(language)
-    if in_notebook:
-        html = highlight(text, lexer, formatters.HtmlFormatter(noclasses=True, nobackground=True))
-        sys.modules["IPython"].display.display({"text/html": html, "text/plain": text}, raw=True)
-    else:
-        print(highlight(text, lexer, formatters.TerminalFormatter()), end="")
+    return str(
+        highlight(text, lexers.get_lexer_by_name(language), formatters.get_formatter_by_name(formatter, **options))
+    )
 
 
 def _is_in_notebook() -> bool:

@@ -1,0 +1,180 @@
+"""What a kernel accepts, what it refuses, and that it copies nothing."""
+
+import array
+import ctypes
+import pickle
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import as_strided
+from programs import script, two_stages
+
+import tvmlite
+from tvmlite import nd
+
+A = np.arange(120, dtype="float32").reshape(12, 10)
+
+
+@pytest.fixture(scope="module")
+def fixed():
+    return tvmlite.build(two_stages())
+
+
+@pytest.fixture(scope="module")
+def strided():
+    return tvmlite.build(
+        script(
+            "a: T.handle, b: T.handle, k: T.int8",
+            """
+    n, s, t = T.int32(), T.int32(), T.int32()
+    A = T.match_buffer(a, (n,), "float32", strides=(s,))
+    B = T.match_buffer(b, (n,), "float32", strides=(t,))
+    for i in range(n):
+        B[i] = A[i] + k""",
+        )
+    )
+
+
+class Exporter:
+    def __init__(self, data):
+        self.data = data
+
+    def __dlpack__(self, **options):
+        return self.data.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.data.__dlpack_device__()
+
+
+class OldExporter(Exporter):
+    def __dlpack__(self, stream=None):
+        return self.data.__dlpack__()
+
+
+class Subclass(np.ndarray):
+    pass
+
+
+WRAPPERS = [
+    np.asarray,
+    Exporter,
+    OldExporter,
+    memoryview,
+    nd.from_dlpack,
+    np.ctypeslib.as_ctypes,
+    lambda a: a.view(Subclass),
+    lambda a: a.view(pickle.loads(pickle.dumps(a.dtype))),
+    lambda a: pytest.importorskip("torch").from_numpy(a),
+]
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS)
+def test_a_kernel_writes_into_the_callers_memory(fixed, wrap):
+    c = np.zeros_like(A)
+    fixed(wrap(A.copy()), wrap(c))
+    np.testing.assert_array_equal(c, A * 2 + 1)
+
+
+def test_tensors_that_cannot_be_shared_are_refused(fixed):
+    torch = pytest.importorskip("torch")
+    with pytest.raises(TypeError, match=r"A must be an array.*detach"):
+        fixed(torch.ones(12, 10, requires_grad=True), A.copy())
+    with pytest.raises(TypeError, match="A must be an array"):
+        fixed(torch.ones(12, 10, dtype=torch.bfloat16), A.copy())
+    with pytest.raises(ValueError, match="contiguous"):
+        fixed(torch.ones(10, 12).T, A.copy())
+
+
+def read_only(data):
+    data.flags.writeable = False
+    return data
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, nd.NDArray, Exporter])
+@pytest.mark.parametrize(
+    ("output", "error", "message"),
+    [
+        (np.zeros((12, 10)), TypeError, "C must hold float32, but holds float64"),
+        (np.zeros((10, 12), "float32"), ValueError, r"C must have shape \(12, 10\), but has shape \(10, 12\)"),
+        (np.zeros(120, "float32"), ValueError, "C must have shape"),
+        (np.zeros((12, 20), "float32")[:, ::2], ValueError, "C must be contiguous"),
+        (read_only(A.copy()), ValueError, "C is written, but the array is read-only"),
+        (A, ValueError, "A and C overlap"),
+    ],
+)
+def test_a_bad_array_is_named(fixed, wrap, output, error, message):
+    with pytest.raises(error, match=message):
+        fixed(A, wrap(output))
+
+
+def test_other_bad_calls(fixed):
+    with pytest.raises(TypeError, match=r"takes 2 arguments \(A, C\), but 1"):
+        fixed(A)
+    for thing in (A.tolist(), None, 3, "text"):
+        with pytest.raises(TypeError, match="A must be an array"):
+            fixed(thing, A.copy())
+    with pytest.raises(TypeError, match="holds >f4"):
+        fixed(A.astype(">f4"), A.copy())
+
+
+def test_inputs_may_be_read_only_and_unaligned(fixed):
+    c = np.frombuffer(bytearray(481), "float32", offset=1).reshape(12, 10)
+    fixed(np.frombuffer(b"\0" + A.tobytes(), "float32", offset=1).reshape(12, 10), c)
+    np.testing.assert_array_equal(c, A * 2 + 1)
+
+
+def test_sizes_and_strides_come_from_the_arrays(strided):
+    both = np.arange(10, dtype="float32")
+    strided(both[::2], both[1::2], np.int64(-3))
+    assert both.tolist() == [0, -3, 2, -1, 4, 1, 6, 3, 8, 5]
+    out = array.array("f", [0, 0])
+    strided((ctypes.c_float * 2)(1, 2), out, 1)
+    assert list(out) == [2, 3]
+    strided(both[:0], both[:0], 1)
+
+
+def test_bad_sizes_strides_and_scalars(strided):
+    a, b = np.zeros(4, "float32"), np.zeros(4, "float32")
+    huge = as_strided(a, (1 << 31,), (0,))
+    for arguments, error, message in [
+        ((a, b[:3], 1), ValueError, "B must have shape .* with n = 4"),
+        ((a[::-1], b, 1), ValueError, "not negative"),
+        ((a, as_strided(b, (4,), (0,)), 1), ValueError, "overlap each other"),
+        ((huge, b, 1), ValueError, "the int32 n cannot hold"),
+        ((a, b, 128), ValueError, "cannot hold 128"),
+        ((a, b, 1.5), TypeError, "k must be a number of type int8"),
+    ]:
+        with pytest.raises(error, match=message):
+            strided(*arguments)
+
+
+def test_a_failed_assertion_is_an_error():
+    kernel = tvmlite.build(script('A: T.Buffer((1,), "int32")', '\n    assert A[0] > 0, "positive"\n    A[0] = 5'))
+    with pytest.raises(tvmlite.TVMError, match="positive"):
+        kernel(np.zeros(1, "int32"))
+
+
+@pytest.mark.parametrize(
+    ("shape", "n"),
+    [
+        ("(n, 3)", 1 << 50),
+        ("(n, 3)", (1 << 62) + 1),
+        ("(n, n)", 1 << 32),
+        ("(n, n, n)", 1 << 22),
+        ("(1 << 30, 1 << 30, 1 << 30)", 9),
+    ],
+)
+def test_a_temporary_that_cannot_be_allocated(shape, n):
+    index = ", ".join(["I[0]"] * (shape.count(",") + 1))
+    kernel = tvmlite.build(
+        script(
+            'I: T.Buffer((1,), "int64"), B: T.Buffer((1,), "float32"), n: T.int64',
+            f'\n    X = T.alloc_buffer({shape}, "float32")\n    X[{index}] = 7.0\n    B[0] = X[{index}]',
+        )
+    )
+    position, b = np.array([2]), np.zeros(1, "float32")
+    with pytest.raises(MemoryError):
+        kernel(position, b, n)
+    if "n" in shape:
+        kernel(position, b, 3)
+        assert b[0] == 7

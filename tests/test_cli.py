@@ -1,0 +1,114 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from programs import matmul, two_stages
+
+import tvmlite
+from tvmlite.cli import main
+
+TEXT = two_stages().script()
+TWO_FUNCTIONS = """
+@I.ir_module
+class Module:
+    @T.prim_func
+    def gather(a: T.handle, index: T.handle):
+        n = T.int32()
+        A, J = T.match_buffer(a, (n,), "float32"), T.match_buffer(index, (n,), "int32")
+        for i in range(n):
+            A[i] = A[J[i]]
+
+    @T.prim_func
+    def clear(A: T.Buffer((4,), "int8")):
+        A[0] = 0
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs the command on a.py, which holds `text`, and gives its status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *options, text=TEXT):
+        (tmp_path / "a.py").write_bytes(text if isinstance(text, bytes) else text.encode())
+        try:
+            status = main([command, "a.py", *options])
+        except SystemExit as stop:
+            status = stop.code
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_version():
+    output = subprocess.check_output([sys.executable, "-m", "tvmlite", "--version"], text=True)
+    assert output == f"tvmlite {tvmlite.__version__}\n"
+
+
+def test_check_reads_files_as_people_save_them_and_runs_nothing(run, tmp_path):
+    saved = "\ufeff# Größe\nopen('ran', 'w')\n" + TEXT.replace("    ", "\t")
+    assert run("check", text=saved.replace("\n", "\r\n")) == (0, "ok: main(A: float32[12, 10], C: float32[12, 10])\n")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("form", "sign"),
+    [("script", 'T.block("B")'), ("lowered", "decl_buffer"), ("ll", "define"), ("asm", "ret"), ("report", "ratio")],
+)
+def test_show(run, form, sign):
+    status, output = run("show", "--format", form)
+    assert status == 0 and sign in output
+
+
+def test_a_trace_is_applied(run, tmp_path):
+    sch = tvmlite.tir.Schedule(two_stages())
+    sch.split(sch.get_loops(sch.get_block("C"))[0], [None, 4])
+    (tmp_path / "t.json").write_text(json.dumps(sch.trace.as_json()), encoding="utf-8-sig")
+    assert run("show", "--trace", "t.json") == (0, sch.mod.script() + "\n")
+    status, output = run("check", "--trace", "t.json", text=TEXT.replace('"C"', '"D"'))
+    assert status == 1 and output.startswith("t.json: ")
+
+
+@pytest.mark.parametrize("contents", ["", "{\n  oops", "[1, 2]", "null", '{"version": 99}', "[" * 100_000])
+def test_a_bad_trace_is_blamed(run, tmp_path, contents):
+    (tmp_path / "t.json").write_text(contents)
+    status, output = run("check", "--trace", "t.json")
+    assert status == 1 and output.startswith("t.json:")
+
+
+@pytest.mark.parametrize(
+    ("options", "text", "start"),
+    [
+        ([], "@T.prim_func\ndef f(A: T.Buffer((2, 2), 'int8')):\n    A[0] = 1", "a.py:3:5: "),
+        ([], "@T.prim_func\ndef f(A: T.Buffer((2,), 'int8')):\n    for i in range(3):\n        A[i] = 1", "a.py: "),
+        ([], "", "a.py:1:1: "),
+        ([], TEXT.encode("utf-16"), "a.py: 'utf-8' codec"),
+        (["--trace", "absent.json"], TEXT, "absent.json: No such file"),
+        (["--target", "cuda"], TEXT, "--target: tvmlite generates code only for CPUs"),
+        (["--function", "other"], TEXT, "a.py: there is no function 'other'; there are main"),
+        (["--unknown"], TEXT, "usage: "),
+    ],
+)
+def test_bad_input_has_status_1_and_a_place(run, options, text, start):
+    status, output = run("check", *options, text=text)
+    assert status == 1 and output.startswith(start)
+
+
+def test_bench_asks_for_what_it_needs(run):
+    def bench(*options):
+        return run("bench", "--seconds", "0.01", *options, text=TWO_FUNCTIONS)
+
+    assert bench() == (1, "a.py: choose one of gather, clear with --function\n")
+    assert bench("--function", "gather") == (1, "a.py: give each size a value, as in --size n=512\n")
+    assert bench("--function", "gather", "--size", "m=1") == (1, "a.py: the function has no size m\n")
+    status, output = bench("--function", "gather", "--size", "n=100")
+    assert status == 0 and output.startswith("gather: ") and "ms a call" in output
+
+
+def test_tune_writes_a_trace_that_the_other_commands_take(run, tmp_path):
+    func = matmul(32, 32, 32)
+    assert run("tune", "--seconds", "1", "-o", "t.json", text=func.script())[0] == 0
+    status, output = run("show", "--trace", "t.json", text=func.script())
+    assert status == 0 and "T.vectorized" in output
+    tvmlite.testing.assert_equivalent(func, tvmlite.script.from_source(output))

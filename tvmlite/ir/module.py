@@ -1,0 +1,5 @@
+"""TVM's longer path to IRModule."""
+
+from tvmlite.ir.function import IRModule
+
+__all__ = ["IRModule"]

@@ -1,0 +1,167 @@
+"""TVM's arrays and devices. A tensor is a NumPy array that starts on a cache line."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from tvmlite.ir import dtypes
+
+_ALIGNMENT = 64
+_CPU_NAMES = ("cpu", "llvm", "1")
+
+
+@dataclass(frozen=True)
+class Device:
+    type: str = "cpu"
+    index: int = 0
+
+    @property
+    def exist(self) -> bool:
+        return self.type == "cpu"
+
+    @property
+    def device_id(self) -> int:
+        return self.index
+
+    def sync(self, stream: object = None) -> None:
+        """A kernel has finished when its call returns, so there is nothing to wait for."""
+
+    def __repr__(self) -> str:
+        return f"{self.type}({self.index})"
+
+
+def device(dev_type: object, dev_id: int | None = 0) -> Device:
+    """The device of a name or a target. Any but the CPU can be named, and does not `exist`."""
+    if isinstance(dev_type, Device):
+        return dev_type
+    name = str(dev_type).partition(" ")[0].partition(":")[0]
+    return Device("cpu" if name in _CPU_NAMES else name, dev_id or 0)
+
+
+def cpu(dev_id: int = 0) -> Device:
+    return Device("cpu", dev_id)
+
+
+def cuda(dev_id: int = 0) -> Device:
+    return Device("cuda", dev_id)
+
+
+def require_cpu(place: object) -> None:
+    if place is not None and not device(place).exist:
+        raise ValueError(f"tvmlite runs only on the CPU, not on {device(place)}; use tvmlite.cpu()")
+
+
+class Tensor:
+    """Made by `tensor`, `empty` and `from_dlpack`."""
+
+    __slots__ = ("_array",)  # fast_call.ll reads this
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._array = array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._array.shape)
+
+    @property
+    def dtype(self) -> str:
+        return str(self._array.dtype)
+
+    @property
+    def device(self) -> Device:
+        return cpu()
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy."""
+        return self._array.copy()
+
+    asnumpy = numpy
+
+    def copyfrom(self, source_array: ArrayLike) -> Self:
+        source = np.asarray(source_array)
+        if source.shape != self.shape:
+            raise ValueError(f"cannot copy an array of shape {source.shape} into a tensor of shape {self.shape}")
+        self._array[...] = source
+        return self
+
+    def copyto(self, target: Tensor | Device) -> Tensor:
+        return target.copyfrom(self) if isinstance(target, Tensor) else tensor(self, target)
+
+    def __setitem__(self, key: Any, value: ArrayLike) -> None:
+        self._array[key] = value
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self._array, dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._array.__dlpack_device__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tensor, (self._array,)
+
+    def __repr__(self) -> str:
+        return f"<tvmlite.nd.NDArray shape={self.shape}, {self.device}>\n{self._array!r}"
+
+    def __str__(self) -> str:
+        return str(self._array)
+
+
+def empty(shape: Sequence[Any] | int, dtype: object = "float32", device: object = None) -> Tensor:
+    """The lanes of a vector type are one more dimension."""
+    require_cpu(device)
+    name = dtypes.normalize(dtype)
+    sizes = [operator.index(size) for size in (shape if np.iterable(shape) else [shape])]
+    if any(size < 0 for size in sizes):
+        raise ValueError(f"a tensor cannot have the shape {tuple(sizes)}")
+    size = math.prod(sizes) * dtypes.size_in_bytes(name)
+    if size >= 1 << 62:
+        raise MemoryError(f"a tensor of shape {tuple(sizes)} would take {size} bytes")
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    sizes += [dtypes.lanes(name)] if dtypes.lanes(name) > 1 else []
+    return Tensor(np.ndarray(sizes, dtypes.element(name), memory, -memory.ctypes.data % _ALIGNMENT))
+
+
+def tensor(arr: ArrayLike, device: object = None) -> Tensor:
+    """A copy of an array."""
+    source = np.asarray(arr)
+    return empty(source.shape, source.dtype.name, device).copyfrom(source)
+
+
+def from_dlpack(ext_tensor: object) -> Tensor:
+    """A tensor that shares the memory of another library's."""
+    return Tensor(as_array(ext_tensor, "the tensor"))
+
+
+def as_array(argument: Any, name: str) -> NDArray[Any]:
+    """A view of a NumPy array, a DLPack tensor or a buffer object. Never a copy."""
+    if isinstance(argument, Tensor):
+        return argument._array
+    if isinstance(argument, np.ndarray):
+        return np.asarray(argument)
+    try:
+        return _dlpack_view(argument) if hasattr(argument, "__dlpack__") else np.asarray(memoryview(argument))
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        reason = f": {error}" if hasattr(argument, "__dlpack__") else ""
+        raise TypeError(f"{name} must be an array in CPU memory, not this {type(argument).__name__}{reason}") from None
+
+
+def _dlpack_view(producer: Any) -> NDArray[Any]:
+    view = np.from_dlpack(producer)
+    if not view.flags.writeable:
+        try:
+            producer.__dlpack__(max_version=(1, 0))
+        except TypeError:  # before DLPack 1.0 all that was handed out could be written, though NumPy assumes not
+            interface = {**view.__array_interface__, "data": (view.ctypes.data, False)}
+            return np.asarray(SimpleNamespace(__array_interface__=interface, owner=view))
+    return view

@@ -1,0 +1,7 @@
+"""The CPU that code is generated for."""
+
+from tvmlite.target.cpu import Cpu as Cpu
+from tvmlite.target.cpu import host_cpu as host_cpu
+from tvmlite.target.options import Target
+
+__all__ = ["Target"]
