@@ -98,6 +98,7 @@ def test_pragmas_and_storage_calls():
     s[C].pragma(j, "vectorize")
     s[C].split(i, factor=4)
     s[B].set_scope("local")
+    s[C].set_scope("global")
     s[B].storage_align(B.op.axis[0], 16, 1)
     s[B].double_buffer()
     assert nest(s, [A, C]) == "12 10 B, 3 4 10v C"

@@ -58,8 +58,10 @@ def _prepare_memory(draft: Draft, stage: Stage) -> None:
             with note.call.blamed():
                 if note.call.method == "double_buffer":
                     sch.annotate(block, "double_buffer_scope", index)
-                else:
-                    getattr(sch, note.call.method)(block, index, *note.arguments)
+                elif note.call.method == "storage_align":
+                    sch.storage_align(block, index, *note.arguments)
+                elif note.arguments != (draft.written(block, index).scope(),):  # an argument may be told it is global
+                    sch.set_scope(block, index, *note.arguments)
 
 
 def _inline(draft: Draft, stage: Stage) -> bool:
