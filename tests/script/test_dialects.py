@@ -238,3 +238,9 @@ def test_large_programs():
     assert function(block * 2000).script().count("T.block(") == 2001
     terms = function("X[0] = " + " + ".join(f"X[n + {k}]" for k in range(1, 1001)))
     assert_structural_equal(from_source(terms.script()), terms)
+
+
+def test_a_size_may_be_a_formula_in_text():
+    func = from_source('@T.prim_func\ndef f(A: T.Buffer(("(n + 31) // 32 * 32",)), n: T.int32):\n    A[n] = 1.0')
+    assert str(func.buffers[0].shape[0]) == "(n + 31) // 32 * 32"
+    assert func.buffers[0].shape[0].vars == {func.params[1]}

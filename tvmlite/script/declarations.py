@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+from tvmlite.error import DiagnosticError
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import stmt as s
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range, decl_buffer
@@ -13,6 +16,7 @@ from tvmlite.ir.traversal import substitute
 from tvmlite.script import directives as d
 from tvmlite.script.evaluator import Cell, unpacked
 from tvmlite.script.suite import Suite
+from tvmlite.script.syntax import Source, parse
 from tvmlite.script.values import ScalarType
 
 
@@ -158,6 +162,8 @@ class Declarations:
             if isinstance(size, str) and size.isidentifier():
                 var = self.symbols.setdefault(size, Var(size, self.symbol_types.get(size, "int32")))
                 return suite.evaluate.names.maps[0].setdefault(size, var)
+            if isinstance(size, str):
+                return _formula(size, suite, symbol)
             return [symbol(part) for part in size] if isinstance(size, tuple | list) else size
 
         sizes = {key: symbol(spec.options[key]) for key in ("shape", "strides", "elem_offset")}
@@ -219,3 +225,15 @@ def _check_window(buffer: Buffer, source: BufferRegion) -> None:
         raise ValueError(
             f"{source.buffer.name} holds {source.buffer.dtype}, so a window onto it cannot hold {buffer.dtype}"
         )
+
+
+def _formula(text: str, suite: Suite, declare: Callable[[str], object]) -> Any:
+    """TVM prints a size such as `n * 2` as text, if the signature has not named `n` yet."""
+    with suppress(DiagnosticError):  # its place would be one within the text
+        match parse(Source(text)):
+            case [ast.Expr(formula)]:
+                for node in ast.walk(formula):
+                    if isinstance(node, ast.Name) and node.id not in suite.evaluate.names:
+                        declare(node.id)
+                return suite.evaluate(formula)
+    raise ValueError(f"a size given as text is a name or a formula, such as n * 2, not {text!r:.60}")

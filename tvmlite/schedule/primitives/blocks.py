@@ -162,15 +162,6 @@ def free_buffer(state: State, buffer: Buffer, near: Block) -> None:
             )
 
 
-def simplify_bindings(stmt: Stmt, known: Analyzer, changed: Set[Var]) -> Stmt:
-    """Tidy the bindings that use the `changed` loop variables."""
-    if isinstance(stmt, BlockRealize):
-        values = tuple(value if changed.isdisjoint(value.vars) else known.simplify(value) for value in stmt.iter_values)
-        return replace(stmt, iter_values=values)
-    inside = known.inside(stmt) if isinstance(stmt, For) else known
-    return stmt.with_children([simplify_bindings(child, inside, changed) for child in stmt.children])
-
-
 def in_range(value: PrimExpr, span: Range, known: Analyzer) -> list[PrimExpr]:
     """The tests that `value` lies in `span`, less those that always hold."""
     tests = [known.simplify(span.min <= value), known.simplify(value < span.stop)]

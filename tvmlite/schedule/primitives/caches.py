@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import Operation
+from tvmlite.analysis.operations import Access, Operation
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.expr import Var
@@ -21,7 +21,7 @@ from tvmlite.schedule.handles import BlockLike, BlockRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives import blocks, copies, purity
 from tvmlite.schedule.site import Site, child_blocks
-from tvmlite.schedule.state import State, refusal
+from tvmlite.schedule.state import State
 
 
 @primitive("CacheRead")
@@ -36,6 +36,7 @@ def cache_read(
     site, scope = state.inner_block(block)
     buffer = blocks.nth_buffer(site.stmt, "read", read_buffer_index)
     cache, memory = copies.cache_for(buffer, storage_scope), buffer.data
+    memories = {cache.data, *copies.memory_beneath(scope, buffer)}
     siblings = [realize.block for realize in child_blocks(scope.stmt)]
     here = siblings.index(site.stmt)
     writers = [n for n, other in enumerate(siblings) if memory in touched(other).writes]
@@ -53,7 +54,7 @@ def cache_read(
     users = blocks.scope_operations(scope, {memory})
     if start:
         holder, position = _meeting_point(state, siblings[start - 1], readers)
-        region = _written_region(state, holder, buffer, [op for op in users if op.writes_to(memory)])
+        region = _region(state, holder, buffer, users, Operation.writes_to)
     else:
         holder, position = scope.stmt, 0
         declared = next((region for region in scope.stmt.reads if region.buffer is buffer), buffer.whole())
@@ -69,8 +70,8 @@ def cache_read(
         {memory, cache.data}.isdisjoint(touched(part).writes) for part in after_copy
     )
     if not (is_whole and is_final and all(state.site(reader).is_within(holder) for reader in readers)):
-        state.require_same_result({memory, cache.data})
-    state.disturbed |= {memory, cache.data}
+        state.require_same_result(memories)
+    state.disturbed |= memories
     _shrink(state, holder, cache, region, [copy])
     return state.block_handle(copy)
 
@@ -90,6 +91,7 @@ def cache_write(
     site, scope = state.inner_block(block)
     buffer = blocks.nth_buffer(site.stmt, "write", write_buffer_index)
     cache, memory = copies.cache_for(buffer, storage_scope), buffer.data
+    memories = {cache.data, *copies.memory_beneath(scope, buffer)}
     siblings = [realize.block for realize in child_blocks(scope.stmt)]
     direct = _chosen(state, consumer_blocks)
     later = [
@@ -106,21 +108,26 @@ def cache_write(
         holder, position = shared[-1], _position_in(state, shared[-1], site.stmt) + 1
     users = blocks.scope_operations(scope, {memory})
     own = blocks.operations_of(site.stmt, users)
-    region = _written_region(state, holder, buffer, [op for op in own if op.writes_to(memory)])
+    region = _region(state, holder, buffer, own, Operation.writes_to)
     first = _position_in(state, holder, site.stmt)
     copy = _insert_copy(state, holder, position, cache.name, cache, buffer, region)
     _redirect(state, [site.stmt, *direct], buffer, cache)
     state.allocate(scope.stmt, cache)
-    state.disturbed |= {memory, cache.data}
+    state.disturbed |= memories
     others = [op for op in users if op not in own]
     is_apart = holder is scope.stmt and not direct and _is_apart(state, site.stmt, later, scope.stmt)
     stages = [copy]
-    if not (is_apart and _starts_afresh(site.stmt, memory, own, others)) and (
-        violation := state.violation({memory, cache.data})
-    ):
+    if not ((is_apart and _starts_afresh(site.stmt, memory, own, others)) or copies.provably_same(state, memories)):
+        between = statements(_body_site(state, holder).stmt)[first:position]
         stages.append(_insert_copy(state, holder, first, f"{cache.name}_init", buffer, cache, region))
-        if state.violation({memory, cache.data}):
-            raise refusal(violation)
+        is_round_trip = (
+            not direct
+            and first < position
+            and all(memory not in touched(part).all for part in between)
+            and copies.same_region(region, _region(state, holder, buffer, own, Operation.accesses))
+        )
+        if not is_round_trip:
+            state.require_same_result(memories)
     _shrink(state, holder, cache, region, stages)
     return state.block_handle(copy)
 
@@ -174,12 +181,18 @@ def _is_apart(state: State, writer: Block, readers: Sequence[Block], scope: Bloc
     return all(_position_in(state, scope, reader) > _position_in(state, scope, writer) for reader in readers)
 
 
-def _written_region(state: State, holder: For | Block, buffer: Buffer, writers: Sequence[Operation]) -> Sequence[Range]:
-    """A box around what is written in one run of the body of `holder`."""
-    inside = [op for op in writers if isinstance(holder, Block) or op.depth_of(holder)]
+def _region(
+    state: State,
+    holder: For | Block,
+    buffer: Buffer,
+    users: Sequence[Operation],
+    accesses: Callable[[Operation, Var], list[Access]],
+) -> Sequence[Range]:
+    """A box around some of the users' accesses in one run of the body of `holder`."""
+    inside = [op for op in users if isinstance(holder, Block) or op.depth_of(holder)]
     depth = inside[0].depth_of(holder) if inside and isinstance(holder, For) else 0
-    writes = [(op, write) for op in inside for write in op.writes_to(buffer.data)]
-    return copies.box_around(buffer, writes, depth, _body_site(state, holder).known)
+    chosen = [(op, access) for op in inside for access in accesses(op, buffer.data)]
+    return copies.box_around(buffer, chosen, depth, _body_site(state, holder).known)
 
 
 def _body_site(state: State, holder: For | Block) -> Site[Stmt]:

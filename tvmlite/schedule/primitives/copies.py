@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
-from tvmlite.analysis.memory import allocated_by, pointers
+from tvmlite.analysis.memory import allocated_by, pointers, touched
 from tvmlite.analysis.operations import Access, Operation
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
+from tvmlite.arith.integer_sets import UndecidedError
 from tvmlite.arith.intervals import Interval
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range
@@ -31,7 +32,8 @@ from tvmlite.ir.traversal import Rewriter, layout_expressions, walk
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.primitives import blocks, purity
 from tvmlite.schedule.primitives.domains import Footprint, clipped
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.state import State
 
 
 def cache_for(buffer: Buffer, scope: str) -> Buffer:
@@ -41,6 +43,26 @@ def cache_for(buffer: Buffer, scope: str) -> Buffer:
     return replace(
         buffer.like(name, scope=scope), data_alignment=buffer.data_alignment, offset_factor=buffer.offset_factor
     )
+
+
+def memory_beneath(scope: Site[Block], buffer: Buffer) -> set[Var]:
+    """The memory of `buffer` and, if it is a window, of its sources. Refuses if the scope reaches it in two ways."""
+    around = [site.stmt for site in (scope, *scope.outward()) if isinstance(site.stmt, Block)]
+    sources = {window.buffer.data: window.source.buffer.data for block in around for window in block.match_buffers}
+
+    def chain(memory: Var) -> set[Var]:
+        return {memory, *(chain(sources[memory]) if memory in sources else ())}
+
+    own, used = chain(buffer.data), touched(scope.stmt.body)
+    aliases = {memory for memory in used.all if not own.isdisjoint(chain(memory))}
+    views = [site.stmt.buffer for site in scope.outward() if isinstance(site.stmt, DeclBuffer)]
+    views += [part.buffer for part in walk(scope.stmt.body) if isinstance(part, DeclBuffer) and child_blocks(part)]
+    if (len(aliases) > 1 or any(view.data in own for view in views)) and not aliases.isdisjoint(used.writes):
+        raise ScheduleError(
+            f"{buffer.name} shares its memory with another buffer, and a cache of one would hide writes from the other",
+            at=[scope.stmt],
+        )
+    return own
 
 
 def redirected(stmt: Stmt, buffer: Buffer, cache: Buffer) -> Stmt:
@@ -61,14 +83,23 @@ def is_addressed(stmt: Stmt, buffer: Buffer) -> bool:
     )
 
 
+def provably_same(state: State, memories: Set[Var]) -> bool:
+    """Whether the draft is known to keep the result, for a caller that has something else to try."""
+    try:
+        return state.violation(memories) is None
+    except UndecidedError:
+        return False
+
+
 def box_around(
-    buffer: Buffer, accesses: Sequence[tuple[Operation, Access]], depth: int, known: Analyzer
+    buffer: Buffer, accesses: Sequence[tuple[Operation, Access]], depth: int, known: Analyzer, all_threads: bool = False
 ) -> Sequence[Range]:
     """A box around what the accesses touch in one iteration of the `depth` outermost loops."""
     whole = buffer.whole().region
     if not accesses:
         return whole
-    box = [clipped(s, w, known) for s, w in zip(Footprint(buffer, accesses, depth, known).box, whole, strict=True)]
+    sides = Footprint(buffer, accesses, depth, known, all_threads).box
+    box = [clipped(s, w, known) for s, w in zip(sides, whole, strict=True)]
     return pure_region(buffer, box)
 
 
@@ -76,6 +107,10 @@ def pure_region(buffer: Buffer, region: Sequence[Range]) -> Sequence[Range]:
     """`region`, but the whole of each dimension whose bounds are read from memory."""
     pairs = zip(region, buffer.whole().region, strict=True)
     return [part if part.min.is_pure and part.extent.is_pure else whole for part, whole in pairs]
+
+
+def same_region(a: Sequence[Range], b: Sequence[Range]) -> bool:
+    return all(x.min is y.min and x.extent is y.extent for x, y in zip(a, b, strict=True))
 
 
 def loops_for(region: Sequence[Range]) -> list[For]:
@@ -106,7 +141,7 @@ def shrunk(scope: Site[Block], cache: Buffer, region: Sequence[Range], stages: S
     sizes = frozenset().union(*[size.vars for size in cache.shape])
     windows = [w for part in walk(scope.stmt) if isinstance(part, Block) for w in part.match_buffers]
     if (
-        all(a.min is b.min and a.extent is b.extent for a, b in zip(region, cache.whole().region, strict=True))
+        same_region(region, cache.whole().region)
         or not all(part.extent.vars <= sizes for part in region)
         or is_addressed(scope.stmt, cache)
         or any(window.source.buffer is cache for window in windows)

@@ -11,7 +11,7 @@ from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer, decl_buffer
 from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
-from tvmlite.ir.stmt import AxisKind, Block, BlockRealize, BufferStore, IterVar, Stmt, nest, statements
+from tvmlite.ir.stmt import AxisKind, Block, BlockRealize, BufferStore, IterVar, Stmt, nest
 from tvmlite.ir.traversal import Rewriter, ordered_vars, substitute, walk
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV
@@ -49,9 +49,10 @@ def cache_index(state: State, block: BlockLike, storage_scope: str, cse_thresh: 
         stages.append(_filling(f"index_{n}", table, expr, own))
         lookups[expr] = BufferLoad(table, tuple(axis.var - axis.dom.min for axis in own))
     state.replace(site, replace(old, body=_Lookups(lookups, finder.written).stmt(old.body)))
-    state.replace(top := state.site(old).path_from(scope.stmt), *[stage for stage, _ in stages], *statements(top.stmt))
+    top = state.site(old).path_from(scope.stmt)
+    state.replace(top, *[stage for stage, _ in stages], top.stmt)
     state.allocate(scope.stmt, *[lookup.buffer for lookup in lookups.values()])
-    state.disturbed |= touched(old).all | {lookup.buffer.data for lookup in lookups.values()}
+    state.disturbed |= touched(scope.stmt).all | {lookup.buffer.data for lookup in lookups.values()}
     return [state.block_handle(filler) for _, filler in stages]
 
 

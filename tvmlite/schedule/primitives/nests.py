@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from tvmlite.analysis.memory import pointers, touched
 from tvmlite.arith.analyzer import Analyzer
-from tvmlite.arith.intervals import Interval, Sweep
+from tvmlite.arith.intervals import Interval
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import BufferRegion, Range
 from tvmlite.ir.expr import PrimExpr, Var
@@ -161,7 +162,7 @@ def _piece(loop: For, name: str, span: Range) -> For:
 
 
 def _narrowed(realize: BlockRealize, var: Var, span: Range) -> BlockRealize:
-    """A spatial axis that just follows the loop gets the piece's range, and the regions then describe the piece.
+    """A spatial axis that just follows the loop gets the piece's range, and, as in TVM, plain regions then span it.
 
     A reduce axis keeps its domain, since that says where the init runs. An opaque call keeps its exact regions.
     """
@@ -177,12 +178,11 @@ def _narrowed(realize: BlockRealize, var: Var, span: Range) -> BlockRealize:
     block = replace(block, iter_vars=tuple(replace(a, dom=span) if a in following else a for a in block.iter_vars))
     if any(map(pointers, walk(block))):
         return replace(realize, block=block)
-    sweep = Sweep(axis_ranges(block), known)
+    ranges: Mapping[Any, Range] = axis_ranges(block)
 
     def swept(declared: BufferRegion) -> BufferRegion:
-        sides = [Interval(sweep.interval(r.min).low, sweep.interval(r.stop - 1).high) for r in declared.region]
-        whole = declared.buffer.whole().region
-        return replace(declared, region=tuple(s.as_range(w, known) for s, w in zip(sides, whole, strict=True)))
+        is_plain = all(part.min in ranges and ops.as_int(part.extent) == 1 for part in declared.region)
+        return replace(declared, region=tuple(ranges[part.min] for part in declared.region)) if is_plain else declared
 
     reads, writes = tuple(map(swept, block.reads)), tuple(map(swept, block.writes))
     return replace(realize, block=replace(block, reads=reads, writes=writes))

@@ -9,7 +9,6 @@ from typing import Any
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
-from tvmlite.arith.integer_sets import UndecidedError
 from tvmlite.arith.solve import determined
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer, BufferRegion
@@ -22,7 +21,7 @@ from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives import blocks, copies
 from tvmlite.schedule.site import Site
-from tvmlite.schedule.state import State, refusal
+from tvmlite.schedule.state import State
 
 
 @primitive("ReIndex")
@@ -138,23 +137,21 @@ class _Staging:
 
     def apply(self, state: State, stages: Sequence[_Stage], as_far_as_possible: bool) -> BlockRV:
         """Make the edit with the first of the stages that keeps the result; failing that, copy in before writing."""
-        memories = {self.slot.buffer.data, *[load.buffer.data for load in loads_in(self.element)]}
+        scope, memories = state.scope_of(self.site), {self.slot.buffer.data}
+        for load in loads_in(self.element):
+            memories |= copies.memory_beneath(scope, load.buffer)
         state.disturbed |= memories
-        attempts = [(stage, False) for stage in stages] + [(stages[-1], True)] * (not self.is_read)
-        failures: list[Exception] = []
-        for stage, copies_in in attempts:
-            state.func = state.before
-            copy = self._edit(state, stage, copies_in, as_far_as_possible)
-            try:
-                if self._is_plain_read() or not (violation := state.violation(memories)):
-                    return state.block_handle(copy)
-                failures.append(refusal(violation))
-            except UndecidedError as error:
-                failures.append(error)
-        raise failures[0]
+        for stage in stages:
+            copy = self._edit(state, stage, False, as_far_as_possible)
+            if (self.is_read and self._is_faithful()) or copies.provably_same(state, memories):
+                return state.block_handle(copy)
+        copy = self._edit(state, stages[-1], not self.is_read, as_far_as_possible)
+        if not self._is_faithful():
+            state.require_same_result(memories)
+        return state.block_handle(copy)
 
     def _edit(self, state: State, stage: _Stage, copies_in: bool, as_far_as_possible: bool) -> Block:
-        part = self._undisturbed_part()
+        state.func, part = state.before, self._undisturbed_part()
         redirected = _Redirect(self).stmt(self.site.stmt)
         new_part = next(Site(part.stmt, None, 0, part.outermost).find(self.site.stmt.uid)).replaced(redirected)
         siblings = [*part.parent.stmt.children] if part.parent and isinstance(part.parent.stmt, SeqStmt) else []
@@ -232,19 +229,22 @@ class _Staging:
         renewed = next(Site(stage, None, 0, part.outermost).find(copy.name_hint))
         return renewed.replaced(replace(renewed.stmt, uid=copy.uid))
 
-    def _is_plain_read(self) -> bool:
-        """Whether each slot holds one element, which is copied before any use and never changes meanwhile."""
+    def _is_faithful(self) -> bool:
+        """Whether a slot that was copied in stands for one element, and is the only one to if it is written."""
         ranges = {axis.var: axis.dom for axis in self.axes}
         known = self.site.alone().known.with_ranges(ranges.items())
         steering = [*self.site.realize.iter_values, self.site.realize.predicate]
         steering += [end for loop in self.site.loops for end in (loop.min, loop.extent)]
-        return (
-            self.is_read
-            and not self._disturbs(self.site.stmt)
-            and all(expr.is_pure for expr in steering)
-            and copies.stays_in_domain(self.site)
-            and self.element.vars & ranges.keys() <= determined(self.slot.indices, ranges, known)
-        )
+
+        def determines(known_one: BufferLoad, other: BufferLoad) -> bool:
+            return other.vars & ranges.keys() <= determined(known_one.indices, ranges, known)
+
+        if self.is_read:
+            stays_true = not self._disturbs(self.site.stmt)
+        else:
+            stays_true = all(index.is_pure for index in self.element.indices) and determines(self.element, self.slot)
+        is_fixed = all(expr.is_pure for expr in steering) and copies.stays_in_domain(self.site)
+        return stays_true and is_fixed and determines(self.slot, self.element)
 
 
 def _plain(loop: For) -> For:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.regions import with_inferred_regions
@@ -17,7 +16,7 @@ from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives import blocks, copies
 from tvmlite.schedule.site import Site
-from tvmlite.schedule.state import State, refusal
+from tvmlite.schedule.state import State
 
 
 @primitive("ReadAt")
@@ -54,29 +53,29 @@ def _cache_at(
             f"{holder.stmt.loop_var}, so a copy would go stale",
             at=[site.stmt],
         )
+    memories = {cache.data, *copies.memory_beneath(scope, buffer)}
     start, stop = _users(parts, here, buffer.data, side)
     parts[start:stop] = [copies.redirected(part, buffer, cache) for part in parts[start:stop]]
     state.replace(holder.child(0), *parts)
     state.allocate(scope.stmt, cache)
-    holder, memories = state.site(holder.stmt), {buffer.data, cache.data}
+    holder = state.site(holder.stmt)
     users = blocks.scope_operations(state.site(scope.stmt), {cache.data})
-    if side == "read":
-        accesses = [(op, read) for op in users for read in op.reads_from(cache.data)]
-    else:  # threads may fetch a shared tile together, but each copies out only what it wrote
-        accesses = [(op, replace(write, buffer=buffer)) for op in users for write in op.writes_to(cache.data)]
-    depth = users[0].depth_of(holder.stmt) if users else 0
-    region = copies.box_around(cache, accesses, depth, holder.child(0).known)
-    source, target = (buffer, cache) if side == "read" else (cache, buffer)
-    parts.insert(start if side == "read" else stop, copy := _tile_copy(cache.name, source, target, region, holder))
-    state.replace(holder.child(0), *parts)
+    depth, known = users[0].depth_of(holder.stmt) if users else 0, holder.child(0).known
+    reads = [(op, read) for op in users for read in op.reads_from(cache.data)]
+    writes = [(op, write) for op in users for write in op.writes_to(cache.data)]
     state.disturbed |= memories
-    if side == "write" and (violation := state.violation(memories)):
-        parts.insert(start, _tile_copy(f"{cache.name}_init", buffer, cache, region, holder))
-        state.replace(holder.child(0), *parts)
-        if state.violation(memories):
-            raise refusal(violation)
-    elif side == "read":
-        state.require_same_result(memories)
+    body, before, after = holder.child(0), parts[:start], parts[stop:]
+    if side == "read":
+        region = copies.box_around(cache, reads, depth, known, all_threads=True)
+        state.replace(body, *before, copy := _tile_copy(cache.name, buffer, cache, region, holder), *parts[start:])
+        return state.block_handle(copy.block)  # all that is read is copied, and nothing writes it meanwhile
+    copy = _tile_copy(cache.name, cache, buffer, copies.box_around(cache, writes, depth, known), holder)
+    state.replace(body, *parts[:stop], copy, *after)
+    if not copies.provably_same(state, memories):  # a round trip of all that is touched cannot go wrong
+        region = copies.box_around(cache, reads + writes, depth, known)
+        copy_in = _tile_copy(f"{cache.name}_init", buffer, cache, region, holder)
+        copy = _tile_copy(cache.name, cache, buffer, region, holder)
+        state.replace(body, *before, copy_in, *parts[start:stop], copy, *after)
     return state.block_handle(copy.block)
 
 
@@ -137,5 +136,5 @@ def cache_inplace(
     assert site.parent is not None
     state.replace(site.parent, copy_in, copies.redirected(realize, buffer, cache), copy_out)
     state.allocate(scope.stmt, cache)
-    state.disturbed |= {buffer.data, cache.data}
+    state.disturbed |= {cache.data, *copies.memory_beneath(scope, buffer)}
     return [state.block_handle(first), state.block_handle(last)]

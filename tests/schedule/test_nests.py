@@ -1,0 +1,139 @@
+import pytest
+from programs import blur, check, matmul, outline, refusal, schedule, script, two_stages
+
+from tvmlite import te
+
+
+def outputs(*formulas):
+    A = te.placeholder((6, 4), name="A")
+    tensors = [A]
+    for name, formula in zip("BCD", formulas, strict=False):
+        tensors.append(te.compute(A.shape, formula(*tensors), name=name))
+    return te.create_prim_func(tensors)
+
+
+def doubled(extent):
+    A = te.placeholder((extent,), name="A")
+    return te.create_prim_func([A, te.compute(A.shape, lambda i: A[i] * 2.0, name="B")])
+
+
+def test_merge_takes_the_order_given_and_the_place_of_the_last_loop():
+    func = outputs(*[lambda A, *_: lambda i, j: A[i, j] + 1.0] * 3)
+    sch = schedule(func)
+    merged = sch.merge(sch.get_loops("D")[1], sch.get_loops("B")[1])
+    assert outline(sch) == "6 4 (D, B), 6 4 C"
+    assert sch.get(merged).loop_var.name == "j_m"
+    check(func, sch)
+
+
+def test_merge_finds_a_place_and_order_that_keep_the_result():
+    func = outputs(
+        lambda A: lambda i, j: A[i, j] + 1.0,
+        lambda A, B: lambda i, j: B[5 - i, j],
+        lambda A, B, C: lambda i, j: B[i, j] * 3.0,
+    )
+    sch = schedule(func)
+    sch.merge(sch.get_loops("D")[0], sch.get_loops("B")[0])
+    assert outline(sch) == "6 (4 B, 4 D), 6 4 C"
+    check(func, sch)
+
+
+def test_merge_refuses_a_read_that_would_come_too_early():
+    sch = schedule(outputs(lambda A: lambda i, j: A[i, j] + 1.0, lambda A, B: lambda i, j: B[5 - i, j]))
+    assert "before block B" in refusal(sch, sch.merge, sch.get_loops("B")[0], sch.get_loops("C")[0]).cause
+
+
+def test_merge_refuses_loops_that_do_not_correspond():
+    sch = schedule(blur())
+    (xi, xj), (yi, _) = sch.get_loops("X"), sch.get_loops("Y")
+    assert "10 times" in refusal(sch, sch.merge, xi, yi).cause
+    assert "equally deep" in refusal(sch, sch.merge, xj, yi).cause
+    assert "two or more" in refusal(sch, sch.merge, xi, xi).cause
+
+
+def test_merge_lines_up_loops_that_start_apart():
+    func = script(
+        'A: T.Buffer((9,), "int32"), B: T.Buffer((9,), "int32")',
+        """
+    for i in range(2, 6):
+        with T.block("A"):
+            v = T.axis.spatial(9, i)
+            A[v] = v
+    for i in range(5, 9):
+        with T.block("B"):
+            v = T.axis.spatial(9, i)
+            B[v] = A[v - 3]""",
+    )
+    sch = schedule(func)
+    sch.merge(*sch.get_loops("A"), *sch.get_loops("B"))
+    assert outline(sch) == "4 (A, B)"
+    check(func, sch)
+
+
+def test_the_pieces_of_a_partition_can_be_scheduled():
+    func = two_stages()
+    sch = schedule(func)
+    head, middle, tail = sch.loop_partition(sch.get_loops("B")[1], [1, None, 2])
+    sch.vectorize(sch.split(middle, [None, 4])[1])
+    sch.unroll(tail)
+    sch.cache_write("B_j0", 0, "local")
+    sch.parallel(sch.get_loops("B_j_common")[0])
+    assert sch.get(head).loop_var.name == "j0"
+    assert "B_j1_partition{2 4v B_j1}, B_j2_partition{2u B_j2}" in outline(sch)
+    check(func, sch)
+
+
+def test_a_partitioned_sum_starts_once():
+    func = matmul()
+    sch = schedule(func)
+    sch.loop_partition(sch.get_loops("C")[2], [3])
+    check(func, sch)
+
+
+@pytest.mark.parametrize("factors", [[4, None], [None, 4], [2, None, 50]])
+def test_partition_of_a_symbolic_extent(factors):
+    sch = schedule(func := doubled(te.var("n")))
+    assert len(sch.loop_partition(sch.get_loops("B")[0], factors)) == len(factors)
+    check(func, sch)
+
+
+@pytest.mark.parametrize("factors", [[], [None, None], [0, None], [8, 3], [10, None], 4, ["a"]])
+def test_partition_refuses_bad_factors(factors):
+    sch = schedule(doubled(10))
+    assert "factor" in refusal(sch, sch.loop_partition, sch.get_loops("B")[0], factors).cause
+
+
+def test_unit_loops():
+    sch = schedule(func := two_stages())
+    sch.add_unit_loop(sch.get_block("B"))
+    sch.add_unit_loop(sch.get_loops("C")[0])
+    assert outline(sch) == "12 10 1 B, 1 12 10 C"
+    assert "root" in refusal(sch, sch.add_unit_loop, sch.get_block("root")).cause
+    check(func, sch)
+
+
+def test_the_order_of_axes_is_that_of_new_loops():
+    sch = schedule(func := two_stages())
+    sch.reorder_block_iter_var("B", [1, 0])
+    sch.compute_at("B", sch.split(sch.get_loops("C")[0], [None, 4])[0])
+    assert outline(sch) == "3 (10 4 B, 4 10 C)"
+    assert "permutation" in refusal(sch, sch.reorder_block_iter_var, "B", [0, 0]).cause
+    check(func, sch)
+
+
+@pytest.mark.parametrize(
+    ("steps", "binding"),
+    [
+        (lambda s, i, j: s.split(s.fuse(i, j), [None, 5]), "(i_j_fused_0 * 5 + i_j_fused_1) // 10"),
+        (lambda s, i, j: s.split(s.split(i, [None, 4])[1], [None, 2]), "i_0 * 4 + i_1_0 * 2 + i_1_1"),
+        (lambda s, i, j: s.split(s.split(i, [None, 4])[1], [None, 3]), "i_0 * 4 + (i_1_0 * 3 + i_1_1)"),
+        (lambda s, i, j: s.fuse(*s.split(i, [None, 4])), 'remap("SS", [i_0_i_1_fused, j])'),
+        (lambda s, i, j: s.split(i, [1, None]), "i_0 * 12 + i_1"),
+        (lambda s, i, j: s.split(i, [1, None], preserve_unit_iters=False), 'remap("SS", [i_1, j])'),
+    ],
+)
+def test_bindings_keep_their_history(steps, binding):
+    sch = schedule(func := two_stages())
+    steps(sch, *sch.get_loops("B"))
+    assert binding in sch.mod.script()
+    check(func, sch)
