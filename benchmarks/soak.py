@@ -34,7 +34,7 @@ from tvmlite.testing.strategies.programs import draw_script
 from tvmlite.testing.strategies.steps import DrawnSchedule, draw_step, weighted_rules
 from tvmlite.tir import ScheduleError
 
-SCHEDULES_PER_PROGRAM = 4
+SCHEDULES_PER_PROGRAM = 6  # each adds a few steps to one of the latest
 SHORTCUTS = {  # each proof by structure, and what it returns when it proves nothing
     "tvmlite.schedule.primitives.purity.defines_its_buffer": False,
     "tvmlite.schedule.primitives.purity.fills_buffer": False,
@@ -61,16 +61,16 @@ class Case:
         files = self.options.programs
         text = self.random.choice(files).read_text() if files else draw_script(self.random.randrange)
         self.pipe.send(("program", f"import tvmlite\nfunc = tvmlite.script.from_source('''\n{text}''')"))
-        start = DrawnSchedule(from_source(text))
-        reference, seen = Reference(start.original), set[tuple[str, ...]]([()])
+        checked = [DrawnSchedule(from_source(text))]
+        reference = Reference(checked[0].original)
         for _ in range(SCHEDULES_PER_PROGRAM):
-            sch = start
-            for _ in range(self.random.randint(2, self.options.steps)):
+            sch = self.random.choice([sch for sch in checked if len(sch.steps) < self.options.steps][-3:])
+            for _ in range(self.random.randint(1, 4)):
                 sch = self.advanced(sch)
-            if sch.steps not in seen:
-                seen.add(sch.steps)
+            if all(sch.steps != other.steps for other in checked):
                 self.check(reference, sch)
-                self.tally["schedules"] += 1
+                checked.append(sch)
+                self.tally.update(schedules=1, steps=len(sch.steps))
 
     def announce(self, *steps: str) -> None:
         self.pipe.send(("steps", "\n".join(["sch = tvmlite.tir.Schedule(func, seed=0)", *steps])))
@@ -212,12 +212,12 @@ def outcomes(options: argparse.Namespace, total: Counter[str]) -> Iterator[tuple
 
 
 def report(total: Counter[str], seconds: float) -> None:
+    length = total["steps"] / max(1, total["schedules"])
     print(f"{'primitive':26}{'accepted':>10}{'refused':>10}{'undecided':>10}")
     for name in sorted({key.split()[1] for key in total if " " in key and " get_" not in key}):
         print(f"{name:26}", *[f"{total[f'{verb} {name}']:9}" for verb in ("accepted", "refused", "undecided")])
-    print(
-        f"{total['schedules']} schedules of {total['programs']} programs in {seconds:.0f} s: {total['faults']} faults"
-    )
+    print(f"{total['schedules']} schedules of {length:.1f} steps on average, over {total['programs']} programs")
+    print(f"{total['faults']} faults, in {seconds:.0f} s")
 
 
 def main() -> int:
@@ -225,7 +225,7 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=1000, help="schedules to check, each with an accepted step")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--steps", type=int, default=10, help="the most steps to try in a schedule")
+    parser.add_argument("--steps", type=int, default=10, help="a schedule this long grows no further")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one step or check")
     parser.add_argument("--max-faults", type=int, default=20, help="stop after this many")
     parser.add_argument("--case", type=int, nargs="+", help="run just these cases")

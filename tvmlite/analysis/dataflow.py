@@ -337,7 +337,8 @@ class _Flow:
         if all(loop.uid in self.names.old_loops for loop in op.loops) or not op.place.axes:
             return touch.iteration(point)
         at = {loop.loop_var: n for loop, n in zip(op.loops, point, strict=False)}
-        return f"{op.name} at {', '.join(f'{var.name}={_plain(substitute(value, at))}' for var, value in op.place.axes.items())}"
+        axes = [f"{var.name}={_plain(substitute(value, at))}" for var, value in op.place.axes.items()]
+        return f"{op.name} at {', '.join(axes)}"
 
 
 def _plain(value: PrimExpr) -> object:

@@ -51,7 +51,10 @@ class Touch:
         return self.space.piece(self.name, target, [self.space.index(value) for value in values], constraints)
 
     def to_element(self) -> str:
-        return self.to(memory_name(self.access.buffer), self.indices)
+        """A buffer that is allocated inside loops is another one in each of their iterations."""
+        owner = self.op.place.owner(self.access.buffer.data)
+        around = [loop.loop_var for loop in self.op.loops[: owner[1] if owner else 0]]
+        return self.to(memory_name(self.access.buffer), [*around, *self.indices])
 
     def to_loops(self, target: str, depth: int | None = None) -> str:
         return self.to(target, [loop.loop_var for loop in self.op.loops[:depth]])
@@ -73,7 +76,7 @@ def memory_name(buffer: Buffer) -> str:
 
 
 def element_text(buffer: Buffer, point: Sequence[int]) -> str:
-    return f"{buffer.name}[{', '.join(map(str, point)) or '()'}]"
+    return f"{buffer.name}[{', '.join(map(str, point[len(point) - len(buffer.shape) :])) or '()'}]"
 
 
 def last_writes(

@@ -63,13 +63,22 @@ class Query:
 
     def __init__(self, module: Any, context: isl.Context, sizes: frozenset[Var]) -> None:
         self.isl, self.context, self.sizes = module, context, sizes
+        self._parsed: dict[str, isl.UnionMap] = {}
         self.parameters: dict[PrimExpr, str] = {}
 
     def union(self, pieces: Iterable[str]) -> isl.UnionMap:
         """A relation from the pieces that `Space.piece` wrote."""
-        text = f"[{', '.join(self.parameters.values())}] -> {{ {'; '.join(pieces)} }}"
-        relation: isl.UnionMap = self.isl.UnionMap.read_from_str(self.context, text)
+        relation = self._read("")
+        for piece in pieces:
+            relation = relation.union(self._read(piece))
         return relation
+
+    def _read(self, piece: str) -> isl.UnionMap:
+        """Parsing is slow, and two versions of a program share most of their pieces."""
+        if piece not in self._parsed:
+            text = f"[{', '.join(self.parameters.values())}] -> {{ {piece} }}"
+            self._parsed[piece] = self.isl.UnionMap.read_from_str(self.context, text)
+        return self._parsed[piece]
 
     def point(self, name: str, coordinates: Sequence[int]) -> isl.UnionSet:
         return self.union([f"[] -> {name}[{', '.join(map(str, coordinates))}]"]).range()

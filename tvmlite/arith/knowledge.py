@@ -161,6 +161,9 @@ class Knowledge(ABC):
             return
         if len(fact.terms) > 1:
             self._facts += (fact,)
+            for atom, scale in fact.terms.items():  # a product of sizes that is above an index is positive
+                if scale > 0 and isinstance(atom, Mul) and (rest := self._term_bounds(fact.without(atom))[1]) < 0:
+                    self._learn(Linear({atom: scale}, int(rest)))
         elif fact.terms:
             ((atom, scale),) = fact.terms.items()
             low, high = self._bounds_of_atom(atom)
@@ -206,10 +209,8 @@ class Knowledge(ABC):
             shared = [(form.terms[atom], c) for atom, c in fact.terms.items() if form.terms.get(atom, 0) * c > 0]
             for wanted, has in dict.fromkeys((abs(a) // math.gcd(a, b), abs(b) // math.gcd(a, b)) for a, b in shared):
                 reduced = (form * has).plus(fact, -wanted)
-                if (
-                    len(reduced.terms) <= len(form.terms)
-                    and (low := self._least(reduced, depth - 1, enough)) > -math.inf
-                ):
+                further = depth - 1 if len(reduced.terms) <= len(form.terms) else 0  # a longer sum ends the chain
+                if (low := self._least(reduced, further, enough)) > -math.inf:
                     best = max(best, -(-int(low) // has))
             if best >= enough:
                 return best

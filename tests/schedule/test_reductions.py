@@ -1,0 +1,96 @@
+"""decompose_reduction and rfactor."""
+
+import pytest
+from programs import check, matmul, outline, refusal, schedule, script, two_stages
+
+from tvmlite import te, topi
+
+
+def row_fold(update="S[vi] + A[vi, vk]", init="2", between=("for k in range(6):",)):
+    lines = ["for i in range(4):", *between, 'with T.block("S"):']
+    body = ["vi, vk = T.axis.remap('SR', [i, k])", "with T.init():", f"    S[vi] = {init}", f"S[vi] = {update}"]
+    text = [f"{'    ' * n}{line}" for n, line in enumerate(lines)] + ["    " * len(lines) + line for line in body]
+    return script('A: T.Buffer((4, 6), "int32"), S: T.Buffer((5,), "int32")', "\n    ".join(["", *text]))
+
+
+@pytest.mark.parametrize(
+    ("depth", "nest"),
+    [(0, "6 10 C_init, 6 10 7 C_update"), (1, "6 (10 C_init, 10 7 C_update)"), (2, "6 10 (C_init, 7 C_update)")],
+)
+def test_decompose_reduction(depth, nest):
+    sch = schedule(func := matmul())
+    block = sch.get_block("C")
+    init = sch.decompose_reduction(block, sch.get_loops(block)[depth])
+    assert (sch.get(init).name_hint, sch.get(block).name_hint, outline(sch)) == ("C_init", "C_update", nest)
+    check(func, sch)
+
+
+def test_the_init_stays_outside_the_reduce_loops():
+    sch = schedule(matmul())
+    _, inner = sch.split(sch.get_loops("C")[2], [None, 2])
+    error = refusal(sch, sch.decompose_reduction, "C", inner)
+    assert error.suggestions[0] == "sch.decompose_reduction('C', sch.get_loops('C')[2])"
+
+
+def test_only_a_reduction_is_decomposed_or_factored():
+    sch = schedule(two_stages())
+    refusal(sch, sch.decompose_reduction, "B", loop := sch.get_loops("B")[0])
+    refusal(sch, sch.decompose_reduction, "root", loop)
+    refusal(sch, sch.rfactor, loop, 0)
+
+
+def test_the_init_keeps_an_if_between_the_loops():
+    sch = schedule(func := row_fold(between=("if i != 1:", "for k in range(6):")))
+    sch.decompose_reduction("S", sch.get_loops("S")[0])
+    check(func, sch)
+
+
+def test_the_init_does_not_pass_a_read_of_its_element():
+    sch = schedule(func := row_fold("S[vi] + S[vi + 1]"))
+    i, k = sch.get_loops("S")
+    assert "would read S[1]" in refusal(sch, sch.decompose_reduction, "S", i).cause
+    sch.decompose_reduction("S", k)
+    check(func, sch)
+
+
+@pytest.mark.parametrize("update", ["S[vi] + A[vi, vk]", "A[vi, vk] * S[vi]", "T.max(S[vi], A[vi, vk])"])
+@pytest.mark.parametrize("which", [0, 1])
+def test_rfactor_counts_the_init_once(update, which):
+    sch = schedule(func := row_fold(update))
+    loops = sch.split(sch.get_loops("S")[1], [None, 4])
+    assert sch.get(sch.rfactor(loops[which], 0)).name_hint == "S_rf"
+    assert outline(sch) == f"4 2 4 S_rf, 4 {(2, 4)[which]} S"
+    check(func, sch)
+
+
+@pytest.mark.parametrize("which", [0, 1])
+def test_rfactor_over_a_symbolic_extent(which):
+    sch = schedule(func := matmul(3, 2, te.var("n")))
+    sch.rfactor(sch.split(sch.get_loops("C")[2], [None, 4])[which], 0)
+    check(func, sch)
+
+
+def test_rfactor_of_an_argmax():
+    A = te.placeholder((3, 12), "int32", name="A")
+    sch = schedule(func := te.create_prim_func([A, topi.argmax(A, axis=1)]))
+    sch.rfactor(sch.split(sch.get_loops(sch.get_child_blocks("root")[0])[1], [None, 4])[1], 0)
+    check(func, sch)
+
+
+@pytest.mark.parametrize(
+    ("func", "cause"),
+    [
+        (row_fold("S[vi] * 3 + A[vi, vk]"), "any order"),
+        (row_fold(init="S[vi + 1]"), "reads results of the same block"),
+        (row_fold(between=("for k in range(6):", "for again in range(2):")), "once for each element"),
+    ],
+)
+def test_rfactor_refuses(func, cause):
+    sch = schedule(func)
+    assert cause in refusal(sch, sch.rfactor, sch.get_loops("S")[1], 0).cause
+
+
+def test_rfactor_of_a_spatial_loop_offers_the_reduce_loop():
+    sch = schedule(matmul())
+    assert refusal(sch, sch.rfactor, sch.get_loops("C")[0], 0).suggestions == ["sch.rfactor(sch.get_loops('C')[2], 0)"]
+    assert "from -3 to 2" in refusal(sch, sch.rfactor, sch.get_loops("C")[2], 3).cause
