@@ -1,7 +1,7 @@
 """The intermediate representation: frozen nodes, and what works on any tree of them."""
 
-from tvmlite.ir import expr as expr  # before `ops`, which it completes
 from tvmlite.ir import buffer as buffer
+from tvmlite.ir import expr as expr  # before `ops`, which it completes
 from tvmlite.ir import module as module
 from tvmlite.ir.equality import assert_structural_equal, structural_equal
 from tvmlite.ir.expr import PrimExpr

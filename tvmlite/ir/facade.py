@@ -1,4 +1,4 @@
-"""Node classes as users see them: TVM's lenient constructors, kept out of the way of the rewrites that make most nodes."""
+"""Node classes as users see them: TVM's lenient constructors, which the rewrites need not pay for."""
 
 from __future__ import annotations
 

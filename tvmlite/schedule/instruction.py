@@ -133,6 +133,7 @@ def references(value: Any) -> Iterator[Handle | Var]:
             yield from value.vars
         case IndexMap():
             yield from set(references(value.final_indices)).difference(value.initial_indices)
+            yield from references(value.inverse_index_map)
         case list() | tuple() | dict():
             for item in value.values() if isinstance(value, dict) else value:
                 yield from references(item)
@@ -146,7 +147,10 @@ def translated(value: Any, counterpart: Callable[[Any], Any]) -> Any:
         case PrimExpr():
             return substitute(value, {var: counterpart(var) for var in value.vars})
         case IndexMap() if free := {var: counterpart(var) for var in references(value) if isinstance(var, Var)}:
-            return replace(value, final_indices=[substitute(index, free) for index in value.final_indices])
+            final = [substitute(index, free) for index in value.final_indices]
+            return replace(
+                value, final_indices=final, inverse_index_map=translated(value.inverse_index_map, counterpart)
+            )
         case list() | tuple():
             items = [translated(item, counterpart) for item in value]
             return items if isinstance(value, list) else tuple(items)

@@ -10,7 +10,6 @@ from typing import Any
 
 from tvmlite.ir.expr import Call, PrimExpr, StringImm, Var
 from tvmlite.ir.node import room_to_recurse
-from tvmlite.limits import EXPRESSION_DEPTH
 from tvmlite.schedule.handles import BlockRV, ExprRV, Handle, LoopRV
 from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.instruction import Instruction, InstructionKind, TraceError, handle_names
@@ -18,6 +17,10 @@ from tvmlite.script.values import NODES
 
 FORMAT, VERSION = "tvmlite-trace", 1
 _NODES: dict[str, Any] = {kind.__name__: kind for kind in [*NODES, Call, StringImm]}
+_HINTS: dict[type, str] = {
+    str: "; pass it through json.loads first",
+    list: "; TVM's JSON is not read, but the Python that it prints for a trace runs",
+}
 
 
 def to_json(insts: Sequence[Instruction], decisions: Mapping[Instruction, Any]) -> dict[str, Any]:
@@ -61,18 +64,17 @@ class _Writer:
             case IndexMap():
                 self.indices = {var: n for n, var in enumerate(value.initial_indices)}
                 indices = [[var.name, var.dtype] for var in value.initial_indices]
-                separators = list(getattr(value, "axis_separators", ()))
-                return {"index_map": [indices, self.value(list(value.final_indices)), separators]}
+                parts = [list(value.final_indices), list(value.axis_separators), value.inverse_index_map]
+                return {"index_map": [indices, *self.value(parts)]}
             case PrimExpr() if type(value).__name__ in _NODES:
-                parts = [getattr(value, part.name) for part in fields(value)]  # type: ignore[arg-type]
-                return {type(value).__name__: self.value(parts)}
+                operands = [getattr(value, part.name) for part in fields(value)]  # type: ignore[arg-type]
+                return {type(value).__name__: self.value(operands)}
         raise TraceError(f"{value!r:.60} is a {type(value).__name__}, which is not plain data")
 
 
 def from_json(data: Any) -> tuple[list[Instruction], dict[Instruction, Any]]:
     if not isinstance(data, dict) or data.get("format") != FORMAT:
-        hint = {str: "; pass it through json.loads first", list: "; TVM's JSON is not read, but its printed trace runs"}
-        raise TraceError(f"this is not what Trace.as_json returns: {data!r:.60}{hint.get(type(data), '')}")
+        raise TraceError(f"this is not what Trace.as_json returns: {data!r:.60}{_HINTS.get(type(data), '')}")
     if data.get("version") != VERSION:
         raise TraceError(
             f"the trace has format version {data.get('version')!r:.20}, and this tvmlite reads version {VERSION}; "
@@ -87,6 +89,8 @@ def from_json(data: Any) -> tuple[list[Instruction], dict[Instruction, Any]]:
                 insts.append(inst := reader.step(step))
                 if step.get("decision") is not None:
                     decisions[inst] = reader.value(step["decision"])
+        except RecursionError:
+            raise TraceError(f"step {number} of the trace is nested too deeply") from None
         except (TypeError, ValueError, OverflowError) as error:  # the IR's constructors check their own operands
             raise TraceError(f"step {number} of the trace cannot be read: {error}") from None
     return insts, decisions
@@ -124,20 +128,18 @@ class _Reader:
         self.handles[name] = ExprRV(name) if name[0] == "v" else (BlockRV if name[0] == "b" else LoopRV)(name=name)
         return self.handles[name]
 
-    def value(self, data: Any, depth: int = 0) -> Any:
-        if depth > 2 * EXPRESSION_DEPTH:
-            raise TraceError("an argument is nested too deeply")
+    def value(self, data: Any) -> Any:
         if data is None or isinstance(data, bool | int | float | str):
             return data
         if isinstance(data, list):
-            return [self.value(item, depth + 1) for item in data]
+            return [self.value(item) for item in data]
         match next(iter(data.items())) if isinstance(data, dict) and len(data) == 1 else None:
             case "float", str(text):
                 return float(text)
             case "tuple", list(items):
-                return tuple(self.value(items, depth + 1))
+                return tuple(self.value(items))
             case "dict", list(pairs):
-                return dict(self.value(pairs, depth + 1))
+                return dict(self.value(pairs))
             case "handle", str(name):
                 if name not in self.handles:
                     raise TraceError(f"no earlier step makes {name!r:.60}")
@@ -146,15 +148,17 @@ class _Reader:
                 return self.indices[position]
             case "size", [str(name), str(dtype)]:
                 return Var(name, dtype)
-            case "index_map", [list(indices), list(results), list(separators)]:
-                return self._index_map(indices, results, separators, depth)
+            case "index_map", [list(indices), list(results), list(separators), inverse]:
+                return self._index_map(indices, results, separators, self.value(inverse))
             case str(name), list(parts) if name in _NODES and len(parts) == len(fields(_NODES[name])):
-                return _NODES[name](*self.value(parts, depth + 1))
+                return _NODES[name](*self.value(parts))
         raise TraceError(f"{data!r:.60} is not a value")
 
-    def _index_map(self, indices: list[Any], results: list[Any], separators: list[Any], depth: int) -> IndexMap:
+    def _index_map(self, indices: list[Any], results: list[Any], separators: list[Any], inverse: Any) -> IndexMap:
         self.indices = variables = [self.value({"size": index}) for index in indices]
-        final, self.indices = self.value(results, depth + 1), []
+        final, self.indices = self.value(results), []
         if not all(isinstance(index, PrimExpr) for index in final) or not all(type(n) is int for n in separators):
             raise TraceError("an index map gives expressions, and its separators are integers")
-        return IndexMap(variables, final, **({"axis_separators": tuple(separators)} if separators else {}))
+        if not isinstance(inverse, IndexMap | None):
+            raise TraceError("the inverse of an index map is another, or null")
+        return IndexMap(variables, final, inverse, tuple(separators))

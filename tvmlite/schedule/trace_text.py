@@ -15,11 +15,11 @@ from tvmlite.script.expr_printer import ExprPrinter, identifier, quoted, tuple_t
 
 def step_text(inst: Instruction, decision: Any, names: Mapping[object, str]) -> str:
     """A handle that has no name is written `_`."""
-    text = _Arguments(names).value
+    printer = _Arguments(names)
     positional, keywords = inst.call()
     if decision is not None:
         keywords["decision"] = decision
-    arguments = [*map(text, positional), *[f"{key}={text(value)}" for key, value in keywords.items()]]
+    arguments = [*map(printer.value, positional), *[printer.keyword(key, value) for key, value in keywords.items()]]
     call = f"sch.{inst.kind.method}({', '.join(arguments)})"
     targets = ", ".join(names.get(output, "_") for output in inst.outputs)
     return f"{targets}{',' * (inst.kind.returns_list and len(inst.outputs) == 1)} = {call}" if targets else call
@@ -43,12 +43,19 @@ class _Arguments(ExprPrinter):
             return f"T.{type(expr).__name__}({self.exprs(expr.operands)})"
         return super().expr(expr, binds_tighter_than)
 
+    def keyword(self, key: str, value: Any) -> str:
+        """A map is written as a bare lambda where the primitive would make the same map of that."""
+        is_bare = key in ("index_map", "pad_value") and isinstance(value, IndexMap) and not value.inverse_index_map
+        return f"{key}={self._function(value) if is_bare else self.value(value)}"
+
     def value(self, value: Any) -> str:
         match value:
             case Handle():
                 return self.name(value)
             case IndexMap():
-                return self._index_map(value)
+                dtype = quoted(value.initial_indices[0].dtype if value.initial_indices else "int32")
+                inverse = f", inverse_index_map={self._function(back)}" if (back := value.inverse_index_map) else ""
+                return f"tir.IndexMap.from_func({self._function(value)}{inverse}, index_dtype={dtype})"
             case tuple():
                 return tuple_text(map(self.value, value))
             case float() if not math.isfinite(value):
@@ -57,8 +64,8 @@ class _Arguments(ExprPrinter):
                 return repr(value)
         return super().value(value)
 
-    def _index_map(self, mapping: IndexMap) -> str:
-        used = set(self.handles.values()) | {"sch", "IndexMap"}
+    def _function(self, mapping: IndexMap) -> str:
+        used = set(self.handles.values()) | {"sch", "tir"}
         for var in mapping.initial_indices:
             name = identifier(var.name)
             while name in used:
@@ -66,6 +73,6 @@ class _Arguments(ExprPrinter):
             used.add(name)
             self.names[var] = name
         results = [self.expr(index) for index in mapping.final_indices]
-        for position in reversed(getattr(mapping, "axis_separators", ())):
+        for position in reversed(mapping.axis_separators):
             results.insert(position, "tir.IndexMap.AXIS_SEPARATOR")
         return f"lambda {', '.join(map(self.name, mapping.initial_indices))}: ({', '.join(results)},)"

@@ -15,9 +15,28 @@ from tvmlite.tir.schedule import BlockScope, DepKind, Schedule, ScheduleError, S
 from tvmlite.tir.stmt import *  # noqa: F403
 
 __all__ = [
-    "BlockScope", "Buffer", "DepKind", "IndexMap", "Schedule", "ScheduleError", "ScheduleState", "StmtSRef", "Trace",
-    "TensorIntrin", "ir_builder",
-    "comm_reducer", "const", "convert", "decl_buffer", "expr", "max", "min", "schedule", "stmt", "stmt_functor", "sum",
+    "BlockScope",
+    "Buffer",
+    "DepKind",
+    "IndexMap",
+    "Schedule",
+    "ScheduleError",
+    "ScheduleState",
+    "StmtSRef",
+    "TensorIntrin",
+    "Trace",
+    "comm_reducer",
+    "const",
+    "convert",
+    "decl_buffer",
+    "expr",
+    "ir_builder",
+    "max",
+    "min",
+    "schedule",
+    "stmt",
+    "stmt_functor",
+    "sum",
 ]  # fmt: skip
 __all__ += expr.__all__
 __all__ += stmt.__all__

@@ -9,8 +9,34 @@ from tvmlite import ir
 from tvmlite.ir import expr, stmt
 from tvmlite.ir.buffer import Range
 from tvmlite.ir.expr import (
-    EQ, GE, GT, LE, LT, NE, Add, And, Broadcast, BufferLoad, Cast, Div, FloatImm, FloorDiv, FloorMod, IntImm, Max, Min,
-    Mod, Mul, Not, Or, PrimExpr, Ramp, Select, StringImm, Sub, Var,
+    EQ,
+    GE,
+    GT,
+    LE,
+    LT,
+    NE,
+    Add,
+    And,
+    Broadcast,
+    BufferLoad,
+    Cast,
+    Div,
+    FloatImm,
+    FloorDiv,
+    FloorMod,
+    IntImm,
+    Max,
+    Min,
+    Mod,
+    Mul,
+    Not,
+    Or,
+    PrimExpr,
+    Ramp,
+    Select,
+    StringImm,
+    Sub,
+    Var,
 )  # fmt: skip
 from tvmlite.ir.facade import facade
 from tvmlite.script.calls import shuffle as Shuffle

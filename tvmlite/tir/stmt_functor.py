@@ -26,7 +26,9 @@ def _visit(root: Tree, enter: Callable[[Any], object], leave: Callable[[Any], ob
         if node not in seen:
             seen.add(node)
             if enter(node):
-                for part in (*own_expressions(node), *node.children) if isinstance(node, Stmt) else node.operands:
+                parts: Sequence[Any]
+                parts = (*own_expressions(node), *node.children) if isinstance(node, Stmt) else node.operands
+                for part in parts:
                     visit(part)
             leave(node)
 

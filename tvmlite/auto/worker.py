@@ -1,0 +1,138 @@
+"""The process that candidates are built and run in. It serves one request at a time, until it is told no more."""
+
+from __future__ import annotations
+
+import math
+import pickle
+import resource
+import signal
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tvmlite import driver
+from tvmlite.auto.arrays import Arguments
+from tvmlite.auto.reference import Reference
+from tvmlite.ir.function import IRModule
+from tvmlite.ir.node import room_to_recurse
+from tvmlite.runtime.compiled import Compiled
+from tvmlite.runtime.library import Kernel, Module
+from tvmlite.target import Target
+
+IDLE_SECONDS = 120  # after which a worker that nobody uses gives its memory back
+_TIMING_SECONDS = 0.03  # for one kernel in one round
+_SHORTEST_BATCH = 2e-4  # seconds; shorter calls are timed several at once
+_COMPARED = 1 << 22  # elements of one array, at most
+
+
+def serve(descriptor: int) -> None:
+    """A request that overruns is ended by SIGALRM, which needs no help from Python or from the process that asked."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    connection, bench = Connection(descriptor), Bench()
+    try:
+        while connection.poll(IDLE_SECONDS):
+            request, seconds, arguments = connection.recv()
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            try:
+                with room_to_recurse():
+                    answer = getattr(bench, request)(*arguments), ""
+            except Exception as error:  # whatever it is, it costs one trial and goes into that trial's record
+                answer = None, f"{type(error).__name__}: {error}"
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            connection.send(answer)
+    except (EOFError, ConnectionError):
+        return
+
+
+class Bench:
+    def __init__(self) -> None:
+        self._original = b""
+        self._kernels: list[Kernel] = []
+
+    def load(self, original: bytes, programs: Sequence[tuple[bytes, bytes | None]]) -> list[bytes]:
+        """Get ready to run these modules, each of which may come with its code from an earlier load."""
+        if original != self._original:
+            self._original = b""
+            mod, self._entry, target = pickle.loads(original)
+            self._target, self._func = Target(target), mod[self._entry]
+            self._arguments = Arguments(self._func)
+            self._original = original
+        built = []
+        for program, code in programs:
+            compiled = pickle.loads(code) if code else None
+            built.append(
+                compiled if compiled and compiled.cpu == self._target.cpu else self._build(pickle.loads(program))
+            )
+        self._kernels = [Module(compiled).entry_func for compiled in built]
+        self._written = sorted({n for compiled in built for n in compiled.kernels[0].signature.written})
+        self._reset()
+        return [pickle.dumps(replace(compiled, llvm_text=None)) for compiled in built]
+
+    def _build(self, mod: IRModule) -> Compiled:
+        lowered = driver.lower(mod, target=self._target)
+        return driver.compile_lowered(IRModule({self._entry: lowered[self._entry]}), self._target.cpu)
+
+    def _reset(self) -> None:
+        for position in self._written:
+            self._arguments.reset(position)
+
+    def time(self, rounds: int, seconds: float, hopeless: float) -> list[float]:
+        """Each kernel's shortest call. They take turns, so that a spell of noise meets them all."""
+        best, start = [math.inf] * len(self._kernels), time.perf_counter()
+        for done in range(1, rounds + 1):
+            best = [min(old, self._shortest(k, hopeless)) for old, k in zip(best, self._kernels, strict=True)]
+            if (time.perf_counter() - start) * (done + 1) / done > seconds:
+                break
+        return best
+
+    def _shortest(self, kernel: Kernel, hopeless: float) -> float:
+        values, number, best, batches = self._arguments.values, 1, math.inf, 0
+        until = time.perf_counter() + _TIMING_SECONDS
+        while batches < 3 or time.perf_counter() < until:
+            start = time.perf_counter()
+            for _ in range(number):
+                kernel(*values)
+            elapsed = time.perf_counter() - start
+            best, batches = min(best, elapsed / number), batches + 1
+            number *= 4 if elapsed < _SHORTEST_BATCH else 1
+            if best > (hopeless + _TIMING_SECONDS if batches == 1 else hopeless):  # the first call finds all cold
+                break
+        return best
+
+    def check(self, pickled: bytes) -> list[str]:
+        """For each kernel, how its output differs from the reference's, or nothing."""
+        reference: Reference = pickle.loads(pickled)
+        before = self._after(lambda *values: None)
+        wanted = self._after(Module(self._build(reference.mod)).entry_func)
+        faults = []
+        for kernel in self._kernels:
+            got, fault = self._after(kernel), ""
+            for n in self._written:
+                wrong = _differs(got[n], wanted[n], reference.tolerance)
+                if len(places := np.flatnonzero(wrong & (wanted[n] != before[n]) if reference.is_sample else wrong)):
+                    name = self._func.buffer_map[self._func.params[n]].name
+                    fault = (
+                        f"{name} holds {got[n][places[0]]} where the unscheduled program gives {wanted[n][places[0]]}"
+                    )
+            faults.append(fault)
+        return faults
+
+    def _after(self, run: Any) -> dict[int, NDArray[Any]]:
+        self._reset()
+        run(*self._arguments.values)
+        memories = {n: self._arguments.memories[n] for n in self._written}
+        return {n: memory[:: memory.size // _COMPARED | 1].copy() for n, memory in memories.items()}
+
+
+def _differs(got: NDArray[Any], wanted: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:
+    if wanted.dtype.kind != "f":
+        return np.asarray(got != wanted)
+    typical = np.abs(wanted[np.isfinite(wanted)]).mean(dtype="float64") if np.isfinite(wanted).any() else 0.0
+    return np.asarray(~np.isclose(got, wanted, rtol=tolerance, atol=tolerance * typical, equal_nan=True))

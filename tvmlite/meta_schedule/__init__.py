@@ -1,0 +1,8 @@
+"""TVM's `meta_schedule` names, on top of `tvmlite.tune`."""
+
+from tvmlite.meta_schedule import database, space_generator, tir_integration
+from tvmlite.meta_schedule.database import Database
+from tvmlite.meta_schedule.space_generator import ScheduleFn
+from tvmlite.meta_schedule.tir_integration import compile_tir, tune_tir
+
+__all__ = ["Database", "ScheduleFn", "compile_tir", "database", "space_generator", "tir_integration", "tune_tir"]
