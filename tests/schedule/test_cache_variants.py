@@ -210,17 +210,23 @@ WINDOW = """
                     W[v] = W[v] * 2 + {term}"""
 
 WRITE_CACHES = [
-    lambda sch: sch.cache_write("W", 0, "local"),
-    lambda sch: sch.reindex("W", ("write", 0)),
-    lambda sch: sch.write_at(sch.get_loops("W")[0], "W", 0, "local"),
-    lambda sch: sch.cache_inplace("W", 0, "local"),
+    lambda sch, loop: sch.cache_write("W", 0, "local"),
+    lambda sch, loop: sch.reindex("W", ("write", 0)),
+    lambda sch, loop: sch.write_at(loop, "W", 0, "local"),
+    lambda sch, loop: sch.cache_inplace("W", 0, "local"),
 ]
 
 
 @pytest.mark.parametrize("step", WRITE_CACHES)
 def test_a_window_can_be_cached_unless_its_source_is_used_beside_it(step):
     sch = schedule(func := script('A: T.Buffer((8,), "int32")', WINDOW.format(term="1")))
-    step(sch)
+    step(sch, *sch.get_loops("W"))
     check(func, sch)
     sch = schedule(script('A: T.Buffer((8,), "int32")', WINDOW.format(term="A[0]")))
-    assert "shares its memory" in refusal(sch, step, sch).cause
+    assert "shares its memory" in refusal(sch, step, sch, *sch.get_loops("W")).cause
+
+
+def test_bad_arguments_are_refused():
+    sch = schedule(two_stages())
+    assert "no storage scope" in refusal(sch, sch.cache_read, "C", 0, "test_scope").cause
+    assert "a list" in refusal(sch, sch.cache_write, "B", 0, "local", "C").cause

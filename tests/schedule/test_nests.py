@@ -1,7 +1,7 @@
 import pytest
 from programs import blur, check, matmul, outline, refusal, schedule, script, two_stages
 
-from tvmlite import te
+from tvmlite import te, tir
 
 
 def outputs(*formulas):
@@ -136,4 +136,31 @@ def test_bindings_keep_their_history(steps, binding):
     sch = schedule(func := two_stages())
     steps(sch, *sch.get_loops("B"))
     assert binding in sch.mod.script()
+    check(func, sch)
+
+
+def test_the_full_tiles_of_a_partition_can_be_tensorized():
+    def four(body):
+        return script(
+            "a: T.handle, b: T.handle",
+            f"""
+    A = T.match_buffer(a, (4,), offset_factor=1)
+    B = T.match_buffer(b, (4,), offset_factor=1)
+    with T.block("root"):
+        T.reads(A[0:4])
+        T.writes(B[0:4])
+        {body}""",
+        )
+
+    loop = """for i in range(4):
+            with T.block("B"):
+                v = T.axis.spatial(4, i)
+                B[v] = A[v] * 2.0"""
+    vector = "B[T.Ramp(0, 1, 4)] = A[T.Ramp(0, 1, 4)] * T.Broadcast(T.float32(2), 4)"
+    tir.TensorIntrin.register("double_four", four(loop), four(vector), override=True)
+    sch = schedule(func := doubled(14))
+    tiles, _ = sch.loop_partition(sch.get_loops("B")[0], [12, None])
+    outer, inner = sch.split(tiles, [None, 4])
+    sch.tensorize(inner, "double_four")
+    sch.parallel(outer)
     check(func, sch)

@@ -153,6 +153,8 @@ def _shrink(state: State, holder: For | Block, cache: Buffer, region: Sequence[R
 
 
 def _chosen(state: State, chosen: Sequence[BlockLike] | None) -> list[Block]:
+    if not isinstance(chosen, list | tuple | None):
+        raise ScheduleError(f"the consumer blocks are a list, not {chosen!r:.60}")
     return [state.block(block).stmt for block in chosen or ()]
 
 
@@ -204,7 +206,10 @@ def _insert_copy(
     state: State, holder: For | Block, position: int, name: str, source: Buffer, target: Buffer, region: Sequence[Range]
 ) -> Block:
     site = _body_site(state, holder)
-    stage, block = copies.copy_stage(name, source, target, region, site.known)
+    scope, known = state.scope_of(site), site.known
+    if scope.stmt.iter_vars and copies.stays_in_domain(scope):  # a site knows only constant bounds of the axes
+        known = known.assuming(*[axis.var < axis.dom.stop for axis in scope.stmt.iter_vars])
+    stage, block = copies.copy_stage(name, source, target, region, known)
     body = statements(site.stmt)
     state.replace(site, sequence([*body[:position], stage, *body[position:]]))
     return block

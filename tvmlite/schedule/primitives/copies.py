@@ -35,10 +35,19 @@ from tvmlite.schedule.primitives.domains import Footprint, clipped
 from tvmlite.schedule.site import Site, child_blocks
 from tvmlite.schedule.state import State
 
+_SCOPES = ("global", "shared", "warp", "local", "wmma", "texture", "m16n8k8", "metal", "amx")
+
+
+def require_scope(storage_scope: str) -> None:
+    if not isinstance(storage_scope, str) or storage_scope.partition(".")[0] not in _SCOPES:
+        raise ScheduleError(
+            f"{storage_scope!r:.60} is no storage scope; use one of {', '.join(_SCOPES[:4])}, with a tag such as "
+            "global.acc if you like"
+        )
+
 
 def cache_for(buffer: Buffer, scope: str) -> Buffer:
-    if not isinstance(scope, str):
-        raise ScheduleError(f'a storage scope is text such as "global" or "local", not {scope!r:.60}')
+    require_scope(scope)
     name = f"{buffer.name}_{scope}"
     return replace(
         buffer.like(name, scope=scope), data_alignment=buffer.data_alignment, offset_factor=buffer.offset_factor

@@ -24,6 +24,7 @@ from tvmlite.schedule.state import State
 def cache_index(state: State, block: BlockLike, storage_scope: str, cse_thresh: int = 0) -> list[BlockRV]:
     """Tabulate the largest expressions of a block's axes that it computes at least `cse_thresh` times."""
     site, scope = state.inner_block(block)
+    copies.require_scope(storage_scope)
     old, inner = site.stmt, copies.defined_within(scope.stmt)
     if not copies.stays_in_domain(site):
         raise ScheduleError(f"block {old.name_hint} may run outside its domain, which a table covers", at=[old])
