@@ -12,6 +12,7 @@ CONSTANT_BITS = 4_096  # of an integer worked out while parsing
 SEQUENCE_LENGTH = 100_000  # of a list, tuple or string built while parsing
 EVALUATION_STEPS = 500_000  # in comprehensions, lambdas and macros, in all
 INLINED_STATEMENTS = 100_000  # that calls between functions may add
+VECTOR_LANES = 1_024  # of a type such as float32x4; a vectorized loop of any length is cut into pieces
 UNROLLED_STATEMENTS = 1_024  # that one loop nest may grow to; a longer unrolled loop stays a loop
 UNROLLED_OPERATIONS = 50_000  # likewise, in the expressions of those statements
 TILE_LEVELS = 1_000  # factors that one sampling step may give

@@ -125,6 +125,15 @@ def by_memory(found: Iterable[Operation]) -> dict[Var, list[Operation]]:
     return users
 
 
+def by_loop(found: Iterable[Operation]) -> dict[object, list[Operation]]:
+    """The operations inside each loop, by its uid."""
+    inside: dict[object, list[Operation]] = {}
+    for op in found:
+        for loop in op.loops:
+            inside.setdefault(loop.uid, []).append(op)
+    return inside
+
+
 def shared_depth(operations: Iterable[Operation]) -> int:
     """How many outer loops all these operations have in common."""
     levels = zip(*[op.place.loop_orders for op in operations], strict=False)

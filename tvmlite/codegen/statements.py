@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tvmlite.analysis.memory import touched
@@ -16,6 +16,7 @@ from tvmlite.codegen.transposes import load_square
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import stmt as s
 from tvmlite.ir.traversal import vars_used, walk
+from tvmlite.lowering.sections import SECTION
 from tvmlite.lowering.tiles import register_tile
 from tvmlite.lowering.transposes import SQUARE, crossing_loads
 
@@ -77,6 +78,8 @@ class Frame:
                 )
             case s.Evaluate():
                 scope(stmt.value)
+            case s.AttrStmt() if stmt.attr_key == SECTION and scope.lane is None:
+                self.section(stmt.body, scope)
             case s.AttrStmt() | s.DeclBuffer():
                 self.stmt(stmt.body, scope)
         scope.computed.clear()
@@ -139,26 +142,36 @@ class Frame:
 
     def parallel(self, loop: s.For, scope: Scope, first: Value, stop: Value) -> None:
         """The body becomes a function over a range of iterations, which the thread pool calls."""
+        bounds = [Value("%first", "int64"), Value("%stop", "int64")]
+        symbol, packed = self.outlined(loop, scope, bounds, lambda frame, inner: frame.iterate(loop, inner, *bounds))
+        status = self.f.call("int32", "tvmlite_parallel_for", Value(f'@"{symbol}"', "handle"), packed, first, stop)
+        self.fail_if(self.f.binary("icmp ne", status, 0), status)
+
+    def section(self, body: s.Stmt, scope: Scope) -> None:
+        symbol, packed = self.outlined(body, scope, [], lambda frame, inner: frame.stmt(body, inner))
+        status = self.f.call("int32", symbol, packed, self.worker, declare=False)
+        self.fail_if(self.f.binary("icmp ne", status, 0), status)
+
+    def outlined(
+        self, stmt: s.Stmt, scope: Scope, extra: Sequence[Value], emit: Callable[[Frame, Scope], None]
+    ) -> tuple[str, Value]:
+        """Define `i32 symbol(packed, *extra, worker)` through `emit`, and pack the values that `stmt` uses."""
         f, symbol = self.f, self.f.fresh("tvmlite.task")
         needed = (
-            vars_used(loop.body)
-            | touched(loop).all
-            | {v for p in walk(loop) if isinstance(p, s.Allocate) for v in p.buffer.shape[0].vars}
+            vars_used(stmt)
+            | touched(stmt).all
+            | {v for p in walk(stmt) if isinstance(p, s.Allocate) for v in p.buffer.shape[0].vars}
         )
         captured = {var: value for var, value in scope.values.items() if var in needed}
-        inner = Function(f.module)
+        inner, worker = Function(f.module), Value("%worker", "int32")
         parameters = [Value(f"%in{n}", value.dtype) for n, value in enumerate(captured.values())]
-        bounds = [Value("%first", "int64"), Value("%stop", "int64"), Value("%worker", "int32")]
-        frame = Frame(inner, bounds[2], self.assertions, self.stack_used)
-        frame.iterate(
-            loop, Scope(inner, scope.known, dict(zip(captured, parameters, strict=True))), bounds[0], bounds[1]
-        )
-        finish_with_packed_entry(inner, symbol, parameters, bounds, linkage="internal")
+        frame = Frame(inner, worker, self.assertions, self.stack_used)
+        emit(frame, Scope(inner, scope.known, dict(zip(captured, parameters, strict=True))))
+        finish_with_packed_entry(inner, symbol, parameters, [*extra, worker], linkage="internal")
         packed = f.alloca(sum(map(_packed_size, parameters)) or 8)
         for value, offset in zip(captured.values(), _packed_offsets(parameters), strict=False):
             f.do(f"store {value}, {memory.element_pointer(f, packed, 'int8', constant(offset, 'int64'))}, align 8")
-        status = f.call("int32", "tvmlite_parallel_for", Value(f'@"{symbol}"', "handle"), packed, first, stop)
-        self.fail_if(f.binary("icmp ne", status, 0), status)
+        return symbol, packed
 
     def allocate(self, allocation: s.Allocate, scope: Scope) -> None:
         f, buffer = self.f, allocation.buffer

@@ -5,11 +5,11 @@ import struct
 from functools import cache
 
 from tvmlite.error import InvalidIRError
+from tvmlite.limits import VECTOR_LANES
 
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 FLOATS = ("float16", "float32", "float64")
 SCALARS = ("bool", *INTEGERS, *FLOATS)
-MAX_LANES = 1024
 
 _ALIASES = {"float": "float32", "int": "int32", "uint": "uint32", "uint1": "bool", "double": "float64", "": "void"}
 _PACKING = {"float16": "e", "float32": "f", "float64": "d"}
@@ -33,8 +33,8 @@ def _normalize(name: str) -> str:
 
 
 def vector(dtype: str, count: int) -> str:
-    if not 1 <= count <= MAX_LANES:
-        raise InvalidIRError(f"a vector has 1 to {MAX_LANES} lanes, not {count}")
+    if not 1 <= count <= VECTOR_LANES:
+        raise InvalidIRError(f"a vector has 1 to {VECTOR_LANES} lanes, not {count}")
     return element(dtype) if count == 1 else f"{element(dtype)}x{count}"
 
 

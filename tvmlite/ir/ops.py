@@ -41,6 +41,7 @@ from tvmlite.ir.expr import (
     StringImm,
     Sub,
 )
+from tvmlite.limits import VECTOR_LANES
 
 _UNARY_MATHS = (
     "exp exp2 exp10 log log2 log10 log1p sqrt rsqrt sigmoid erf sin cos tan asin acos atan "
@@ -116,8 +117,8 @@ def integer(value: Any, role: str) -> PrimExpr:
 
 
 def lane_count(lanes: Any) -> int:
-    if not isinstance(lanes, int | IntImm) or not 2 <= int(lanes) <= dtypes.MAX_LANES:
-        raise InvalidIRError(f"a vector has a constant number of lanes from 2 to {dtypes.MAX_LANES}, not {lanes}")
+    if not isinstance(lanes, int | IntImm) or not 2 <= int(lanes) <= VECTOR_LANES:
+        raise InvalidIRError(f"a vector has a constant number of lanes from 2 to {VECTOR_LANES}, not {lanes}")
     return int(lanes)
 
 

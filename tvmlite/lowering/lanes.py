@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tvmlite.analysis.memory import allocated_by, pointers, touched
-from tvmlite.analysis.operations import Operation, operations, ranges_of
+from tvmlite.analysis.operations import Operation, by_loop, operations, ranges_of
 from tvmlite.analysis.reductions import tuple_reduction
 from tvmlite.arith.solve import determined
 from tvmlite.ir import dtypes, ops
@@ -23,10 +23,7 @@ def fit_vector_loops(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     """Leaves only vectorized loops from zero, of a small constant extent, whose temporaries have a lane index."""
     loops = [loop for loop in walk(func.body) if isinstance(loop, For) and loop.kind == ForKind.VECTORIZED]
     found = operations(func, frozenset().union(*[touched(loop).all for loop in loops]))
-    inside: dict[object, list[Operation]] = {}
-    for op in found:
-        for loop in op.loops:
-            inside.setdefault(loop.uid, []).append(op)
+    inside = by_loop(found)
 
     def fit(stmt: Stmt) -> Stmt:
         if not isinstance(stmt, For) or stmt.kind != ForKind.VECTORIZED:

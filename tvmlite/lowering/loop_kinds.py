@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tvmlite.analysis.independence import race_on
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import Operation, by_memory, operations
+from tvmlite.analysis.operations import Operation, by_loop, by_memory, operations
 from tvmlite.arith.integer_sets import UndecidedError
 from tvmlite.ir import ops
-from tvmlite.ir.expr import Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import For, ForKind, Stmt
 from tvmlite.ir.traversal import walk, with_children
-
-Users = Mapping[Var, Sequence[Operation]]
 
 
 def settle_loop_kinds(func: PrimFunc) -> PrimFunc:
@@ -24,7 +21,7 @@ def settle_loop_kinds(func: PrimFunc) -> PrimFunc:
     written = frozenset().union(
         *[touched(loop).writes for loop in walk(func.body) if isinstance(loop, For) and loop.is_unordered]
     )
-    users = by_memory(operations(func, written))
+    inside = by_loop(operations(func, written))
 
     def settle(stmt: Stmt, on_threads: bool, in_lanes: bool) -> Stmt:
         if isinstance(stmt, For) and stmt.is_unordered:
@@ -35,7 +32,7 @@ def settle_loop_kinds(func: PrimFunc) -> PrimFunc:
             )
             if has_inner_lanes or (is_taken and kind == ForKind.VECTORIZED):
                 kind = ForKind.UNROLLED
-            elif is_taken or ops.as_int(stmt.extent) == 1 or not _is_safe(func, stmt, users):
+            elif is_taken or ops.as_int(stmt.extent) == 1 or not _is_safe(func, stmt, inside.get(stmt.uid, [])):
                 kind = ForKind.SERIAL
             stmt = replace(stmt, kind=kind, thread_binding=None)
             on_threads, in_lanes = on_threads or kind == ForKind.PARALLEL, in_lanes or kind == ForKind.VECTORIZED
@@ -44,9 +41,9 @@ def settle_loop_kinds(func: PrimFunc) -> PrimFunc:
     return func.with_body(settle(func.body, False, False))
 
 
-def _is_safe(func: PrimFunc, loop: For, users: Users) -> bool:
+def _is_safe(func: PrimFunc, loop: For, inside: Sequence[Operation]) -> bool:
     """Where nothing can be proved about a parameter, such as for a scatter, a hand-written loop is believed."""
-    parameters = {buffer.data for buffer in func.buffers}
+    parameters, users = {buffer.data for buffer in func.buffers}, by_memory(inside)
     for memory in [memory for memory in users if memory in touched(loop).writes]:
         try:
             race = race_on(func, loop, memory, users[memory], may_privatize=False)

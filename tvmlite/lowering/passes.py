@@ -9,6 +9,7 @@ from tvmlite.lowering.jam import jam_register_tiles
 from tvmlite.lowering.lanes import fit_vector_loops
 from tvmlite.lowering.loop_kinds import settle_loop_kinds
 from tvmlite.lowering.placement import place_temporaries
+from tvmlite.lowering.sections import cut_into_sections
 from tvmlite.lowering.simplify import simplify_function
 from tvmlite.lowering.sums import hoist_lane_sums
 from tvmlite.lowering.tiles import pad_register_tiles
@@ -33,6 +34,7 @@ def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     func = hoist_lane_sums(func)
     func = honour_window_layouts(func)
     func = remove_blocks(func)
+    func = cut_into_sections(func)
     func = simplify_function(func)
     func = separate_edges(func)
     func = pad_register_tiles(func, cpu)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tvmlite.analysis.independence import is_one_sum
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import ANYWHERE, Operation, by_memory, operations
+from tvmlite.analysis.operations import ANYWHERE, Operation, by_loop, by_memory, operations
 from tvmlite.analysis.reductions import accumulation, combine, identity_of
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import decl_buffer
@@ -18,13 +18,14 @@ def hoist_lane_sums(func: PrimFunc) -> PrimFunc:
     loops = [loop for loop in walk(func.body) if isinstance(loop, For) and loop.kind == ForKind.VECTORIZED]
     written = frozenset().union(*[touched(loop).writes for loop in loops])
     for memory, users in by_memory(operations(func, written)).items():
+        inside = by_loop(users)
         for op in users:
-            if op.combiner and op.writes_to(memory) and (span := _summing_loops(op, users, memory)):
+            if op.combiner and op.writes_to(memory) and (span := _summing_loops(op, inside, memory)):
                 func = func.with_body(_hoisted(func.body, op, *span))
     return func
 
 
-def _summing_loops(op: Operation, users: list[Operation], memory: Var) -> tuple[For, For] | None:
+def _summing_loops(op: Operation, users: dict[object, list[Operation]], memory: Var) -> tuple[For, For] | None:
     """The lanes, and the outermost loop around them, throughout which `op` adds to one element undisturbed."""
     lanes = next((loop for loop in op.loops if loop.kind == ForKind.VECTORIZED), None)
     element, owner = _element(op), op.place.owner(memory)
@@ -33,7 +34,7 @@ def _summing_loops(op: Operation, users: list[Operation], memory: Var) -> tuple[
     outermost = None
     for depth in range(len(op.loops), owner[1], -1):
         loop = op.loops[depth - 1]
-        inside = [user for user in users if user.depth_of(loop)]
+        inside = users[loop.uid]
         if (
             loop.kind == ForKind.PARALLEL
             or loop.extent is ANYWHERE

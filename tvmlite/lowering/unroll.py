@@ -7,17 +7,19 @@ from dataclasses import replace
 
 from tvmlite import limits
 from tvmlite.analysis.operations import function_place
-from tvmlite.ir import ops
+from tvmlite.ir import dtypes, ops
+from tvmlite.ir.expr import Call, PrimExpr
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import Allocate, AttrStmt, For, ForKind, Stmt, sequence
-from tvmlite.ir.traversal import Rewriter, with_children
+from tvmlite.ir.traversal import Rewriter, own_expressions, subexpressions, with_children
 from tvmlite.lowering.simplify import simplified
 from tvmlite.lowering.tiles import register_tile
 from tvmlite.lowering.transposes import SQUARE
 from tvmlite.target import Cpu
 
 _PRAGMA = "pragma_auto_unroll_max_step"
+_ROUTINE = 50
 
 
 def unroll_loops(func: PrimFunc, cpu: Cpu) -> PrimFunc:
@@ -39,6 +41,8 @@ def unroll_loops(func: PrimFunc, cpu: Cpu) -> PrimFunc:
         allowed = min(math.inf if is_asked else by_pragma, limits.UNROLLED_STATEMENTS)
         if extent is None or extent * _steps(stmt.body) > allowed or not stmt.min.is_pure:
             return replace(stmt, kind=ForKind.SERIAL)
+        if extent * _operations(stmt.body) > limits.UNROLLED_OPERATIONS:
+            return replace(stmt, kind=ForKind.SERIAL)
         return sequence(Rewriter({stmt.loop_var: stmt.min + n}).stmt(stmt.body) for n in range(extent))
 
     return func.with_body(simplified(visit(func.body, 0), function_place(func).outermost))
@@ -47,6 +51,17 @@ def unroll_loops(func: PrimFunc, cpu: Cpu) -> PrimFunc:
 @cached_on_node
 def _steps(stmt: Stmt) -> int:
     return sum([_steps(child) for child in stmt.children]) or 1
+
+
+@cached_on_node
+def _operations(stmt: Stmt) -> int:
+    """A maths routine counts for the instructions that it brings with it."""
+    own = [_ROUTINE if _is_maths(e) else bool(e.operands) for e in subexpressions(*own_expressions(stmt))]
+    return sum(own) + sum([_operations(child) for child in stmt.children])
+
+
+def _is_maths(expr: PrimExpr) -> bool:
+    return isinstance(expr, Call) and dtypes.is_float(expr.dtype) and expr.op != "if_then_else"
 
 
 @cached_on_node
