@@ -127,7 +127,7 @@ class IndexMap:
 
         source = arr_src if isinstance(arr_src, np.ndarray) else arr_src.numpy()
         result = np.zeros([_evaluated(size, {}) for size in self.map_shape(source.shape)], source.dtype)
-        grid = dict(zip(self.initial_indices, np.indices(source.shape, sparse=True), strict=True))
+        grid: dict[Var, Any] = dict(zip(self.initial_indices, np.indices(source.shape, sparse=True), strict=True))
         result[tuple(np.broadcast_to(_evaluated(i, grid), source.shape) for i in self.final_indices)] = source
         return result if source is arr_src else type(arr_src)(result)
 
@@ -203,8 +203,8 @@ class IndexMap:
         if given := self._given_inverse(known):
             return given.applied_to(axes)
         equations = list(zip(self.final_indices, axes, strict=True))
-        plain = {index: axis for index, axis in equations if index in ranges}
-        values = {**solve(equations, ranges, known), **plain}
+        plain = {index: axis for index, axis in equations if isinstance(index, Var) and index in ranges}
+        values = solve(equations, ranges, known) | plain
         if lost := [var.name for var in ranges if var not in values]:
             raise InvalidIRError(f"cannot work {', '.join(lost)} back out of `{self}`, which is no split or fusion")
         return [values[var] for var in ranges]
@@ -274,7 +274,7 @@ def _outside(index: PrimExpr, span: Range, known: Analyzer) -> list[PrimExpr]:
     """The tests that `index` lies below and above `span`, less those that never hold."""
     low, high = span.min, span.stop
     while isinstance(index, FloorDiv) and known.can_prove(index.b > 0):
-        index, low, high = index.a, low * index.b, high * index.b
+        low, high, index = low * index.b, high * index.b, index.a
     tests = []
     if not known.can_prove(low <= index):
         tests.append(_past(index, low, known, is_above=False))

@@ -118,7 +118,8 @@ def _is_order_free(site: Site[Block], scope: Site[Block]) -> bool:
         return False
     own = blocks.operations_of(block, blocks.scope_operations(scope, touched(block).writes))
     update, spatial = own[-1], {axis.var: axis.dom for axis in block.iter_vars if not axis.is_reduce}
-    assert isinstance(store := block.body, BufferStore)
+    store = block.body
+    assert isinstance(store, BufferStore)
     element, known = update.writes[0], site.alone().known.with_ranges(blocks.axis_ranges(block).items())
     return (
         len(touched(block).writes) == 1

@@ -90,7 +90,7 @@ def _moved_inside(value: PrimExpr, total: PrimExpr, combiner: Combiner) -> PrimE
 
 
 def _is_one_to_one(site: Site[Block], follower: Site[Block], read: BufferLoad, final: BufferStore) -> bool:
-    """Whether the epilogue's instances, the elements it reads and writes, and the reduction's spatial points all pair off."""
+    """Whether the epilogue's instances, what it reads, what it writes and the reduction's elements all pair off."""
     consumer, update = follower.stmt, site.stmt.body
     assert isinstance(update, BufferStore)
     own, theirs = blocks.axis_ranges(consumer), blocks.axis_ranges(site.stmt)

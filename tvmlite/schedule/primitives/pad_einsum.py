@@ -182,7 +182,8 @@ def _harmless_past_reduce_axes(
 ) -> tuple[Block, dict[Buffer, PrimExpr]]:
     """The block, and what to pad its inputs with, such that the added steps of a reduction change nothing."""
     summed = [axis for axis in block.iter_vars if axis.is_reduce and axis.var in extents]
-    assert isinstance(store := block.body, BufferStore)
+    store = block.body
+    assert isinstance(store, BufferStore)
     if not summed:
         return block, {}
     is_real = ops.all_of(axis.var < axis.dom.extent for axis in summed)

@@ -1,0 +1,88 @@
+"""How to draw the primitives for layout, storage and padding."""
+
+from __future__ import annotations
+
+from tvmlite.analysis.memory import allocated_by
+from tvmlite.ir.expr import Call, Select
+from tvmlite.ir.stmt import Block, BufferStore
+from tvmlite.schedule.site import Site
+from tvmlite.testing.strategies.scene import Scene, rule
+
+
+def _writes_temporary(site: Site[Block]) -> bool:
+    owned = [buffer for around in site.outward() for buffer in allocated_by(around.stmt).values()]
+    return bool(site.stmt.writes) and site.stmt.writes[0].buffer in owned
+
+
+def _index_map(scene: Scene, rank: int) -> str:
+    """Source for a map that splits one index, perhaps unevenly or after a shift, and then moves one."""
+    names = [f"x{n}" for n in range(rank)]
+    indices = list(names)
+    if indices and (factor := scene.choose([None, 2, 3, 4])):
+        n, shift = scene.choose(range(rank)), " + 1" * scene.rarely()
+        indices[n : n + 1] = [f"(x{n}{shift}) // {factor}", f"(x{n}{shift}) % {factor}"]
+    if indices:
+        moved = indices.pop(scene.choose(range(len(indices))))
+        indices.insert(scene.choose(range(len(indices) + 1)), moved)
+    return f"lambda {', '.join(names)}: [{', '.join(indices)}]"
+
+
+@rule(2)
+def transform_layout(scene: Scene) -> str:
+    site = scene.choose(filter(_writes_temporary, scene.blocks))
+    buffer = site.stmt.writes[0].buffer
+    pad_value = scene.choose([None, 1.0 if "float" in buffer.dtype else 1])
+    return (
+        f"sch.transform_layout({scene.source(site)}, ('write', 0), {_index_map(scene, len(buffer.shape))}, {pad_value})"
+    )
+
+
+@rule(2)
+def transform_block_layout(scene: Scene) -> str:
+    site = scene.prefer(scene.blocks, lambda site: not site.alone().loops)
+    return f"sch.transform_block_layout({scene.source(site)}, {_index_map(scene, len(site.stmt.iter_vars))})"
+
+
+@rule()
+def set_scope(scene: Scene) -> str:
+    return scene.call("set_scope", scene.prefer(scene.blocks, _writes_temporary), 0, scene.choose(["local", "shared"]))
+
+
+@rule()
+def set_axis_separator(scene: Scene) -> str:
+    site = scene.choose(filter(_writes_temporary, scene.blocks))
+    return scene.call("set_axis_separator", site, ("write", 0), [scene.choose([1, 0])])
+
+
+@rule()
+def storage_align(scene: Scene) -> str:
+    site = scene.prefer(scene.blocks, _writes_temporary)
+    return scene.call("storage_align", site, 0, scene.choose([0, -1]), scene.choose([8, 3]), scene.choose([1, 0, 2]))
+
+
+@rule(2)
+def pad_einsum(scene: Scene) -> str:
+    site = scene.prefer(scene.blocks, lambda site: isinstance(site.stmt.body, BufferStore) and not site.alone().loops)
+    return scene.call("pad_einsum", site, [scene.choose([1, 4, 3]) for _ in site.stmt.iter_vars])
+
+
+@rule()
+def decompose_padding(scene: Scene) -> str:
+    def chooses(site: Site[Block]) -> bool:
+        value = getattr(site.stmt.body, "value", None)
+        return isinstance(value, Select) or (isinstance(value, Call) and value.op == "if_then_else")
+
+    site = scene.prefer(scene.blocks, chooses)
+    return scene.call("decompose_padding", site, scene.choose(site.loops))
+
+
+@rule()
+def rolling_buffer(scene: Scene) -> str:
+    site = scene.prefer(scene.blocks, lambda site: _writes_temporary(site) and site.alone().loops)
+    return scene.call("rolling_buffer", site, 0)
+
+
+@rule()
+def fuse_reduction_epilogue(scene: Scene) -> str:
+    site = scene.prefer(scene.blocks, lambda site: site.stmt.init and _writes_temporary(site))
+    return scene.call("fuse_reduction_epilogue", site, scene.choose(scene.consumers(site)))
