@@ -34,7 +34,7 @@ from tvmlite.testing.strategies.programs import draw_script
 from tvmlite.testing.strategies.steps import DrawnSchedule, draw_step, weighted_rules
 from tvmlite.tir import ScheduleError
 
-SCHEDULES_PER_PROGRAM = 6  # each adds a few steps to one of the latest
+SCHEDULES_PER_PROGRAM = 8  # each adds a few steps to one of the latest
 SHORTCUTS = {  # each proof by structure, and what it returns when it proves nothing
     "tvmlite.schedule.primitives.purity.defines_its_buffer": False,
     "tvmlite.schedule.primitives.purity.fills_buffer": False,
@@ -65,7 +65,7 @@ class Case:
         reference = Reference(checked[0].original)
         for _ in range(SCHEDULES_PER_PROGRAM):
             sch = self.random.choice([sch for sch in checked if len(sch.steps) < self.options.steps][-3:])
-            for _ in range(self.random.randint(1, 4)):
+            for _ in range(self.random.randint(1, 3)):
                 sch = self.advanced(sch)
             if all(sch.steps != other.steps for other in checked):
                 self.check(reference, sch)
@@ -192,6 +192,7 @@ class Worker:
 
 def outcomes(options: argparse.Namespace, total: Counter[str]) -> Iterator[tuple[Worker, Counter[str], str]]:
     numbers = iter(options.case) if options.case else itertools.count()
+    end = time.monotonic() + options.seconds
     with ExitStack() as cleanup:
         busy = []
         for number in itertools.islice(numbers, options.jobs):
@@ -205,7 +206,7 @@ def outcomes(options: argparse.Namespace, total: Counter[str]) -> Iterator[tuple
                 if outcome := worker.outcome():
                     yield worker, *outcome
                     is_over = total["schedules"] >= options.count or total["faults"] >= options.max_faults
-                    if is_over or (following := next(numbers, None)) is None:
+                    if is_over or time.monotonic() > end or (following := next(numbers, None)) is None:
                         busy = [other for other in busy if other is not worker]
                     else:
                         worker.assign(following)
@@ -223,6 +224,7 @@ def report(total: Counter[str], seconds: float) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--count", type=int, default=1000, help="schedules to check, each with an accepted step")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="start no case after this long")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--steps", type=int, default=10, help="a schedule this long grows no further")

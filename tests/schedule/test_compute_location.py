@@ -144,6 +144,11 @@ def test_blocks_move_within_a_test_that_reads_memory():
     check(func, sch)
 
 
+def test_a_move_inside_a_while_loop_that_needs_the_exact_check_is_undecided():
+    sch = schedule(stages("B[v] = A[v] + 1", "C[v] = B[v]", "F[v] = F[v] - 1", around="while F[0] % 3 != 0:"))
+    assert "while loop" in refusal(sch, sch.reverse_compute_inline, "S1").cause
+
+
 def test_a_block_stays_with_the_let_that_it_uses():
     func = script(
         BUFFERS,

@@ -3,7 +3,7 @@
 import pytest
 from programs import check, matmul, outline, refusal, schedule, script, two_stages
 
-from tvmlite import te, topi
+from tvmlite import te, testing, topi
 
 
 def row_fold(update="S[vi] + A[vi, vk]", init="2", between=("for k in range(6):",)):
@@ -68,6 +68,14 @@ def test_rfactor_over_a_symbolic_extent(which):
     sch = schedule(func := matmul(3, 2, te.var("n")))
     sch.rfactor(sch.split(sch.get_loops("C")[2], [None, 4])[which], 0)
     check(func, sch)
+
+
+def test_rfactor_leaves_an_empty_sum_alone():
+    A = te.placeholder((3, n := te.var("n")), name="A")
+    k, r = te.reduce_axis((0, 3), "k"), te.reduce_axis((0, n), "r")
+    sch = schedule(func := te.create_prim_func([A, te.compute((), lambda: te.sum(A[k, r], axis=[k, r]), name="S")]))
+    sch.rfactor(sch.get_loops("S")[0], 0)
+    testing.assert_equivalent(func, sch.mod, sizes={"n": 0})
 
 
 def test_rfactor_of_an_argmax():

@@ -264,7 +264,11 @@ def window_indices(window: MatchBufferRegion, indices: Sequence[PrimExpr]) -> li
     """Indices of a window as indices of its source. The source may have more, leading, dimensions."""
     starts = [part.min for part in window.source.region]
     lead = len(starts) - len(indices)
-    return starts[:lead] + [start + index for start, index in zip(starts[lead:], indices, strict=True)]
+    return starts[:lead] + [_moved(index, start) for start, index in zip(starts[lead:], indices, strict=True)]
+
+
+def _moved(index: PrimExpr, start: PrimExpr) -> PrimExpr:
+    return Ramp(start + index.base, index.stride, index.lanes) if isinstance(index, Ramp) else start + index
 
 
 def _indices_in(owner: Buffer, view: Buffer, indices: Sequence[PrimExpr]) -> list[PrimExpr]:

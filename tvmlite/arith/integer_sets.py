@@ -9,7 +9,25 @@ from typing import TYPE_CHECKING, Any
 
 from tvmlite.arith.analyzer import Analyzer, is_index_comparison, negated
 from tvmlite.ir import ops
-from tvmlite.ir.expr import EQ, GE, GT, LE, LT, NE, And, FloorDiv, FloorMod, IntImm, Max, Min, Not, Or, PrimExpr, Var
+from tvmlite.ir.expr import (
+    EQ,
+    GE,
+    GT,
+    LE,
+    LT,
+    NE,
+    And,
+    Call,
+    FloorDiv,
+    FloorMod,
+    IntImm,
+    Max,
+    Min,
+    Not,
+    Or,
+    PrimExpr,
+    Var,
+)
 
 if TYPE_CHECKING:
     import islpy as isl
@@ -29,6 +47,8 @@ class NotAffineError(UndecidedError):
         self.expr = expr
 
     def __str__(self) -> str:
+        if isinstance(self.expr, Call) and self.expr.op == "unknown":
+            return "the number of passes of a while loop is not known"
         return f"`{self.expr}` is not an affine function of the loops"
 
 

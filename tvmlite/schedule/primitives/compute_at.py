@@ -88,8 +88,7 @@ class _Move:
             raise self.refuse(f"block {name} and loop {self.loop.loop_var} do not stand directly in the same block")
         if free := self.site.left_behind(self.target.child(0), vars_used(self.block) | self.memories):
             raise self.refuse(
-                f"block {name} uses {', '.join(free)} directly rather than through an axis, so it cannot leave "
-                "its place"
+                f"block {name} uses {', '.join(free)} directly, and would leave the place where that is defined"
             )
         known = self.target.child(0).known
         domain = self.domain(known)

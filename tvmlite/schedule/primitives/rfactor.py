@@ -10,6 +10,7 @@ from tvmlite.analysis.operations import ranges_of
 from tvmlite.analysis.reductions import accumulation, combine, identity_of, tuple_reduction
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.solve import determined
+from tvmlite.ir import ops
 from tvmlite.ir.expr import Add, BufferLoad, Mul, PrimExpr, Var
 from tvmlite.ir.stmt import AxisKind, Block, BlockRealize, BufferStore, For, IterVar, Stmt, nest, sequence, statements
 from tvmlite.ir.traversal import Rewriter, substitute, vars_used
@@ -78,9 +79,12 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
     renewed = fresh.stmt(total)
     assert isinstance(renewed, Block)
     values = [factored.loop_var, *[site.realize.bindings[a.var] for a in spatial]]
+    runs = predicate_at(site, others)
+    known = top.known.inside(*[own for own in chain if own.loop_var not in others]).assuming(runs)
+    nonempty = [own.extent > 0 for own in summing if own is not factored and not known.can_prove(own.extent > 0)]
     write_back = BlockRealize(
         tuple(substitute(v, renamed) for v in values),
-        substitute(predicate_at(site, others), renamed),
+        substitute(ops.all_of([runs, *nonempty]), renamed),
         with_inferred_regions(renewed),
     )
     state.replace(top, nest(chain, partial), nest(copies, write_back))

@@ -84,7 +84,7 @@ def bind(scene: Scene) -> str:
 
 def _move(scene: Scene, primitive: str, block: Site[Block], others: list[Block]) -> str:
     near = [site for site in scene.loops if any(realize.block in others for realize in child_blocks(site.stmt))]
-    options = scene.choose([{}] * 5 + [{"preserve_unit_loops": True}, {"index": -2}])
+    options: dict[str, object] = scene.choose([{}, {}, {}, {}, {}, {"preserve_unit_loops": True}, {"index": -2}])
     return scene.call(primitive, block, scene.choose(scene.loops if scene.rarely() else near), **options)
 
 
