@@ -7,7 +7,7 @@ from typing import Any
 
 from tvmlite.error import InvalidIRError
 from tvmlite.ir import dtypes, ops
-from tvmlite.ir.expr import Add, BufferLoad, Call, IntImm, Operand, PrimExpr, Ramp, Sub, Var, node
+from tvmlite.ir.expr import Add, Broadcast, BufferLoad, Call, IntImm, Operand, PrimExpr, Ramp, Sub, Var, node
 from tvmlite.ir.node import Node
 
 READ_MASK, WRITE_MASK = 1, 2
@@ -96,7 +96,7 @@ class Buffer(Node):
 
     def checked_indices(self, indices: Sequence[Operand]) -> tuple[PrimExpr, ...]:
         self._check_rank(len(indices))
-        exprs = tuple([ops.convert(index) for index in indices])
+        exprs = tuple([_as_ramp(ops.convert(index)) for index in indices])
         for index in exprs:
             if not dtypes.is_integer(index.dtype):
                 raise InvalidIRError(
@@ -167,6 +167,18 @@ class Buffer(Node):
 
         value = ops.convert(value)
         return BufferStore(self, value, self.vector_indices(begin, value.dtype))
+
+
+def _as_ramp(index: PrimExpr) -> PrimExpr:
+    """A ramp that is moved by a scalar is a ramp, and so a contiguous or strided access."""
+    if not isinstance(index, Add | Sub) or index.dtype in dtypes.SCALARS:
+        return index
+    match _as_ramp(index.a), _as_ramp(index.b):
+        case Ramp() as ramp, Broadcast(value=shift):
+            return Ramp(ops.binary(type(index), ramp.base, shift), ramp.stride, ramp.lanes)
+        case Broadcast(value=shift), Ramp() as ramp if isinstance(index, Add):
+            return Ramp(shift + ramp.base, ramp.stride, ramp.lanes)
+    return index
 
 
 def _range_of(part: Any, size: PrimExpr) -> Range:

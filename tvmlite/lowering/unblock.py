@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from tvmlite.analysis.memory import pointers
 from tvmlite.analysis.operations import window_indices
-from tvmlite.arith.analyzer import Analyzer
-from tvmlite.error import BuildError
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, BufferRegion
 from tvmlite.ir.expr import Call, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.stmt import Allocate, AttrStmt, Block, BlockRealize, LetStmt, MatchBufferRegion, Stmt, guarded, sequence
-from tvmlite.ir.traversal import Rewriter, walk
+from tvmlite.ir.stmt import Allocate, AttrStmt, BlockRealize, LetStmt, MatchBufferRegion, Stmt, guarded, sequence
+from tvmlite.ir.traversal import Rewriter
 
 
 def remove_blocks(func: PrimFunc) -> PrimFunc:
@@ -40,7 +36,7 @@ class _Unblocker(Rewriter):
         inner.variables.update({var: value for var, value in values.items() if var not in loaded})
         buffers = [inner.declare_buffer(buffer) for buffer in block.alloc_buffers]
         for window in block.match_buffers:
-            inner.open(window, block, loaded)
+            inner.open(window, loaded)
         init = [] if block.init is None else [guarded(inner.expr(block.init_condition), inner.stmt(block.init))]
         body = sequence([*init, inner.stmt(block.body)])
         for buffer in reversed(buffers):
@@ -52,7 +48,7 @@ class _Unblocker(Rewriter):
                 body = AttrStmt(None, key, ops.convert(value), body)
         return guarded(self.expr(stmt.predicate), body)
 
-    def open(self, window: MatchBufferRegion, block: Block, loaded: dict[Var, PrimExpr]) -> None:
+    def open(self, window: MatchBufferRegion, loaded: dict[Var, PrimExpr]) -> None:
         """Send a window's accesses to its source, and give values to the symbols of its layout."""
         source, starts = self.access(window.source.buffer, self.exprs([part.min for part in window.source.region]))
         pinned = []
@@ -77,18 +73,9 @@ class _Unblocker(Rewriter):
         for symbol, value in layout:
             if isinstance(symbol, Var) and symbol not in self.variables:
                 self.variables[symbol] = ops.cast(value, symbol.dtype)
-        if any(view.data in pointers(part) for part in walk(block)):
-            _check_strides(view, self.exprs(view.effective_strides()), strides, block)
-        is_offset_known = isinstance(view.elem_offset, Var)
-        self.variables[view.data] = source.data if is_offset_known else Call("handle", "address_of", (source[pinned],))
-
-
-def _check_strides(view: Buffer, claimed: Sequence[PrimExpr], actual: Sequence[PrimExpr], block: Block) -> None:
-    """A pointer into a window is only as good as the strides that the window declares."""
-    for size, claim, stride in zip(view.shape, claimed, actual, strict=True):
-        if view.strides and ops.as_int(size) != 1 and not Analyzer().can_prove_equal(claim, stride):
-            raise BuildError(
-                f"block {block.name_hint} passes on a pointer to {view.name} with strides {list(claimed)}, but "
-                "they are "
-                f"{list(actual)}; declare them as symbols, as in T.match_buffer(..., strides=[s, 1])"
-            )
+        first: PrimExpr = Call("handle", "address_of", (source[pinned],))
+        if isinstance(view.elem_offset, Var):
+            first = source.data
+        elif ops.as_int(view.elem_offset) != 0:  # `data` lies that far before the first element
+            first = replace(source, elem_offset=offset - self.expr(view.elem_offset)).access_ptr("rw")
+        self.variables[view.data] = first

@@ -24,7 +24,7 @@ _HANDLES = """
 """
 _INTEGERS = """
     call_packed call_cpacked call_packed_lowered call_cpacked_lowered tvm_storage_sync tvm_struct_set tvm_check_return
-    dp4a q_multiply_shift q_multiply_shift_per_axis undef vscale
+    q_multiply_shift q_multiply_shift_per_axis undef vscale
 """
 _VOIDS = """
     ptx_commit_group ptx_wait_group ptx_cp_async_barrier ptx_init_barrier_thread_count ptx_arrive_barrier
@@ -112,7 +112,7 @@ def call_intrin(*arguments: Any, dtype: str | None = None) -> PrimExpr:
         return ops.cast(ops.if_then_else(*operands), result)
     if name == "reinterpret":
         return ops.reinterpret(result, *operands)
-    if name in (*EXTERN_CALLS, *LLVM_CALLS, "address_of", "tvm_access_ptr"):
+    if name in (*EXTERN_CALLS, *LLVM_CALLS, "address_of", "dp4a", "tvm_access_ptr"):
         return CALLS[name](*operands, dtype=result)
     if name in ("call_function", "comm_reducer", "index_map", "lambda_parameter", "shuffle", "ret"):
         raise ValueError(f"{name} has a form of its own, and cannot be called by name")
@@ -150,6 +150,16 @@ def shuffle(vectors: Sequence[Any], indices: Sequence[Any]) -> PrimExpr:
     return Call(
         dtype, "shuffle", (*_arguments([len(vectors), *vectors]), *[ops.integer(index, "a lane") for index in indices])
     )
+
+
+def dp4a(vec1: Any, vec2: Any, acc: Any = 0, dtype: str | None = None) -> PrimExpr:
+    """Each lane of `acc` plus the dot product of four bytes of `vec1` with the same four of `vec2`."""
+    a, b = _arguments([vec1, vec2])
+    count = dtypes.lanes(a.dtype)
+    if count % 4 or not {a.dtype, b.dtype} <= {dtypes.vector("int8", count), dtypes.vector("uint8", count)}:
+        raise TypeError(f"T.dp4a takes two vectors of as many groups of four bytes, not {a.dtype} and {b.dtype}")
+    result = dtypes.vector("int32", count // 4)
+    return Call(result, "dp4a", (a, b, ops.cast(acc, result)))
 
 
 def lambda_parameter(position: int, dtype: str) -> PrimExpr:
@@ -200,7 +210,7 @@ CALLS: dict[str, Callable[..., PrimExpr]] = {
     **{name: _target_call(name) for name in RESULT_TYPES},
     **{name: _warp_shuffle(name) for name in _WARP_SHUFFLES},
     **{name: _symbol_call(name) for name in (*EXTERN_CALLS, *LLVM_CALLS)},
-    **{f.__name__: f for f in (address_of, call_intrin, llvm_lookup_intrinsic_id, ret, tvm_access_ptr)},
+    **{f.__name__: f for f in (address_of, call_intrin, dp4a, llvm_lookup_intrinsic_id, ret, tvm_access_ptr)},
     "type_annotation": type_annotation,
 }
 CALLS |= {f"tvm_{name}": function for name, function in CALLS.items() if "packed" in name}

@@ -22,7 +22,7 @@ _SIGNS: dict[type, tuple[str, int]] = {
     e.LT: ("<", 4), e.LE: ("<=", 4), e.GT: (">", 4), e.GE: (">=", 4), e.EQ: ("==", 4), e.NE: ("!=", 4),
     e.Add: ("+", 5), e.Sub: ("-", 5), e.Mul: ("*", 6), e.Div: ("/", 6), e.FloorDiv: ("//", 6), e.FloorMod: ("%", 6),
 }  # fmt: skip
-_UNTYPED_CALLS = {*ops.INTRINSICS, "if_then_else", "address_of", "tvm_access_ptr", "ret"}
+_UNTYPED_CALLS = {"dp4a", *ops.INTRINSICS, "if_then_else", "address_of", "tvm_access_ptr", "ret"}
 _TYPED_CALLS = {*calls.EXTERN_CALLS, *calls.LLVM_CALLS, "reinterpret", "type_annotation"}
 _RESERVED = frozenset(["T", "I", "Module", "range", "__debug__", *keyword.kwlist])
 

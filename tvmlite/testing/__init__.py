@@ -2,6 +2,7 @@
 
 from tvmlite.testing.equivalence import assert_allclose, assert_equivalent
 from tvmlite.testing.interpreter import interpret
+from tvmlite.testing.intrinsics import assert_implements
 from tvmlite.testing.memory import ExecutionError
 
-__all__ = ["ExecutionError", "assert_allclose", "assert_equivalent", "interpret"]
+__all__ = ["ExecutionError", "assert_allclose", "assert_equivalent", "assert_implements", "interpret"]

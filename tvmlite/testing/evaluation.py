@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tvmlite.ir import dtypes
+from tvmlite.ir import dtypes, ops
 from tvmlite.ir import expr as E
 from tvmlite.ir.buffer import Buffer
+from tvmlite.ir.lanes import lane_indices, picked_lanes, runs_over_rows
 from tvmlite.testing import scalars
 from tvmlite.testing.memory import ExecutionError, Memory, Undefined, View, element_name
 from tvmlite.testing.races import RaceDetector
@@ -58,6 +59,15 @@ class Evaluator:
                 return self._load(expr, lane)
             case E.Broadcast():
                 return self.value(expr.value)
+            case E.Call() if picks := picked_lanes(expr):
+                return self.value(*picks[lane])
+            case E.Call(op="dp4a", args=(a, b, total)):
+                fit = scalars.fitting(dtype)
+                factors = [self.value(side, 4 * lane + n) for n in range(4) for side in (a, b)]
+                return _strict(
+                    lambda start, *xs: fit(start + sum(x * y for x, y in zip(xs[::2], xs[1::2], strict=True))),
+                    [self.value(total, lane), *factors],
+                )
             case E.Call() if expr.is_opaque:
                 return _opaque(expr)
             case E.Call(op="reinterpret"):
@@ -100,7 +110,10 @@ class Access:
         self.buffer, self.verb = target.buffer, verb
         self.dtype, self.width = dtypes.element(self.buffer.dtype), dtypes.lanes(self.buffer.dtype)
         index_lane, self.lane = divmod(lane, self.width)
-        self.indices = [evaluator.value(index, index_lane) for index in target.indices]
+        indices: Sequence[E.PrimExpr] = target.indices
+        if runs_over_rows(self.buffer, indices):
+            indices = lane_indices(self.buffer, indices, ops.const(index_lane))
+        self.indices = [evaluator.value(index, index_lane) for index in indices]
         self.view, self.detectors = evaluator.views[self.buffer], evaluator.detectors
         self.combiner = evaluator.accumulators.get(target)
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 
+from tvmlite.analysis.dataflow import changed_read
 from tvmlite.analysis.memory import allocated_by, touched
 from tvmlite.analysis.operations import ranges_of
 from tvmlite.analysis.regions import with_inferred_regions
@@ -34,12 +35,14 @@ from tvmlite.ir.stmt import (
     guarded,
     nest,
     sequence,
+    serial,
 )
 from tvmlite.ir.traversal import Renewer, Rewriter, substitute, vars_used, walk
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.reduction import copied_loops, loop_roles, needed_loops
+from tvmlite.schedule.primitives.untangle import plain_nest, untangled
 from tvmlite.schedule.site import Site, child_blocks
 from tvmlite.schedule.state import State
 
@@ -95,7 +98,7 @@ def _wrap_blocks(state: State, blocks: Sequence[BlockLike], preserve_unit_iters:
 
 def _with_init_outside(state: State, site: Site[For], name: str, preserve_unit_iters: bool) -> BlockRealize | None:
     """The new block with the init of the reduction inside it as its own; None if that might change the result."""
-    loops, leaf = _plain_nest(site.stmt)
+    loops, leaf = plain_nest(site.stmt)
     if not isinstance(leaf, BlockRealize) or (init := leaf.block.init) is None:
         return None
     if not touched(init).all.isdisjoint(allocated_by(leaf.block)):
@@ -103,30 +106,26 @@ def _with_init_outside(state: State, site: Site[For], name: str, preserve_unit_i
     written = {region.buffer for region in leaf.block.writes}
     reads = (*leaf.block.writes, *[region for region in leaf.block.reads if region.buffer not in written])
     update = nest(loops, replace(leaf, block=replace(leaf.block, init=None, reads=reads)))
-    start = _init_nest(loops, leaf, site.known.inside(*loops))
+    plain = untangled(site.stmt)
+    start = _init_nest(plain if set.intersection(*loop_roles(leaf)) else site.stmt, site.known)
     frame = _Frame(site, sequence([start, update]), preserve_unit_iters, shared=site.stmt)
     body = frame.divided(update)
     outer = frame.wrapped(name, body, frame.divided(start, suffix="_init"))
     # The proof compares instances by their axes, so it is made before those are divided.
     is_first = substitute(outer.block.init_condition, outer.bindings)
-    undivided = state.func.with_body(site.replaced(sequence([guarded(is_first, start), update])))
+    moved = sequence([guarded(is_first, untangled(start)), untangled(update)])
+    before, after = (state.func.with_body(site.replaced(version)) for version in (plain, moved))
     with suppress(UndecidedError):
-        if state.violation(touched(leaf).all, undivided) is None:
+        if changed_read(before, after, touched(leaf).all) is None:
             state.disturbed |= touched(leaf).all
             return outer
     return None
 
 
-def _plain_nest(stmt: Stmt) -> tuple[list[For], Stmt]:
-    loops = []
-    while isinstance(stmt, For):
-        loops.append(stmt)
-        stmt = stmt.body
-    return loops, stmt
-
-
-def _init_nest(loops: Sequence[For], leaf: BlockRealize, known: Analyzer) -> Stmt:
+def _init_nest(reduction: Stmt, known: Analyzer) -> Stmt:
     """A reduction's init as a block under copies of its spatial loops."""
+    loops, leaf = plain_nest(reduction)
+    assert isinstance(leaf, BlockRealize)
     block, bindings = leaf.block, leaf.bindings
     assert block.init is not None
     kept = needed_loops(loops, loop_roles(leaf)[0] | vars_used(block.init))
@@ -138,6 +137,8 @@ def _init_nest(loops: Sequence[For], leaf: BlockRealize, known: Analyzer) -> Stm
     alone = Block(axes, block.reads, block.writes, f"{block.name_hint}_init", block.init, match_buffers=windows)
     first = {axis.var: axis.dom.min for axis in block.iter_vars if axis.is_reduce}
     tests = [*ops.conjuncts(leaf.predicate), *[loop.extent > 0 for loop in loops if loop not in kept]]
+    moving = {loop.loop_var for loop in kept}  # a fused loop may drive a reduce axis too
+    tests += [bindings[var].equal(start) for var, start in first.items() if not bindings[var].vars.isdisjoint(moving)]
     tests = [substitute(test, values) for test in tests]
     predicate = ops.all_of(test for test in tests if not known.inside(*copies).can_prove(test))
     renewed = Renewer({**values, **first}).stmt(alone)
@@ -158,15 +159,14 @@ class _Frame:
             if isinstance(part, For | LetStmt)
         }
         self.realizes = [body] if isinstance(body, BlockRealize) else child_blocks(body)
-        _, leaf = _plain_nest(shared or body)
+        _, leaf = plain_nest(shared or body)
         clauses = ops.conjuncts(leaf.predicate) if isinstance(leaf, BlockRealize) else []
-        self.guards = [clause for clause in clauses if self._is_outside(clause)] if self._all_pure(clauses) else []
+        self.guards = (
+            [clause for clause in clauses if self._is_outside(clause)] if all(c.is_pure for c in clauses) else []
+        )
         self.known = site.outermost.inside(*site.loops).assuming(*self.guards)
         self.axes: list[tuple[IterVar, PrimExpr]] = []
-
-    @staticmethod
-    def _all_pure(exprs: Sequence[PrimExpr]) -> bool:
-        return all(expr.is_pure for expr in exprs)
+        self.extents: dict[Var, PrimExpr] = {}  # of the divided axes of the blocks inside
 
     def _is_outside(self, expr: PrimExpr) -> bool:
         return expr.is_pure and expr.vars.isdisjoint(self.inside)
@@ -199,7 +199,7 @@ class _Frame:
             base = (outer.var if is_used else outer.dom.min) * scale
             values[axis.var] = base + value if extent == 1 else base + var + value
             if extent != 1:
-                dom = Range.from_min_extent(0, span.extent)
+                self.extents[var], dom = span.extent, Range.from_min_extent(0, span.extent)
                 axes.append((IterVar(dom, var, axis.iter_type), within - span.min))
         ranges = [(axis.var, axis.dom) for axis, _ in (*self.axes, *axes) if (ops.as_int(axis.dom.extent) or 0) > 1]
         renamed = _Tidier(values, self.outermost.with_ranges(ranges)).stmt(replace(block, iter_vars=()))
@@ -250,8 +250,20 @@ class _Frame:
         ranges = [(axis.var, axis.dom) for axis, _ in self.axes if (ops.as_int(axis.dom.extent) or 0) > 1]
         tidied = _Tidier(values, self.outermost.with_ranges(ranges)).stmt(block)
         assert isinstance(tidied, Block)
-        block = with_inferred_regions(replace(tidied, iter_vars=tuple(axis for axis, _ in self.axes)))
+        regions = with_inferred_regions(
+            replace(tidied, init=init and self._over_axes(tidied.children[0]), body=self._over_axes(tidied.body))
+        )
+        axes = tuple(axis for axis, _ in self.axes)
+        block = replace(tidied, iter_vars=axes, reads=regions.reads, writes=regions.writes)
         return BlockRealize(tuple(value for _, value in self.axes), ops.all_of(self.guards), block)
+
+    def _over_axes(self, stmt: Stmt) -> Stmt:
+        """Each block under loops over its divided axes, whose domains are tighter than a guarded loop's range."""
+        if not isinstance(stmt, BlockRealize):
+            return stmt.with_children([self._over_axes(child) for child in stmt.children])
+        loops = {var: serial(var.fresh(), self.extents[var]) for var in stmt.bindings if var in self.extents}
+        values = tuple(loops[var].loop_var if var in loops else value for var, value in stmt.bindings.items())
+        return nest(list(loops.values()), replace(stmt, iter_values=values))
 
     def _loop_values(self, needed: Set[Var]) -> dict[Var, PrimExpr]:
         solved = solve([(value, axis.var) for axis, value in self.axes], self.loops, self.known) if needed else {}

@@ -25,6 +25,7 @@ from tvmlite.schedule.intrinsics import TensorIntrin, intrinsic_named
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.blockize import wrap_loop
 from tvmlite.schedule.primitives.matching import Match, match, stores_in
+from tvmlite.schedule.primitives.untangle import untangled
 from tvmlite.schedule.site import Site, child_blocks
 from tvmlite.schedule.state import State, block_source
 
@@ -65,12 +66,12 @@ def _tensorized(state: State, site: Site[Block], intrinsic: TensorIntrin) -> Blo
     wanted = stores_in(desc.body, replace(function_place(desc), outermost=Analyzer()), "the description")
     if block.alloc_buffers or block.match_buffers:
         raise ScheduleError(f"block {block.name_hint} has buffers of its own; is it tensorized already?")
-    actual = stores_in(block.body, Place(Analyzer()), "the nest")
+    actual = stores_in(untangled(block.body), Place(Analyzer()), "the nest")
     if block.init is not None and len(wanted) > len(actual):  # the intrinsic has an init too
         if not known.can_prove(block.init_condition):
             raise ScheduleError("the intrinsic starts its sum afresh, but the reduction goes on outside the tile")
+        actual = stores_in(sequence(map(untangled, block.children)), Place(Analyzer()), "the nest")
         block = replace(block, init=None, body=sequence(block.children))
-        actual = stores_in(block.body, Place(Analyzer()), "the nest")
     found = match(desc, wanted, actual, known)
     is_whole = ops.all_of(test for test in found.conditions if not known.can_prove(test))
     if known.can_prove(negated(is_whole)):
@@ -78,7 +79,7 @@ def _tensorized(state: State, site: Site[Block], intrinsic: TensorIntrin) -> Blo
     _check_windows(intrinsic, wanted, found, known.assuming(is_whole))
     _require_apart(state.func, site, found, touched(desc.body).writes, is_whole)
 
-    call = _implementation(intrinsic.impl, list(found.windows.values()))
+    call = applied_to(intrinsic.impl, list(found.windows.values()))
     reads, writes = _regions(block, wanted, found)
     if ops.as_int(is_whole) != 1:
         call = replace(call, name_hint=f"{block.name_hint}_whole", reads=reads, writes=writes)
@@ -177,13 +178,16 @@ def _regions(
     return ordered(read, block.reads), ordered(written, block.writes)
 
 
-def _implementation(impl: PrimFunc, windows: Sequence[BufferRegion]) -> Block:
+def applied_to(impl: PrimFunc, windows: Sequence[BufferRegion]) -> Block:
     """A new copy of the implementation, as a block whose parameters are windows."""
     is_wide = any(part.min.dtype == "int64" for window in windows for part in window.region)
     copier = _Copier()
     copier.variables.update({var: Var(var.name, "int64" if is_wide else var.dtype) for var in size_vars(impl)})
     views = []
     for parameter, window in zip(impl.buffers, windows, strict=True):
+        for size, part in zip(reversed(parameter.shape), reversed(window.region), strict=False):
+            if isinstance(size, Var):
+                copier.variables[size] = part.extent
         view = replace(copier.declare_buffer(parameter), storage_scope=window.buffer.scope())
         if is_wide:
             shape, strides = (tuple(ops.cast(n, "int64") for n in sizes) for sizes in (view.shape, view.strides))

@@ -1,0 +1,8 @@
+"""TVM's names for its x86 dot products. Here they run on any CPU."""
+
+from tvmlite.tir.tensor_intrin.dot_product import register_dot_product
+
+__all__ = ["AVX512_DOT_16x4_INTRIN", "VNNI_DOT_16x4_INTRIN"]
+
+VNNI_DOT_16x4_INTRIN = register_dot_product("dot_16x4_vnni", 16, "uint8")
+AVX512_DOT_16x4_INTRIN = register_dot_product("dot_16x4_avx512", 16, "uint8")
