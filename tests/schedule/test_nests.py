@@ -164,3 +164,11 @@ def test_the_full_tiles_of_a_partition_can_be_tensorized():
     sch.tensorize(inner, "double_four")
     sch.parallel(outer)
     check(func, sch)
+
+
+def test_a_piece_of_a_piece_declares_what_it_spans():
+    sch = schedule(func := two_stages())
+    sch.loop_partition(sch.get_loops("B")[0], [2])
+    sch.loop_partition(sch.get_loops("B_i1")[1], [4])
+    assert str(sch.get("B_i1_j1").writes[0]) == "B[2:12, 4:10]"
+    check(func, sch)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from tvmlite.analysis.memory import pointers, touched
+from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.intervals import Interval
 from tvmlite.ir import ops
@@ -179,12 +180,17 @@ def _narrowed(realize: BlockRealize, var: Var, span: Range) -> BlockRealize:
     if any(map(pointers, walk(block))):
         return replace(realize, block=block)
     ranges: Mapping[Any, Range] = axis_ranges(block)
+    inferred = with_inferred_regions(block)
 
-    def swept(declared: BufferRegion) -> BufferRegion:
-        is_plain = all(part.min in ranges and ops.as_int(part.extent) == 1 for part in declared.region)
-        return replace(declared, region=tuple(ranges[part.min] for part in declared.region)) if is_plain else declared
+    def spanning(declared: Sequence[BufferRegion], actual: Sequence[BufferRegion]) -> tuple[BufferRegion, ...]:
+        boxes = {
+            region.buffer: BufferRegion(region.buffer, tuple(ranges[part.min] for part in region.region))
+            for region in actual
+            if all(part.min in ranges and ops.as_int(part.extent) == 1 for part in region.region)
+        }
+        return tuple(boxes.get(region.buffer, region) for region in declared)
 
-    reads, writes = tuple(map(swept, block.reads)), tuple(map(swept, block.writes))
+    reads, writes = spanning(block.reads, inferred.reads), spanning(block.writes, inferred.writes)
     return replace(realize, block=replace(block, reads=reads, writes=writes))
 
 
