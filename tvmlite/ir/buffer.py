@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 from tvmlite.error import InvalidIRError
@@ -31,7 +32,7 @@ class Range(Node):
         ops.integer(stop, "the end of a range")
         return Range(start, _difference(stop, start))
 
-    @property
+    @cached_property
     def stop(self) -> PrimExpr:
         """The inverse of `between`, so that a range survives printing and parsing."""
         return self.min + self.extent

@@ -6,7 +6,7 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 from tvmlite.error import InvalidIRError
@@ -76,6 +76,8 @@ def convert(value: Any) -> PrimExpr:
 
 def const(value: Any, dtype: str | None = None) -> PrimExpr:
     """A constant. Without a type, integers are int32 where they fit and floats are float32."""
+    if type(value) is int and dtype in (None, "int32", "int64") and -(1 << 31) <= value < 1 << 31:
+        return _index_constant(value, dtype or "int32")
     if getattr(value, "shape", None) == () and hasattr(value, "item"):  # a NumPy scalar
         value, dtype = value.item(), dtype or value.dtype
     if isinstance(value, IntImm | FloatImm):
@@ -101,6 +103,12 @@ def const(value: Any, dtype: str | None = None) -> PrimExpr:
     if isinstance(value, float) and not math.isfinite(value):
         raise InvalidIRError(f"{value} does not fit in {dtype}")
     return IntImm(dtype, int(bool(value) if dtype == "bool" else value))
+
+
+@lru_cache(maxsize=4096)
+def _index_constant(value: int, dtype: str) -> IntImm:
+    """Index arithmetic makes the same few constants over and over; this keeps them alive and at hand."""
+    return IntImm(dtype, value)
 
 
 def as_int(value: object) -> int | None:
@@ -223,7 +231,7 @@ def _folded(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
     dtype = "bool" if issubclass(kind, Comparison) else a.dtype
     x, y = as_int(a), as_int(b)
     if x is not None and y is not None:
-        return IntImm(dtype, dtypes.wrap(_FOLD_INTEGERS[kind](x, y), dtype))
+        return const(dtypes.wrap(_FOLD_INTEGERS[kind](x, y), dtype), dtype)
     if isinstance(a, FloatImm) and isinstance(b, FloatImm):
         if kind in _FOLD_ANY:
             return const(_FOLD_ANY[kind](a.value, b.value), dtype)
