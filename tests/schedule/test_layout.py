@@ -156,6 +156,14 @@ def test_a_block_gets_new_axes(index_map, nest):
     check(func, sch)
 
 
+def test_a_block_inside_an_init_gets_new_axes():
+    sch = schedule(func := matmul())
+    sch.blockize(sch.get_loops("C")[1])
+    sch.transform_block_layout("C_init", lambda j: (j % 2, j // 2))
+    assert "2 5 C_init" in outline(sch)
+    check(func, sch)
+
+
 def test_new_axes_over_symbolic_sizes():
     A = te.placeholder((3, te.var("n")), name="A")
     sch = schedule(func := te.create_prim_func([A, te.compute(A.shape, lambda i, j: A[i, j] + 1.0, name="B")]))

@@ -87,8 +87,8 @@ def test_pad_einsum_over_a_symbolic_size():
     A = te.placeholder((3, n := te.var("n")), name="A")
     k = te.reduce_axis((0, n), "k")
     sch = schedule(func := te.create_prim_func([A, te.compute((3,), lambda i: te.sum(A[i, k], axis=k), name="B")]))
-    sch.pad_einsum("B", [1, 4])
-    assert "3 (n + 3) // 4 * 4 B" in outline(sch)
+    sch.pad_einsum("B", [2, 4])
+    assert "4 B_pad_init, 4 (n + 3) // 4 * 4 B" in outline(sch)
     check(func, sch)
 
 
@@ -97,6 +97,8 @@ def test_pad_einsum_refusals():
     assert "index by itself" in refusal(sch, sch.pad_einsum, "Y", [3, 1]).cause
     assert "each of the 2 axes" in refusal(sch, sch.pad_einsum, "Y", [3]).cause
     assert "positive" in refusal(sch, sch.pad_einsum, "Y", [0, 1]).cause
+    sch = schedule(reduction("0.0", "Y[vi] + T.if_then_else(vk < vi, S[vk + 1], 0.0)"))
+    assert "outside S" in refusal(sch, sch.pad_einsum, "Y", [4, 1]).cause
     sch = schedule(two_stages())
     sch.compute_at("B", sch.get_loops("C")[0])
     assert "a loop to itself" in refusal(sch, sch.pad_einsum, "C", [5, 1]).cause

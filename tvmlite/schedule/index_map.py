@@ -94,7 +94,7 @@ class IndexMap:
         """A shape that holds the image of `shape`. An index `x % n` gets all n places, even if x stays below n."""
         fitted = self._fitted(shape)
         return [
-            index.b if isinstance(index, FloorMod) and ops.as_int(size) != 1 and not index.b.vars else size
+            index.b if isinstance(index, FloorMod) and not index.b.vars else size
             for index, size in zip(fitted.final_indices, fitted.tight_shape(shape, analyzer), strict=True)
         ]
 

@@ -28,7 +28,7 @@ from tvmlite.schedule.state import State
 @primitive("TransformBlockLayout")
 def transform_block_layout(state: State, block: BlockLike, index_map: IndexMap | Callable[..., Any]) -> None:
     """Make `index_map` of a block's axes its new axes, each under a loop of its own."""
-    site, scope = state.inner_block(block)
+    site, _ = state.inner_block(block)
     old, top = site.stmt, site.alone()
     _require_own_nest(site)
     domain = [axis.dom for axis in old.iter_vars]
@@ -46,7 +46,7 @@ def transform_block_layout(state: State, block: BlockLike, index_map: IndexMap |
         ops.all_of([is_real, substitute(blocks.instance_condition(site), values)])
     )
     memories = touched(site.realize).all
-    if not _is_order_free(site, scope):
+    if not _is_order_free(site):
         reordered = nest(loops, BlockRealize(tuple(values.values()), where, old))
         state.require_same_result(memories, after=state.func.with_body(top.replaced(reordered)))
 
@@ -111,12 +111,12 @@ def _require_init_first(block: Block, mapping: IndexMap, kinds: list[AxisKind], 
         )
 
 
-def _is_order_free(site: Site[Block], scope: Site[Block]) -> bool:
+def _is_order_free(site: Site[Block]) -> bool:
     """Whether the block runs once at each point, and only sets or sums into an element that its spatial axes choose."""
     block = site.stmt
     if not all(isinstance(part, BufferStore) for part in block.children) or block.match_buffers:
         return False
-    own = blocks.operations_of(block, blocks.scope_operations(scope, touched(block).writes))
+    own = blocks.own_operations(block)
     update, spatial = own[-1], {axis.var: axis.dom for axis in block.iter_vars if not axis.is_reduce}
     store = block.body
     assert isinstance(store, BufferStore)

@@ -79,7 +79,7 @@ def _moved_inside(value: PrimExpr, total: PrimExpr, combiner: Combiner) -> PrimE
     """`rest` such that `value` is `combine(total, rest)`; None if there is no such thing."""
     if value is total:
         return identity_of(combiner, value.dtype)
-    is_difference = isinstance(value, Sub) and combiner is Add
+    is_difference = isinstance(value, Sub) and combiner is Add and value.dtype != "bool"
     if not is_difference and (value.op if isinstance(value, Call) else type(value)) != combiner:
         return None
     a, b = value.operands
@@ -126,7 +126,10 @@ def _interference(state: State, site: Site[Block], follower: Site[Block], final:
     producer, consumer, scope = site.stmt, follower.stmt, state.scope_of(site)
     (partial,), output = touched(producer).writes, final.buffer.data
     found = blocks.scope_operations(scope, touched(producer).all | touched(consumer).all)
-    own, (last,) = blocks.operations_of(producer, found), blocks.operations_of(consumer, found)
+    own, following = blocks.operations_of(producer, found), blocks.operations_of(consumer, found)
+    if not own or not following:
+        return f"both blocks must stand in the body of block {scope.stmt.name_hint}, not in its init"
+    (last,) = following
     others = [op for op in found if op not in own and op is not last]
     for op in others:
         if op.accesses(partial):

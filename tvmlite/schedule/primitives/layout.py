@@ -43,7 +43,8 @@ def transform_layout(
     old, known = blocks.named_buffer(site.stmt, buffer), site.outermost
     blocks.require_plain_accesses(state.func.body, old, "change its layout")
     mapping = one_to_one(state, index_map, old.whole().region, old.name, site.stmt)
-    shape = mapping.tight_shape(old.shape, known) if pad_value is None else mapping.map_shape(old.shape, known)
+    is_tight = pad_value is None and not assume_injective_transform
+    shape = mapping.tight_shape(old.shape, known) if is_tight else mapping.map_shape(old.shape, known)
     new = replace(old, shape=tuple(shape), strides=(), axis_separators=mapping.axis_separators)
     if pad_value is None:
         return move_elements(state, old, new, mapping.applied_to)

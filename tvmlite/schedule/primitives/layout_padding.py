@@ -47,7 +47,7 @@ def pad_function(pad_value: PadValue, buffer: Buffer) -> IndexMap:
         if expr.dtype != buffer.dtype:
             raise ScheduleError(
                 f"the pad value `{expr}` is {expr.dtype}, but {buffer.name} holds {buffer.dtype}; "
-                f"write it as {'0.0 or ' * dtypes.is_float(buffer.dtype)}T.{buffer.dtype}(0) is written"
+                f"give it as T.{buffer.dtype}(...){' or a Python float' * dtypes.is_float(buffer.dtype)}"
             )
         if not expr.is_pure:
             raise ScheduleError(f"a pad value may depend on the indices, but not on memory as `{expr}` does")

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from tvmlite.analysis.bounds import may_leave_bounds
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.reductions import accumulation, combine, identity_of
 from tvmlite.analysis.regions import with_inferred_regions
@@ -47,7 +48,8 @@ def pad_einsum(state: State, block: BlockLike, padding: Sequence[IntLike]) -> No
     output = copies.get(store.target)
     inputs = [copy for copy in dict.fromkeys(copies.values()) if copy is not output]
     first = old.init if isinstance(old.init, BufferStore) else store
-    needs_old = store.target in loads_in(first.value) or ops.as_int(blocks.instance_condition(site)) != 1
+    always_runs = [blocks.instance_condition(site), *[axis.dom.extent > 0 for axis in old.iter_vars if axis.is_reduce]]
+    needs_old = store.target in loads_in(first.value) or not all(map(known.can_prove, always_runs))
     top = site.path_from(scope.stmt)
 
     def around(new: Block, longer: Mapping[object, PrimExpr], fills: Mapping[Buffer, PrimExpr] | None) -> Stmt:
@@ -74,6 +76,7 @@ def pad_einsum(state: State, block: BlockLike, padding: Sequence[IntLike]) -> No
 
     harmless, fills = _harmless_past_reduce_axes(on_copies, extents, inputs)
     axes = [replace(a, dom=Range(a.dom.min, extents[a.var])) if a.var in extents else a for a in old.iter_vars]
+    _require_guards_suffice(replace(on_copies, iter_vars=tuple(axes)), extents, known)
     install(around(with_inferred_regions(replace(harmless, iter_vars=tuple(axes))), loops, fills))
     state.disturbed |= memories
 
@@ -165,6 +168,17 @@ def _copies(
             key, _Copy(buffer, buffer.like(f"{buffer.name}_pad", shape=shape), tuple(filled))
         )
     return copies  # type: ignore[return-value]
+
+
+def _require_guards_suffice(block: Block, extents: Mapping[Var, PrimExpr], known: Analyzer) -> None:
+    """A test on a padded axis may let a load through for the added values that it never did before."""
+    known = known.with_ranges(blocks.axis_ranges(block).items())
+    for op in blocks.own_operations(block):
+        for read in op.reads:
+            if any(not guard.vars.isdisjoint(extents) for guard in read.guards) and may_leave_bounds(op, read, known):
+                raise ScheduleError(
+                    f"the added instances of block {block.name_hint} might read outside {read.buffer.name}", at=[block]
+                )
 
 
 class _Redirector(Rewriter):

@@ -114,7 +114,7 @@ def _longest_step(start: PrimExpr, loop: For) -> int | None:
 
 
 def _summarised(stmt: Stmt) -> Stmt:
-    """If these loops are all of one element's sum, the same with the init standing for the sum, and its terms only read.
+    """If these loops are all of one element's sum: its init, standing for the sum, and a mere read of its terms.
 
     Nothing can see such a sum unfinished, and leaving its steps out makes the exact check far cheaper.
     """

@@ -16,21 +16,16 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives import blocks
+from tvmlite.schedule.primitives.copies import require_scope
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State, block_source
-
-_SCOPES = ("global", "shared", "warp", "local", "wmma", "texture", "m16n8k8", "metal", "amx")
 
 
 @primitive("SetScope")
 def set_scope(state: State, block: BlockLike, buffer_index: int | str | Buffer, storage_scope: str) -> None:
     """Put a temporary that `block` writes into another storage scope."""
     old = written_temporary(state, state.block(block), buffer_index, "scope")
-    if not isinstance(storage_scope, str) or storage_scope.partition(".")[0] not in _SCOPES:
-        raise ScheduleError(
-            f"{storage_scope!r:.60} is no storage scope; use one of {', '.join(_SCOPES[:4])}, with a tag such as "
-            "global.acc if you like"
-        )
+    require_scope(storage_scope)
     if storage_scope != old.storage_scope:
 
         def rescoped(buffer: Buffer) -> Buffer:

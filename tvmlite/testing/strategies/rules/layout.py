@@ -78,8 +78,12 @@ def decompose_padding(scene: Scene) -> str:
 
 @rule()
 def rolling_buffer(scene: Scene) -> str:
-    site = scene.prefer(scene.blocks, lambda site: _writes_temporary(site) and site.alone().loops)
-    return scene.call("rolling_buffer", site, 0)
+    site = scene.prefer(scene.blocks, _writes_temporary)
+    roll = scene.call("rolling_buffer", site, 0)
+    if site.alone().loops:
+        return roll
+    consumer = scene.choose(other for other in scene.blocks if other.stmt in scene.consumers(site))
+    return f"{scene.call('compute_at', site, scene.choose(consumer.loops))}\n{roll}"
 
 
 @rule()
