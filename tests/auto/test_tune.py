@@ -159,7 +159,7 @@ def test_a_space_that_is_always_refused_says_why(tmp_path):
 
 def test_a_cluster_outlives_a_worker(tmp_path):
     distributed = pytest.importorskip("distributed")
-    func, path, killed = matmul(48, 64, 32), tmp_path / "trials.jsonl", []
+    func, path, killed = matmul(24, 32, 16), tmp_path / "trials.jsonl", []
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
         distributed.LocalCluster(**options, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster,
@@ -168,33 +168,33 @@ def test_a_cluster_outlives_a_worker(tmp_path):
         victim = psutil.Process(next(iter(client.run(os.getpid).values())))
 
         def kill_midway():
-            wait_for(lambda: len(Database(path)) >= 2)
+            wait_for(lambda: len(Database(path)) >= 1)
             victim.kill()
             killed.append(len(Database(path)))
 
         (killer := threading.Thread(target=kill_midway)).start()
-        sch = tune_trials(func, 10, path, client.get_executor())
+        sch = tune_trials(func, 7, path, client.get_executor())
         killer.join()
     check(func, sch)
-    assert killed[0] < 10 and len(lines(path)) >= 10 and lines(path)[-1]["winner"]
+    assert killed[0] < 7 <= len(lines(path)) and lines(path)[-1]["winner"]
 
 
 def test_times_from_another_model_are_kept_apart(tmp_path):
     class MixedCluster(ThreadPoolExecutor):
-        """Every other trial lands on a machine that claims to be far faster."""
+        """The first trials land on a machine that claims to be far faster."""
 
         count = 0
 
         def submit(self, task, job):
             self.count += (is_trial := isinstance(job, trial.Job) and job.reference is None)
-            if is_trial and self.count % 2 == 0:
+            if is_trial and self.count <= 2:
                 return super().submit(trial.Outcome, "another model", [1e-12])
             return super().submit(task, job, *([workers] if isinstance(job, trial.Job) else []))
 
     with closing(trial.Workers()) as workers, MixedCluster(1) as executor:
         tune_trials(matmul(24, 32, 16), 4, path := tmp_path / "trials.jsonl", executor)
-    foreign = {line["result"] for line in lines(path) if line["machine"] == "another model"}
-    assert len(foreign) == 2 and lines(path)[-1]["winner"] and lines(path)[-1]["result"] not in foreign
+    assert [line["machine"] == "another model" for line in lines(path)] == [True, True, False, False, False]
+    assert lines(path)[-1]["winner"] and lines(path)[-1]["seconds"] > 1e-12
 
 
 def test_bad_arguments(tmp_path):

@@ -15,10 +15,10 @@ Measured = tuple[Choices, float]
 
 _MUTANTS = 300  # that the model ranks for each proposal
 _TRAINING_SET = 200
-_RANK_COST = 0.06  # the prior: in log time, what each doubling of an option's rank is expected to lose
+_RANK_COST = 0.03  # the prior: in log time, what each doubling of an option's rank is expected to lose
 _NOISE, _SPREAD = 0.03, 0.25  # of log time: in one measurement, and between unrelated schedules
 _HOPELESS = 0.7  # in log time; how much slower than this a schedule is would only drown the small differences
-_OPTIMISM = 0.7  # standard deviations
+_OPTIMISM = 1.2  # standard deviations
 
 
 class Search:

@@ -42,7 +42,7 @@ __all__ = ["tune"]
 
 _FINALISTS, _MOST_FINALISTS = 4, 12  # besides the default; more if the search leaves time over
 _LOCAL_WORKERS = 4  # one process generates the candidates and one at a time is timed, so more would only wait
-_FRUITLESS = 200  # proposals in a row that give nothing new to measure, after which the space counts as used up
+_FRUITLESS = 50  # proposals in a row that give nothing new to measure, after which the space counts as used up
 _REFERENCE_SHARE = 0.03  # of the time, for running the unscheduled program
 
 
@@ -156,19 +156,21 @@ class Tuner:
             is_open = self.trials < trials and fruitless < _FRUITLESS and left > self._typical_trial()
             if is_open and len(self.running) < self._window():
                 with suppress(TimeoutError):
-                    fruitless = 0 if self._try_another() else fruitless + 1
+                    fruitless = 0 if self._try_another(default) else fruitless + 1
             elif not self.running:
                 break
             if self._collect(min(left, 0.25) if not is_open or len(self.running) >= self._window() else 0):
                 fruitless = 0  # a new parent may lead somewhere new
         return default
 
-    def _try_another(self) -> bool:
+    def _try_another(self, default: Record | None) -> bool:
         with turn(self._search_end()):
             records = self._records()
             times = {record.result: record.seconds for record in records}
             measured = [(record.choices, record.seconds) for record in records]
             pending = [record.choices for record in self.running.values()]
+            if default is not None and not measured:  # its trial may have been lost, or timed on another model
+                pending.append(default.choices)
             for choices, result in self.unmeasured:
                 if result is None or result in times:
                     measured.append((choices, math.inf if result is None else times[result]))
