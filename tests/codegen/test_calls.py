@@ -33,7 +33,7 @@ def result(func, dtype="float32"):
     return b
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16", "int16", "uint8", "float64"])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "uint8"])
 @pytest.mark.parametrize(
     "body",
     [

@@ -16,7 +16,7 @@ from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.intervals import hull
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range
-from tvmlite.ir.expr import FloorMod, IntImm, PrimExpr, Var
+from tvmlite.ir.expr import FloorMod, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Allocate, Block, DeclBuffer, For, Stmt, While
 from tvmlite.ir.traversal import Rewriter, subexpressions, walk
@@ -38,10 +38,11 @@ def place_temporaries(func: PrimFunc) -> PrimFunc:
     }
     windows = [window for part in parts if isinstance(part, Block) for window in part.match_buffers]
     keeps_rank = {window.source.buffer.data for window in windows}
+    strides = [stride for window in windows for stride in window.buffer.strides]  # a shared symbol is a claim too
     keeps_layout |= {
         w.source.buffer.data
         for w in windows
-        if w.buffer.data in keeps_layout and any(isinstance(s, IntImm) for s in w.buffer.strides[:-1])
+        if w.buffer.data in keeps_layout and any(strides.count(s) > 1 or not isinstance(s, Var) for s in w.buffer.strides[:-1])
     }
     aligned = _alignments(parts)
     keeps_rank |= aligned.keys()

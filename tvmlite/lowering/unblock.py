@@ -9,8 +9,18 @@ from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, BufferRegion
 from tvmlite.ir.expr import Call, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.stmt import Allocate, AttrStmt, BlockRealize, LetStmt, MatchBufferRegion, Stmt, guarded, sequence
-from tvmlite.ir.traversal import Rewriter
+from tvmlite.ir.stmt import (
+    Allocate,
+    AttrStmt,
+    BlockRealize,
+    DeclBuffer,
+    LetStmt,
+    MatchBufferRegion,
+    Stmt,
+    guarded,
+    sequence,
+)
+from tvmlite.ir.traversal import Rewriter, walk
 
 
 def remove_blocks(func: PrimFunc) -> PrimFunc:
@@ -36,7 +46,7 @@ class _Unblocker(Rewriter):
         inner.variables.update({var: value for var, value in values.items() if var not in loaded})
         buffers = [inner.declare_buffer(buffer) for buffer in block.alloc_buffers]
         for window in block.match_buffers:
-            inner.open(window, loaded)
+            inner.open(window, block, loaded)
         init = [] if block.init is None else [guarded(inner.expr(block.init_condition), inner.stmt(block.init))]
         body = sequence([*init, inner.stmt(block.body)])
         for buffer in reversed(buffers):
@@ -48,7 +58,7 @@ class _Unblocker(Rewriter):
                 body = AttrStmt(None, key, ops.convert(value), body)
         return guarded(self.expr(stmt.predicate), body)
 
-    def open(self, window: MatchBufferRegion, loaded: dict[Var, PrimExpr]) -> None:
+    def open(self, window: MatchBufferRegion, block: Block, loaded: dict[Var, PrimExpr]) -> None:
         """Send a window's accesses to its source, and give values to the symbols of its layout."""
         source, starts = self.access(window.source.buffer, self.exprs([part.min for part in window.source.region]))
         pinned = []
@@ -78,4 +88,5 @@ class _Unblocker(Rewriter):
             first = source.data
         elif ops.as_int(view.elem_offset) != 0:  # `data` lies that far before the first element
             first = replace(source, elem_offset=offset - self.expr(view.elem_offset)).access_ptr("rw")
-        self.variables[view.data] = first
+        is_viewed = any(isinstance(part, DeclBuffer) and part.buffer.data is view.data for part in walk(block))
+        (loaded if is_viewed and not isinstance(first, Var) else self.variables)[view.data] = first

@@ -5,6 +5,7 @@ Where its source is laid out otherwise, the block works on a copy. No strides de
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from tvmlite.analysis.memory import pointers, touched
@@ -97,7 +98,7 @@ def _declared_layout(view: Buffer, actual: Buffer, symbols: dict[Var, PrimExpr])
     """A temporary with the window's strides, behind a dimension of one whose stride is its whole span."""
     known, claims, span = Analyzer(), _claims(view, symbols), ops.const(1)
     strides = [span] * len(claims)
-    for n in sorted(reversed(range(len(claims))), key=lambda n: (claims[n] is None, ops.as_int(claims[n]) or 1 << 62)):
+    for n in sorted(range(len(claims)), key=lambda n: (claims[n] is None, ops.as_int(claims[n]) or math.inf, -n)):
         strides[n] = span if (claim := claims[n]) is None else claim
         if ops.as_int(actual.shape[n]) != 1 and known.can_prove(strides[n] < span):
             raise BuildError(f"the strides {list(view.strides)} of {view.name} put two of its elements in one place")

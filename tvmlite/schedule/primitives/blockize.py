@@ -111,6 +111,8 @@ def _with_init_outside(state: State, site: Site[For], name: str, preserve_unit_i
     frame = _Frame(site, sequence([start, update]), preserve_unit_iters, shared=site.stmt)
     body = frame.divided(update)
     outer = frame.wrapped(name, body, frame.divided(start, suffix="_init"))
+    if not any(axis.is_reduce for axis in outer.block.iter_vars):
+        return None
     # The proof compares instances by their axes, so it is made before those are divided.
     is_first = substitute(outer.block.init_condition, outer.bindings)
     moved = sequence([guarded(is_first, untangled(start)), untangled(update)])
