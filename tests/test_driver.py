@@ -19,6 +19,7 @@ def assert_runs(kernel):
 def test_old_and_new_forms_of_build():
     func = two_stages()
     assert_runs(tvmlite.build(func, "llvm"))
+    assert_runs(tvmlite.tir.build(func, target="llvm"))
     assert_runs(tvmlite.build(func, None, "llvm", "llvm")["default_function"])
     assert_runs(tvmlite.build(tvmlite.ir.module.IRModule({"key": func}), {"kind": "llvm"})["main"])
     assert_runs(tvmlite.compile(func, target=tvmlite.target.Target("llvm")).mod.entry_func)

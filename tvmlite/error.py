@@ -26,4 +26,4 @@ class DiagnosticError(TVMError):
         start = max(0, self.column - 100)
         shown = self.text[start : self.column + 100].rstrip()
         margin = "".join(c if c == "\t" else " " for c in self.text[start : self.column - 1])
-        return f"{self.filename}:{self.line}:{self.column}: {self.message}\n{shown}\n{margin}^"
+        return f"{self.filename}:{self.line}:{self.column}: {self.message}" + (f"\n{shown}\n{margin}^" if shown else "")

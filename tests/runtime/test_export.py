@@ -139,6 +139,19 @@ def test_names_stay_text_in_the_header(tmp_path):
     assert out.tolist() == [2, 2]
 
 
+def test_imported_llvm_text_is_exported_too(tmp_path):
+    text = "define float @twice(float %x) {\n %y = fadd float %x, %x\n ret float %y }"
+    func = tvmlite.script.from_source(f"""
+@T.prim_func
+def main(A: T.Buffer((2,), "float32")):
+    for i in T.serial(2, annotations={{"pragma_import_llvm": {text!r}}}):
+        A[i] = T.call_extern("float32", "twice", A[i]) + T.call_extern("float32", "cbrtf", A[i])""")
+    tvmlite.build(func).export_library(tmp_path / "a.o")
+    a = np.array([1, 8], "float32")
+    load_module(tmp_path / "a.o")(a)
+    np.testing.assert_allclose(a, [3, 18], rtol=1e-6)
+
+
 def test_an_object_for_another_machine_loads_and_does_not_run(tmp_path):
     other = "aarch64" if platform.machine() == "x86_64" else "x86_64"
     for triple, magic in [(f"{other}-linux-gnu", b"\x7fELF"), (f"{other}-apple-macos", b"\xcf\xfa\xed\xfe")]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tvmlite import ir_builder
+from tvmlite.driver import build
 from tvmlite.ir.buffer import Buffer, decl_buffer
 from tvmlite.ir.ops import const, convert
 from tvmlite.schedule.index_map import IndexMap
@@ -25,6 +26,7 @@ __all__ = [
     "StmtSRef",
     "TensorIntrin",
     "Trace",
+    "build",
     "comm_reducer",
     "const",
     "convert",
