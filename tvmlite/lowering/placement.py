@@ -42,7 +42,8 @@ def place_temporaries(func: PrimFunc) -> PrimFunc:
     keeps_layout |= {
         w.source.buffer.data
         for w in windows
-        if w.buffer.data in keeps_layout and any(strides.count(s) > 1 or not isinstance(s, Var) for s in w.buffer.strides[:-1])
+        if w.buffer.data in keeps_layout
+        and any(strides.count(s) > 1 or not isinstance(s, Var) for s in w.buffer.strides[:-1])
     }
     aligned = _alignments(parts)
     keeps_rank |= aligned.keys()

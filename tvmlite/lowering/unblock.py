@@ -12,6 +12,7 @@ from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import (
     Allocate,
     AttrStmt,
+    Block,
     BlockRealize,
     DeclBuffer,
     LetStmt,
