@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from tvmlite.auto.rules.contraction import candidate_tiles, is_epilogue_of, schedule_tiles
 from tvmlite.auto.rules.inlining import inline_cheap_stages
 from tvmlite.auto.rules.planner import Chooser, Planner
@@ -11,6 +9,7 @@ from tvmlite.auto.rules.streaming import schedule_stream
 from tvmlite.ir.function import IRModule, PrimFunc
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import BlockRealize, ForKind
+from tvmlite.runtime import num_threads
 from tvmlite.schedule.handles import BlockRV
 from tvmlite.schedule.schedule import Schedule
 from tvmlite.schedule.state import root_site
@@ -27,7 +26,7 @@ def autoschedule(func: PrimFunc | IRModule, target: str | Target | None = "llvm"
 def generate(func: PrimFunc | IRModule, cpu: Cpu, choose: Chooser) -> Schedule:
     """The schedule for one set of decisions. `choose` is offered each decision's options, best first."""
     sch = Schedule(func)
-    threads = int(os.environ.get("TVMLITE_NUM_THREADS") or 0) or os.cpu_count() or 1
+    threads = num_threads()
     for name, function in sch.mod.functions.items():
         if isinstance(function.body, BlockRealize) and _is_named_once(sch, function.body.block.name_hint, name):
             plan = Planner(sch, sch.get_block(function.body.block.name_hint, name), cpu, threads, choose)

@@ -24,7 +24,7 @@ from tvmlite.ir.traversal import substitute
 from tvmlite.schedule.handles import BlockRV, LoopRV
 from tvmlite.schedule.index_map import IndexMap
 
-_CANDIDATES = 10
+_CANDIDATES = 16
 _UNROLLED_WINDOW = 9  # terms
 
 

@@ -9,7 +9,7 @@ from tvmlite.auto.rules.tile_model import has_reuse
 from tvmlite.auto.rules.vectors import vectorize_stage
 from tvmlite.schedule.handles import BlockRV, LoopRV
 
-_SPARE_WORK = 0.3  # of the consumer's own, that recomputation may add
+_SPARE_PERCENT = (30, -1, 0, 100)  # of the consumer's work that recomputation may add; below zero, no fusion
 
 
 def attach_producers(plan: Planner, loops: Sequence[LoopRV], pending: list[BlockRV], consumer_work: float) -> float:
@@ -23,14 +23,13 @@ def attach_producers(plan: Planner, loops: Sequence[LoopRV], pending: list[Block
         stage, readers = plan.stage(block), {plan.sch.get(c).uid for c in plan.sch.get_consumers(block)}
         if not readers or not readers <= inside or not stage.is_simple or has_reuse(stage):
             continue
-        for loop in reversed(loops):
+        spare = plan.choose(stage, "recompute", _SPARE_PERCENT) / 100
+        for loop in reversed(loops) if spare >= 0 else ():
             before = plan.sch.copy()
             with plan.attempt():
                 plan.sch.compute_at(block, loop, preserve_unit_loops=True)
                 work = plan.extent(*plan.sch.get_loops(block)) * stage.cost
-                if work - stage.instances * stage.cost <= _SPARE_WORK * max(
-                    consumer_work, stage.instances * stage.cost
-                ):
+                if work - stage.instances * stage.cost <= spare * max(consumer_work, stage.instances * stage.cost):
                     vectorize_stage(plan, block, plan.own_loops(block))
                     inside.add(stage.block.uid)
                     pending.remove(block)

@@ -10,7 +10,7 @@ from tvmlite.ir.stmt import IterVar
 from tvmlite.schedule.handles import BlockRV, LoopRV
 
 _NEAR = 4  # a stride that shuffles still serve well
-_TRANSPOSED_RUN = 64  # elements read from each row before moving on
+_TRANSPOSED_RUNS = (64, 16, 32, 128, 256)  # elements read from each row before moving on
 
 
 def vectorize_stage(plan: Planner, block: BlockRV, loops: Sequence[LoopRV]) -> list[LoopRV]:
@@ -56,9 +56,11 @@ def _formula(plan: Planner, stage: Stage, loops: dict[IterVar, LoopRV]) -> list[
     outer = [loops[axis] for run in runs[:-1] if run is not across for axis in run]
     *more, columns = merged(runs[-1])
     if across is None:
-        return [*outer, *more, _vectorize(plan, columns, lanes)]
+        vectors = plan.choose(stage, "vectors", [1, 2, 4] if plan.extent(columns) >= 4 * lanes else [1])
+        return [*outer, *more, _vectorize(plan, columns, lanes * vectors)]
     *above, rows = merged(across)  # a transposition: work in squares, so that both sides move whole vectors
-    *pieces, row = plan.split(rows, _TRANSPOSED_RUN) if plan.extent(columns) > _TRANSPOSED_RUN else [rows]
+    is_long = plan.extent(columns) > _TRANSPOSED_RUNS[0]
+    *pieces, row = plan.split(rows, plan.choose(stage, "run", _TRANSPOSED_RUNS)) if is_long else [rows]
     blocks, column = plan.split(columns, lanes)
     outer += [*above, *more, *pieces, blocks]
     sch.reorder(*outer, row, column)

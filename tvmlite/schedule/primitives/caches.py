@@ -66,8 +66,10 @@ def cache_read(
         ops.as_int(part.min) == 0 and part.extent is size for part, size in zip(region, buffer.shape, strict=True)
     )
     after_copy = statements(_body_site(state, scope.stmt).stmt)[position + 1 :]
-    is_final = holder is scope.stmt and all(
-        {memory, cache.data}.isdisjoint(touched(part).writes) for part in after_copy
+    is_final = (
+        holder is scope.stmt
+        and scope.stmt.init is None
+        and all({memory, cache.data}.isdisjoint(touched(part).writes) for part in after_copy)
     )
     if not (is_whole and is_final and all(state.site(reader).is_within(holder) for reader in readers)):
         state.require_same_result(memories)
