@@ -67,7 +67,9 @@ def product(value, shapes=((4, 6), (6, 8)), extra=""):
     )
 
 
-@pytest.mark.parametrize("form", ["plain", "reordered", "fused", "block", "decomposed", "decomposed after"])
+@pytest.mark.parametrize(
+    "form", ["plain", "reordered", "fused", "fused and reordered", "block", "decomposed", "decomposed after"]
+)
 def test_any_nest_over_the_tile_matches(form):
     func = matmul(4, 8, 6)
     sch, outer, (target, j, k) = tiled(func)
@@ -76,6 +78,10 @@ def test_any_nest_over_the_tile_matches(form):
         target = k
     elif form == "fused":
         target, _ = sch.split(sch.fuse(target, j, k), [None, 5])
+    elif form == "fused and reordered":
+        high, low = sch.split(sch.fuse(target, j), [None, 3])
+        sch.reorder(low, k, high)
+        target = low
     elif form == "block":
         target = sch.blockize(target)
     elif form == "decomposed":

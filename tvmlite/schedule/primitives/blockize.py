@@ -106,7 +106,7 @@ def _with_init_outside(state: State, site: Site[For], name: str, preserve_unit_i
     written = {region.buffer for region in leaf.block.writes}
     reads = (*leaf.block.writes, *[region for region in leaf.block.reads if region.buffer not in written])
     update = nest(loops, replace(leaf, block=replace(leaf.block, init=None, reads=reads)))
-    plain = untangled(site.stmt)
+    plain = untangled(site.stmt, site)
     start = _init_nest(plain if set.intersection(*loop_roles(leaf)) else site.stmt, site.known)
     frame = _Frame(site, sequence([start, update]), preserve_unit_iters, shared=site.stmt)
     body = frame.divided(update)
@@ -115,7 +115,7 @@ def _with_init_outside(state: State, site: Site[For], name: str, preserve_unit_i
         return None
     # The proof compares instances by their axes, so it is made before those are divided.
     is_first = substitute(outer.block.init_condition, outer.bindings)
-    moved = sequence([guarded(is_first, untangled(start)), untangled(update)])
+    moved = sequence([guarded(is_first, untangled(start, site)), untangled(update, site)])
     before, after = (state.func.with_body(site.replaced(version)) for version in (plain, moved))
     with suppress(UndecidedError):
         if changed_read(before, after, touched(leaf).all) is None:

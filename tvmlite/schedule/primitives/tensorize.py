@@ -66,11 +66,11 @@ def _tensorized(state: State, site: Site[Block], intrinsic: TensorIntrin) -> Blo
     wanted = stores_in(desc.body, replace(function_place(desc), outermost=Analyzer()), "the description")
     if block.alloc_buffers or block.match_buffers:
         raise ScheduleError(f"block {block.name_hint} has buffers of its own; is it tensorized already?")
-    actual = stores_in(untangled(block.body), Place(Analyzer()), "the nest")
+    actual = stores_in(untangled(block.body, site), Place(Analyzer()), "the nest")
     if block.init is not None and len(wanted) > len(actual):  # the intrinsic has an init too
         if not known.can_prove(block.init_condition):
             raise ScheduleError("the intrinsic starts its sum afresh, but the reduction goes on outside the tile")
-        actual = stores_in(sequence(map(untangled, block.children)), Place(Analyzer()), "the nest")
+        actual = stores_in(sequence(untangled(part, site) for part in block.children), Place(Analyzer()), "the nest")
         block = replace(block, init=None, body=sequence(block.children))
     found = match(desc, wanted, actual, known)
     is_whole = ops.all_of(test for test in found.conditions if not known.can_prove(test))

@@ -1,16 +1,22 @@
-"""Undoing the fuses and splits of a nest. Its instances and their order stay, and proofs about it get far cheaper."""
+"""Undoing the fuses and splits of a nest. Its result stays, and proofs about it get far cheaper."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
+from tvmlite.analysis.independence import is_one_sum, separating_loops
+from tvmlite.analysis.memory import pointers, touched
+from tvmlite.analysis.operations import Place, by_memory, operations_in
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.linear import Linear
 from tvmlite.ir import ops
 from tvmlite.ir.expr import LT, FloorDiv, FloorMod, PrimExpr, Var
-from tvmlite.ir.stmt import BlockRealize, For, Stmt, nest, serial
-from tvmlite.ir.traversal import subexpressions, substitute, vars_used
+from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, DeclBuffer, For, Stmt, nest, serial
+from tvmlite.ir.traversal import subexpressions, substitute, vars_used, walk
+from tvmlite.schedule.site import Site
 
 
 def plain_nest(stmt: Stmt) -> tuple[list[For], Stmt]:
@@ -22,19 +28,38 @@ def plain_nest(stmt: Stmt) -> tuple[list[For], Stmt]:
     return loops, stmt
 
 
-def untangled(stmt: Stmt) -> Stmt:
+def untangled(stmt: Stmt, around: Site[Stmt]) -> Stmt:
     """A nest around one block, with as few divisions in its bindings as cutting its loops anew can leave."""
     loops, leaf = plain_nest(stmt)
     is_box = all(ops.as_int(loop.min) == 0 and (ops.as_int(loop.extent) or 0) > 0 for loop in loops)
     if not is_box or not isinstance(leaf, BlockRealize) or vars_used(leaf.block) & {loop.loop_var for loop in loops}:
         return stmt
-    for step in (_joined, _shortened, _cut):
+    joined = partial(_joined, in_any_order=any(_divisions(leaf)) and _runs_in_any_order(stmt, loops, around))
+    for step in (joined, _shortened, _cut):
         while found := step(loops, leaf):
             loops, leaf = found
     return nest(loops, leaf)
 
 
 _Nest = tuple[list[For], BlockRealize]
+
+
+def _runs_in_any_order(stmt: Stmt, loops: Sequence[For], around: Site[Stmt]) -> bool:
+    """Whether each buffer that the nest writes is one sum, or has an element to each instance."""
+    parts = list(walk(stmt))  # the loops, the realize, the block, and what that holds
+    inner, outer = parts[len(loops) + 2 :], [*parts, around.stmt, *[site.stmt for site in around.outward()]]
+    if not all(isinstance(part, BufferStore) and not pointers(part) for part in inner) or any(map(_makes_views, outer)):
+        return False
+    written = touched(stmt).writes
+    return all(
+        is_one_sum(users, memory, 0) or len(separating_loops(users, memory, 0, len(loops))) == len(loops)
+        for memory, users in by_memory(operations_in(stmt, Place(around.known), written)).items()
+        if memory in written
+    )
+
+
+def _makes_views(stmt: Stmt) -> bool:
+    return isinstance(stmt, DeclBuffer) or (isinstance(stmt, Block) and bool(stmt.match_buffers))
 
 
 def _divisions(leaf: BlockRealize) -> Iterator[tuple[Linear, int]]:
@@ -53,13 +78,14 @@ def _over(loops: list[For], leaf: BlockRealize, values: dict[Var, PrimExpr]) -> 
     return loops, replace(leaf, iter_values=tuple(bindings), predicate=test)
 
 
-def _joined(loops: Sequence[For], leaf: BlockRealize) -> _Nest | None:
+def _joined(loops: Sequence[For], leaf: BlockRealize, in_any_order: bool) -> _Nest | None:
     """Two loops that are divided as one number become one."""
-    for n in range(len(loops) - 1):
-        a, b, step = loops[n].loop_var, loops[n + 1].loop_var, _extent(loops[n + 1])
+    for high, low in itertools.permutations(loops, 2) if in_any_order else itertools.pairwise(loops):
+        a, b, step = high.loop_var, low.loop_var, _extent(low)
         if any(b in form.terms and form.terms.get(a) == form.terms[b] * step for form, _ in _divisions(leaf)):
-            both = serial(a.fresh(), _extent(loops[n]) * step)
-            return _over([*loops[:n], both, *loops[n + 2 :]], leaf, {a: both.loop_var // step, b: both.loop_var % step})
+            both = serial(a.fresh(), _extent(high) * step)
+            rest = [both if loop is high else loop for loop in loops if loop is not low]
+            return _over(rest, leaf, {a: both.loop_var // step, b: both.loop_var % step})
     return None
 
 
