@@ -118,7 +118,7 @@ def run_tests(arguments: list[str], disabled: str) -> Any:
 
 
 def in_a_process(arguments: list[str], disabled: str = "") -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         return pool.submit(run_tests, arguments, disabled).result()
 
 

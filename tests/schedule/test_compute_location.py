@@ -130,6 +130,17 @@ def test_a_moved_block_does_not_reach_out_of_bounds():
     assert "T.where(i < 7)" in sch.mod.script()
 
 
+def test_an_instance_that_nothing_reads_stays_in_bounds_too():
+    sch = schedule(func := stages("T.where(i % 2 == 0); B[v] = A[v + v % 2 * 8]", "C[v] = B[v // 2 * 2]"))
+    sch.compute_at("S0", sch.split(sch.get_loops("S1")[0], [None, 4])[0])
+    check(func, sch)
+
+
+def test_a_buffer_that_is_read_through_a_window_is_not_inlined():
+    sch = schedule(stages("B[v] = A[v] + 1", 'W = T.match_buffer(B[v], (), "int32"); C[v] = W[()]'))
+    assert "match_buffer" in refusal(sch, sch.compute_inline, "S0").cause
+
+
 @pytest.mark.parametrize("guard", ["F[i] > 0", "i * i < 9"])
 def test_a_block_does_not_lose_a_guard_that_is_not_affine(guard):
     func = stages("B[v] = A[v] + 1", f"T.where({guard}); C[v] = B[v]")

@@ -146,6 +146,13 @@ def test_an_argmax_takes_any_order_only_if_it_breaks_ties_by_index(step):
         attempt(argmax(BY_ARRIVAL))
 
 
+def test_an_argmax_that_breaks_ties_by_arrival_is_factored_only_in_rising_order():
+    text = argmax(BY_ARRIVAL).script().replace("i, k in T.grid(3, 12)", "i, low, high in T.grid(3, 4, 3)")
+    text = text.replace('T.axis.remap("SR", [i, k])', "T.axis.spatial(3, i), T.axis.reduce(12, high * 4 + low)")
+    sch = schedule(tvmlite.script.from_source(text))
+    assert "any order" in refusal(sch, sch.rfactor, sch.get_loops("M")[1], 0).cause
+
+
 def test_loop_kinds():
     sch = schedule(func := matmul())
     i, j, k = sch.get_loops("C")

@@ -74,7 +74,8 @@ def _formula(block: Block, purpose: str, instead: Advice) -> BufferStore:
 def _require_closed(site: Site[Block], scope: Site[Block]) -> None:
     if free := site.left_behind(scope.child(0), vars_used(site.stmt) | touched(site.stmt).all):
         raise ScheduleError(
-            f"block {site.stmt.name_hint} uses {', '.join(free)} directly, and would leave the place where that is defined",
+            f"block {site.stmt.name_hint} uses {', '.join(free)} directly, and would leave the place where that "
+            "is defined",
             at=[site.stmt],
         )
 
