@@ -179,6 +179,12 @@ def test_the_wrong_loop_names_both_extents_and_the_right_loop():
     assert error.suggestions == ["sch.tensorize(sch.get_loops('C')[3], 'tile')"]
 
 
+@pytest.mark.parametrize("factors", [(4, 4, 3), (2, 8, 3), (2, 4, 6), (2, 4, 2)])
+def test_a_tile_of_another_size_is_refused(factors):
+    sch, _, inner = tiled(matmul(4, 8, 6), factors)
+    assert "the nest covers" in refusal(sch, sch.tensorize, inner[0], register()).cause
+
+
 def test_scopes():
     name = register(tile(PRODUCT.format(init=""), 'scope="shared"'))
     sch, outer, inner = tiled(matmul(4, 8, 6))

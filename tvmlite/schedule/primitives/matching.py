@@ -11,10 +11,13 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from tvmlite.analysis.bounds import may_leave_bounds, outside_buffer
 from tvmlite.analysis.dataflow import changed_read
 from tvmlite.analysis.memory import allocated_by, pointers, touched
-from tvmlite.analysis.operations import Access, Operation, Place, operations_in, ranges_of
+from tvmlite.analysis.operations import Access, Operation, Place, operations, operations_in, ranges_of, shape_vars
+from tvmlite.analysis.relations import Touch
 from tvmlite.arith.analyzer import Analyzer
+from tvmlite.arith.integer_sets import query
 from tvmlite.arith.intervals import Sweep
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import expr as e
@@ -199,6 +202,7 @@ class _Attempt:
             new.append((theirs, s.BlockRealize(tuple(values), ops.const(True), block)))
         arrays = dict(zip(self.desc.params, buffers, strict=True))
         before, after = (PrimFunc(self.desc.params, sized.stmt(_rebuilt(side, 0)), arrays) for side in (old, new))
+        _require_writes_inside(before)
         if violation := changed_read(before, after, {buffer.data for buffer in buffers}):
             raise ScheduleError(f"the intrinsic does not compute what the nest does: in it, {violation.text}")
 
@@ -219,6 +223,15 @@ class _Attempt:
             if not known.can_prove_equal(value, expected):
                 raise ScheduleError(f"{role} moves by `{value}` within the tile, but the intrinsic needs `{expected}`")
         return values
+
+
+def _require_writes_inside(func: PrimFunc) -> None:
+    """The comparison sees only the windows, so the nest may write nothing beyond them."""
+    for op in operations(func):
+        if may_leave_bounds(op, write := op.writes[0]):
+            with query(shape_vars(func)) as q:
+                if not outside_buffer(q, Touch(q, "W", op, write)).is_empty():
+                    raise ScheduleError(f"the nest writes beyond what would be the intrinsic's {write.buffer.name}")
 
 
 def _holds_throughout(guard: PrimExpr, sweep: Sweep) -> Iterator[PrimExpr]:
