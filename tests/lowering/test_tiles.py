@@ -92,3 +92,15 @@ def test_a_parallel_loop_inside_another_is_serial():
         sch.parallel(loop)
     assert sum(loop.kind == ForKind.PARALLEL for loop in lowered(sch, For)) == 1
     check(func, sch)
+
+
+def test_a_window_inside_a_vectorized_loop_follows_the_lanes():
+    body = """
+    for i in T.vectorized(8):
+        with T.block("row"):
+            vi = T.axis.spatial(8, i)
+            row = T.match_buffer(A[vi, 0:2], (2,), offset_factor=1)
+            B[vi] = row[0] - row[1]
+    """
+    func = script("A: T.Buffer((8, 2)), B: T.Buffer((8,))", body)
+    check(func, schedule(func))

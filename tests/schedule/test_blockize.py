@@ -109,3 +109,9 @@ def test_a_list_must_leave_no_block_out():
     assert "B_local" in refusal(sch, sch.blockize, ["B", "C"]).cause
     assert "empty" in refusal(sch, sch.blockize, []).cause
     assert "expected a loop" in refusal(sch, sch.blockize, 3).cause
+
+
+def test_a_block_inside_an_init_cannot_be_cached_in_the_body():
+    sch, _, inner = tiled(matmul())
+    sch.blockize(inner[0])
+    assert "decompose_reduction" in refusal(sch, sch.cache_write, "C_init", 0, "local").cause

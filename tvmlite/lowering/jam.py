@@ -73,7 +73,7 @@ class _CopyIndexer(Rewriter):
         tiles = [buffer for part in walk(loop.body) for buffer in allocated_by(part).values()]
         stacked = {buffer: replace(buffer, shape=(ops.const(factor), *buffer.shape)) for buffer in tiles}
         super().__init__({loop.loop_var: loop.min + loop.loop_var * factor + copy}, stacked)
-        self.copy = copy
+        self.copy, self.stacked = copy, stacked
 
     def access(self, buffer: Buffer, indices: tuple[PrimExpr, ...]) -> tuple[Buffer, tuple[PrimExpr, ...]]:
-        return (self.buffers[buffer], (self.copy, *indices)) if buffer in self.buffers else (buffer, indices)
+        return super().access(buffer, (self.copy, *indices) if buffer in self.stacked else indices)

@@ -102,10 +102,10 @@ class _LaneIndexer(Rewriter):
             buffer: replace(buffer, shape=(*buffer.shape, ops.const(width))) for buffer in allocated_within(loop)
         }
         super().__init__({loop.loop_var: value}, widened)
-        self.lane = lane
+        self.lane, self.widened = lane, widened
 
     def access(self, buffer: Buffer, indices: tuple[PrimExpr, ...]) -> tuple[Buffer, tuple[PrimExpr, ...]]:
-        return (self.buffers[buffer], (*indices, self.lane)) if buffer in self.buffers else (buffer, indices)
+        return super().access(buffer, (*indices, self.lane) if buffer in self.widened else indices)
 
     def header(self, stmt: Stmt) -> Stmt:
         return super().header(replace(stmt, reads=(), writes=()) if isinstance(stmt, Block) else stmt)

@@ -98,10 +98,22 @@ class State:
             raise self._unknown_block(block)
         return found[0]
 
+    def nested_block(self, block: BlockLike) -> Site[Block]:
+        """Any block but the root."""
+        self.scope_of(site := self.block(block))
+        return site
+
     def inner_block(self, block: BlockLike) -> tuple[Site[Block], Site[Block]]:
-        """A block and the scope it stands in."""
+        """A block and the scope in whose body it stands, for a step that adds to that body or moves within it."""
         site = self.block(block)
-        return site, self.scope_of(site)
+        scope = self.scope_of(site)
+        if scope.stmt.init is not None and site.stmt.uid in keys_within(scope.stmt.init):
+            raise ScheduleError(
+                f"block {site.stmt.name_hint} stands in the T.init of block {scope.stmt.name_hint}; "
+                "take that out with decompose_reduction first",
+                at=[site.stmt],
+            )
+        return site, scope
 
     def scope_of(self, site: Site[Stmt]) -> Site[Block]:
         if site.scope is None:

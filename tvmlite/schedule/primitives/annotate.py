@@ -72,7 +72,7 @@ def annotate_buffer_access(
 
     The function gives an index or a pair (start, stop) for each dimension. An IndexMap gives all the pairs in a row.
     """
-    site, _ = state.inner_block(block)
+    site = state.nested_block(block)
     old = site.stmt
     buffer = blocks.nth_buffer(old, buf_type, buffer_index)
     if not isinstance(gen_new_ranges, IndexMap):

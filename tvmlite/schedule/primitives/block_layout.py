@@ -28,7 +28,7 @@ from tvmlite.schedule.state import State
 @primitive("TransformBlockLayout")
 def transform_block_layout(state: State, block: BlockLike, index_map: IndexMap | Callable[..., Any]) -> None:
     """Make `index_map` of a block's axes its new axes, each under a loop of its own."""
-    site, _ = state.inner_block(block)
+    site = state.nested_block(block)
     old, top = site.stmt, site.alone()
     _require_own_nest(site)
     domain = [axis.dom for axis in old.iter_vars]

@@ -73,7 +73,7 @@ def _joint_name(inner: Sequence[BlockRealize]) -> str:
 
 
 def _wrap_blocks(state: State, blocks: Sequence[BlockLike], preserve_unit_iters: bool) -> Block:
-    sites = [state.inner_block(block)[0] for block in blocks]
+    sites = [state.nested_block(block) for block in blocks]
     if not sites:
         raise ScheduleError("the list of blocks is empty")
     if len({state.scope_of(site).stmt for site in sites}) > 1:

@@ -205,7 +205,7 @@ def add_unit_loop(state: State, block_or_loop: BlockLike | LoopRV) -> LoopRV:
     if isinstance(block_or_loop, LoopRV):
         site = state.loop(block_or_loop)
     else:
-        site = state.inner_block(block_or_loop)[0].parent
+        site = state.nested_block(block_or_loop).parent
     assert site is not None
     state.replace(site, unit := serial(Var("u"), 1, site.stmt))
     return state.loop_handle(unit)
@@ -214,7 +214,7 @@ def add_unit_loop(state: State, block_or_loop: BlockLike | LoopRV) -> LoopRV:
 @primitive("ReorderBlockIterVar")
 def reorder_block_iter_var(state: State, block: BlockLike, new_order: Sequence[int]) -> None:
     """List a block's axes in another order: the nth is the one that stood at `new_order[n]`. The loops stay."""
-    site, _ = state.inner_block(block)
+    site = state.nested_block(block)
     old = site.stmt
     order = [state.constant(n, "a position") for n in new_order] if isinstance(new_order, list | tuple) else [-1]
     if sorted(order) != list(range(len(old.iter_vars))):

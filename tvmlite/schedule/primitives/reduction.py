@@ -25,7 +25,7 @@ from tvmlite.schedule.state import State, block_source
 @primitive("DecomposeReduction")
 def decompose_reduction(state: State, block: BlockLike, loop: LoopRV) -> BlockRV:
     """Take the init out of a reduction, as a block `<name>_init` just before `loop`. The rest is `<name>_update`."""
-    (site, _), target = state.inner_block(block), state.loop(loop)
+    site, target = state.nested_block(block), state.loop(loop)
     realize, reduction, loops = site.realize, site.stmt, site.loops
 
     def instead() -> Iterator[str]:
