@@ -102,3 +102,13 @@ def test_rfactor_of_a_spatial_loop_offers_the_reduce_loop():
     sch = schedule(matmul())
     assert refusal(sch, sch.rfactor, sch.get_loops("C")[0], 0).suggestions == ["sch.rfactor(sch.get_loops('C')[2], 0)"]
     assert "from -3 to 2" in refusal(sch, sch.rfactor, sch.get_loops("C")[2], 3).cause
+
+
+def test_an_epilogue_is_not_fused_past_a_reader_in_its_loop():
+    A, B, k = te.placeholder((4, 6), name="A"), te.placeholder((4,), name="B"), te.reduce_axis((0, 6), "k")
+    S = te.compute((4,), lambda i: te.sum(A[i, k], axis=k), name="S")
+    E = te.compute((4,), lambda i: S[i] + B[i], name="E")
+    sch = schedule(te.create_prim_func([A, B, te.compute((4,), lambda i: E[i] * 2.0, name="Y")]))
+    for block in "EY":
+        sch.reverse_compute_at(block, sch.get_loops("S")[0])
+    assert "would read E[0]" in refusal(sch, sch.fuse_reduction_epilogue, "S", "E").cause
