@@ -45,10 +45,17 @@ def peak_flops():
     @T.prim_func
     def spin(X: T.Buffer((threads, sums, lanes))):
         for thread in T.parallel(threads):
+            total = T.alloc_buffer((sums, lanes))
+            for n in T.unroll(sums):
+                for lane in T.vectorized(lanes):
+                    total[n, lane] = 0.0
             for _step in range(steps):
                 for n in T.unroll(sums):
                     for lane in T.vectorized(lanes):
-                        X[thread, n, lane] = X[thread, n, lane] * 0.5 + 1.0
+                        total[n, lane] += X[thread, n, lane] * X[thread, 0, lane]
+            for n in T.unroll(sums):
+                for lane in T.vectorized(lanes):
+                    X[thread, n, lane] = T.min(total[n, lane], 1.0)
 
     kernel, x = tvmlite.build(spin), random_array((threads, sums, lanes), "float32")
     return 2 * x.size * steps / best_seconds({"spin": lambda: kernel(x)})["spin"]

@@ -245,10 +245,12 @@ def filled_box(op: Operation, write: Access, level: int, depth: int) -> list[Int
     )
     first_pass = {loop.loop_var: loop.min for loop in op.loops[depth:] if loop.loop_var not in used}
     guards = [substitute(guard, first_pass) for guard in op.place.guards]
-    unguarded = replace(op, place=replace(op.place, guards=()))
+    unguarded = replace(op, place=replace(op.place, guards=())) if guards else op
     sweep: Sweep = unguarded.sweep(write, level)
     in_buffer: list[PrimExpr] = [
-        ops.all_of([index >= 0, index < size]) for index, size in zip(write.indices, write.buffer.shape, strict=True)
+        ops.all_of([index >= 0, index < size])
+        for index, size in zip(write.indices, write.buffer.shape, strict=True)
+        if guards
     ]
     if not sweep.fills_box(write.indices) or not all(map(sweep.inside.assuming(*in_buffer).can_prove, guards)):
         return None

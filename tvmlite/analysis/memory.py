@@ -37,7 +37,7 @@ def pointers(stmt: Stmt) -> dict[Var, int]:
 @cached_on_node
 def touched(stmt: Stmt) -> Touched:
     """The memory that `stmt` may read and write, found from what it does rather than what it declares."""
-    inner = [touched(child) for child in stmt.children]
+    inner = touched_by_children(stmt)
     own = own_expressions(stmt)
     if len(inner) == 1 and not isinstance(stmt, Block) and all(e.is_pure and e.dtype != "handle" for e in own):
         return inner[0]
@@ -50,6 +50,11 @@ def touched(stmt: Stmt) -> Touched:
             if window.buffer.data in memory:
                 memory.add(window.source.buffer.data)
     return Touched(frozenset(reads), frozenset(writes), frozenset(reads | writes))
+
+
+@cached_on_node
+def touched_by_children(stmt: Stmt) -> list[Touched]:
+    return list(map(touched, stmt.children))
 
 
 @cached_on_node

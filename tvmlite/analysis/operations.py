@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from tvmlite.analysis.memory import allocated_by, pointers, touched
+from tvmlite.analysis.memory import allocated_by, pointers, touched, touched_by_children
 from tvmlite.analysis.reductions import Combiner, accumulation
 from tvmlite.arith.analyzer import Analyzer, is_index_comparison, negated
 from tvmlite.arith.intervals import Interval, Sweep
@@ -108,8 +108,15 @@ class Operation:
 
     def box(self, access: Access, depth: int) -> list[Interval]:
         """Bounds on what an access touches during one iteration of the `depth` outermost loops."""
-        sweep = self.sweep(access, depth)
-        return [sweep.interval(index) for index in access.indices]
+        key = (depth, access.indices, access.guards, *access.spread)
+        if key not in self._boxes:
+            sweep = self.sweep(access, depth)
+            self._boxes[key] = [sweep.interval(index) for index in access.indices]
+        return self._boxes[key]
+
+    @cached_property
+    def _boxes(self) -> dict[object, list[Interval]]:
+        return {}
 
 
 def ranges_of(loops: Iterable[For]) -> dict[Var, Range]:
@@ -163,6 +170,13 @@ class Place:
     data_tests: tuple[object, ...] = ()  # the uids of the statements whose guards read memory
     _known: dict[tuple[For, ...], Analyzer] = field(default_factory=dict)
 
+    def _with(self, **changes: object) -> Place:
+        """`dataclasses.replace` without its checks, since this runs for every statement of every analysis."""
+        place = object.__new__(Place)
+        vars(place).update(vars(self), **changes)
+        vars(place).pop("known", None)
+        return place
+
     def known_at(self, depth: int) -> Analyzer:
         """What holds inside the `depth` outermost loops."""
         loops = self.loops[:depth]
@@ -179,39 +193,39 @@ class Place:
 
     def owner(self, memory: Var) -> tuple[Buffer, int] | None:
         """The buffer that `memory` was allocated as, and how many loops surround the allocation."""
-        return next(
-            ((o[memory], depth) for o, depth in zip(self.owners, self.owner_depths, strict=True) if memory in o), None
-        )
+        for buffers, depth in zip(self.owners, self.owner_depths, strict=True):
+            if memory in buffers:
+                return buffers[memory], depth
+        return None
 
     def guarded(self, condition: PrimExpr, by: object = None) -> Place:
         if not (clauses := ops.conjuncts(condition := self.resolve(condition))):
             return self
         tests = self.data_tests if condition.is_pure else (*self.data_tests, by)
-        return replace(self, guards=(*self.guards, *clauses), data_tests=tests)
+        return self._with(guards=(*self.guards, *clauses), data_tests=tests)
 
     def within(self, stmt: Stmt, child: int = 0, order: int = 0) -> Place:
         """The place of one of the children of `stmt`, which stands here."""
         place = self
         if allocated := allocated_by(stmt):
-            place = replace(self, owners=(*self.owners, allocated), owner_depths=(*self.owner_depths, len(self.loops)))
+            place = self._with(owners=(*self.owners, allocated), owner_depths=(*self.owner_depths, len(self.loops)))
         match stmt:
             case For() | While():
                 loop = stmt if isinstance(stmt, For) else replace(serial(Var("pass"), ANYWHERE), uid=stmt.uid)
                 loop = updated(loop, min=self.resolve(loop.min), extent=self.resolve(loop.extent))
-                return replace(self, loops=(*self.loops, loop), loop_orders=(*self.loop_orders, order))
+                return self._with(loops=(*self.loops, loop), loop_orders=(*self.loop_orders, order))
             case IfThenElse():
                 return self.guarded(negated(stmt.condition) if child else stmt.condition, (stmt.uid, child))
             case LetStmt():
                 value = self.resolve(stmt.value)
                 loops = value.vars if value.is_pure else frozenset(ranges_of(self.loops))
-                return replace(self, values={**self.values, stmt.var: value}, lets={**self.lets, stmt.var: loops})
+                return self._with(values={**self.values, stmt.var: value}, lets={**self.lets, stmt.var: loops})
             case BlockRealize():
                 axes = {var: self.resolve(value) for var, value in stmt.bindings.items()}
                 place, used = self.guarded(stmt.predicate, stmt.uid), vars_used(stmt.block)
                 indirect = [loops for var, loops in self.lets.items() if var in used]
                 indirect += [guard.vars for guard in place.guards if not guard.is_pure]
-                return replace(
-                    place,
+                return place._with(
                     borrowed=used.union(*indirect) if indirect else used,
                     outer_guards=len(place.guards),
                     values={**self.values, **axes},
@@ -222,10 +236,10 @@ class Place:
                 )
             case Block():
                 if stmt.match_buffers:
-                    place = replace(place, windows={**self.windows, **{m.buffer.data: m for m in stmt.match_buffers}})
+                    place = place._with(windows={**self.windows, **{m.buffer.data: m for m in stmt.match_buffers}})
                 if stmt.init is not None and child == 0:
                     spatial = {a.var: self.axes[a.var] for a in stmt.iter_vars if not a.is_reduce}
-                    place = replace(place.guarded(stmt.init_condition), axes=spatial, in_init=True)
+                    place = place.guarded(stmt.init_condition)._with(axes=spatial, in_init=True)
         return place
 
     def access(
@@ -312,8 +326,8 @@ class _Collector:
     def visit(self, stmt: Stmt, place: Place, wanted: Set[Var]) -> None:
         self.count = order = self.count + 1
         if isinstance(stmt, SeqStmt):
-            for part in [part for part in stmt.seq if not wanted.isdisjoint(touched(part).all)]:
-                self.visit(part, place, wanted)
+            for n in [n for n, memory in enumerate(touched_by_children(stmt)) if not wanted.isdisjoint(memory.all)]:
+                self.visit(stmt.seq[n], place, wanted)
             return
         if isinstance(stmt, BufferStore) or not all(e.is_pure and e.dtype != "handle" for e in own_expressions(stmt)):
             here = place.within(stmt, 0, order) if isinstance(stmt, While) else place

@@ -10,7 +10,7 @@ from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.arith.linear import Linear
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range
-from tvmlite.ir.expr import FloorDiv, FloorMod, Max, Min, Mul, PrimExpr, Var
+from tvmlite.ir.expr import FloorDiv, FloorMod, IntImm, Max, Min, Mul, PrimExpr, Var
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,8 @@ def hull(intervals: Iterable[Interval], known: Analyzer) -> Interval:
     first, *others = intervals
     low, high = first.low, first.high
     for other in others:
+        if other.low is low and other.high is high:
+            continue
         low = None if low is None or other.low is None else known.simplify(ops.minimum(low, other.low))
         high = None if high is None or other.high is None else known.simplify(ops.maximum(high, other.high))
     return Interval(low, high)
@@ -84,6 +86,10 @@ class Sweep:
         return total
 
     def _extreme_of_atom(self, atom: PrimExpr, upper: bool) -> Linear | None:
+        span = self.running.get(atom) if isinstance(atom, Var) else None
+        if span is not None and isinstance(span.min, IntImm) and isinstance(span.extent, IntImm):
+            return Linear(constant=span.min.value + (span.extent.value - 1) * upper)
+
         def end(expr: PrimExpr, upper: bool = upper) -> PrimExpr | None:
             return self._build(self.extreme(self.inside.exact(expr), upper), expr.dtype)
 

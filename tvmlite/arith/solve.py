@@ -20,8 +20,13 @@ def solve(
     This undoes splits and fusions: `4 * i + j == v` with j < 4 gives i = v // 4 and j = v % 4. The solution
     is the only one there can be; whether it lies in range, and satisfies the equations, is the caller's to ask.
     """
+    return _solved([(known.exact(index), value) for index, value in equations if index.is_pure], unknowns, known)
+
+
+def _solved(
+    pending: list[tuple[Linear, PrimExpr]], unknowns: Mapping[Var, Range], known: Analyzer
+) -> dict[Var, PrimExpr]:
     solver = _Solver(unknowns, known)
-    pending = [(known.exact(index), value) for index, value in equations if index.is_pure]
     while True:
         before = len(solver.values)
         pending = [left for form, value in pending for left in solver.reduce(form, value)] + solver.reassembled()
@@ -32,7 +37,8 @@ def solve(
 
 def determined(indices: Iterable[PrimExpr], unknowns: Mapping[Var, Range], known: Analyzer) -> set[Var]:
     """The unknowns that must be equal at any two points where all the indices are equal."""
-    return set(solve([(index, Var("value", index.dtype)) for index in indices], unknowns, known))
+    moving = [(known.exact(index).varying(unknowns.keys())[0], index.dtype) for index in indices if index.is_pure]
+    return set(_solved([(form, ops.const(0, dtype)) for form, dtype in moving], unknowns, known))  # any value will do
 
 
 class _Solver:

@@ -57,14 +57,14 @@ class Sums(Knowledge):
 
     def _form(self, expr: PrimExpr) -> Linear:
         """A sum that equals `expr` once wrapped to its type."""
+        if type(expr) is IntImm:
+            return Linear(constant=expr.value)
         if (form := self._forms.get(expr)) is None:
             self._forms[expr] = Linear.of(expr)  # a fact may lead back to this expression
             form = self._forms[expr] = self._derive_form(expr)
         return form
 
     def _derive_form(self, expr: PrimExpr) -> Linear:
-        if isinstance(expr, IntImm):
-            return Linear(constant=expr.value)
         if isinstance(expr, Var):
             low, high = self._bounds_of_atom(expr)
             return Linear(constant=int(low)) if low == high and not self.keeps_unit_loops else Linear.of(expr)
@@ -99,18 +99,20 @@ class Sums(Knowledge):
 
     def build(self, form: Linear, dtype: str) -> PrimExpr:
         """A sum as an expression: larger coefficients first, and subtractions last."""
+
+        def number(value: int) -> PrimExpr:
+            return ops.const(dtypes.wrap(value, dtype), dtype)
+
         total: PrimExpr | None = None
         constant = dtypes.wrap(form.constant, dtype)
         for atom, scale in sorted(form.terms.items(), key=lambda t: (t[1] < 0, -abs(t[1]), self._order(t[0]))):
             if scale < 0 and (total is None or constant > 0):
-                total, constant = IntImm(dtype, constant) if total is None else total + constant, 0
-            term = ops.cast(atom, dtype) * IntImm(dtype, dtypes.wrap(abs(scale), dtype))
+                total, constant = number(constant) if total is None else total + constant, 0
+            term = ops.cast(atom, dtype) if abs(scale) == 1 else ops.cast(atom, dtype) * number(abs(scale))
             total = term if total is None else total + term if scale > 0 else total - term
         if total is None:
-            return IntImm(dtype, constant)
-        return (
-            total + IntImm(dtype, constant) if constant >= 0 else total - IntImm(dtype, dtypes.wrap(-constant, dtype))
-        )
+            return number(constant)
+        return total if constant == 0 else total + number(constant) if constant > 0 else total - number(-constant)
 
     def _order(self, atom: PrimExpr) -> tuple[int, int]:
         own = self._rank.setdefault(atom, len(self._rank))

@@ -239,10 +239,12 @@ class BinaryOp(PrimExpr):
 
     @classmethod
     def canonical(cls, a: Operand, b: Operand) -> tuple[Any, ...]:
-        return ops.match_types(a, b)
+        is_matched = isinstance(a, PrimExpr) and isinstance(b, PrimExpr) and a.dtype == b.dtype
+        return (a, b) if is_matched else ops.match_types(a, b)
 
     def __post_init__(self) -> None:
-        self.__dict__["dtype"] = self.a.dtype
+        a, b = self.a, self.b
+        self.__dict__.update(dtype=a.dtype, vars=a.vars | b.vars, is_pure=a.is_pure and b.is_pure)
 
     @property
     def operands(self) -> tuple[PrimExpr, ...]:

@@ -14,6 +14,9 @@ N = TypeVar("N", bound="Node")
 R = TypeVar("R")
 
 
+_UNKNOWN: Any = object()
+
+
 class Node:
     def same_as(self, other: object) -> bool:
         return self is other
@@ -42,10 +45,9 @@ def cached_on_node(compute: Callable[[N], R]) -> Callable[[N], R]:
 
     @wraps(compute)
     def lookup(node: N) -> R:
-        cache = node.__dict__
-        if key not in cache:
-            cache[key] = compute(node)
-        fact: R = cache[key]
+        fact: R = node.__dict__.get(key, _UNKNOWN)
+        if fact is _UNKNOWN:
+            fact = node.__dict__[key] = compute(node)
         return fact
 
     return lookup

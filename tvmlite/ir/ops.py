@@ -137,6 +137,8 @@ def condition(value: Any) -> PrimExpr:
 
 
 def cast(value: Any, dtype: str) -> PrimExpr:
+    if isinstance(value, PrimExpr) and value.dtype == dtype:
+        return value
     dtype = dtypes.normalize(dtype)
     expr = _literal_like(value, dtype)
     if expr.dtype == dtype:
@@ -222,14 +224,19 @@ def binary(kind: type[BinaryOp], a: Any, b: Any) -> PrimExpr:
     """`kind(a, b)`, folded where that is exact."""
     if kind is And or kind is Or:
         return _logical(kind, condition(a), condition(b))
-    return _folded(kind, *match_types(a, b))
+    if type(b) is int and isinstance(a, PrimExpr) and a.dtype == "int32":  # the commonest case, taken quickly
+        b = const(b)
+    is_matched = isinstance(a, PrimExpr) and isinstance(b, PrimExpr) and a.dtype == b.dtype
+    return _folded(kind, a, b) if is_matched else _folded(kind, *match_types(a, b))
 
 
 def _folded(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
     if not dtypes.is_number(a.dtype) and kind not in (EQ, NE):
         raise InvalidIRError(f"cannot do arithmetic on `{a}`, which is a {a.dtype}")
+    x, y = a.value if type(a) is IntImm else None, b.value if type(b) is IntImm else None
+    if x is None and y is None and type(a) is not FloatImm:
+        return kind(a, b)
     dtype = "bool" if issubclass(kind, Comparison) else a.dtype
-    x, y = as_int(a), as_int(b)
     if x is not None and y is not None:
         return const(dtypes.wrap(_FOLD_INTEGERS[kind](x, y), dtype), dtype)
     if isinstance(a, FloatImm) and isinstance(b, FloatImm):

@@ -30,7 +30,13 @@ class Stmt(Node):
         return () if body is None else (body,)
 
     def with_children(self, children: Sequence[Stmt]) -> Stmt:
-        return replace(self, body=children[0]) if children else self  # type: ignore[call-arg]
+        return self._around(body=children[0]) if children else self
+
+    def _around(self, **children: Stmt | None) -> Self:
+        """`dataclasses.replace` for children alone, which need none of the constructor's checks."""
+        twin = object.__new__(type(self))
+        vars(twin).update({name: vars(self)[name] for name in self.__dataclass_fields__}, **children)
+        return twin
 
     def fresh(self, **changes: Any) -> Self:
         """A changed copy that counts as another statement."""
@@ -105,8 +111,13 @@ def statements(stmt: Stmt) -> tuple[Stmt, ...]:
 
 def sequence(stmts: Iterable[Stmt] = ()) -> Stmt:
     """One statement that runs these in order; a no-op if there are none."""
-    flat = tuple([part for stmt in stmts for part in statements(stmt) if not is_no_op(part)])
-    return SeqStmt(flat) if len(flat) > 1 else flat[0] if flat else Evaluate(ops.const(0))
+    flat: list[Stmt] = []
+    for stmt in stmts:
+        if type(stmt) is SeqStmt:
+            flat += stmt.seq
+        elif type(stmt) is not Evaluate or not is_no_op(stmt):
+            flat.append(stmt)
+    return SeqStmt(tuple(flat)) if len(flat) > 1 else flat[0] if flat else Evaluate(ops.const(0))
 
 
 class ForKind(IntEnum):
@@ -268,7 +279,7 @@ class Block(Stmt):
         return (self.body,) if self.init is None else (self.init, self.body)
 
     def with_children(self, children: Sequence[Stmt]) -> Stmt:
-        return replace(self, init=children[0] if len(children) > 1 else None, body=children[-1])
+        return self._around(init=children[0] if len(children) > 1 else None, body=children[-1])
 
     @property
     def init_condition(self) -> PrimExpr:
@@ -294,7 +305,7 @@ class BlockRealize(Stmt):
 
     def with_children(self, children: Sequence[Stmt]) -> Stmt:
         block = children[0]
-        return replace(self, block=block) if isinstance(block, Block) else block
+        return self._around(block=block) if isinstance(block, Block) else block
 
     @property
     def bindings(self) -> dict[Var, PrimExpr]:

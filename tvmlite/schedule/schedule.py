@@ -19,6 +19,7 @@ from tvmlite.schedule.primitives import (
     block_layout,
     blockize,
     caches,
+    compute_at,
     decompose_padding,
     epilogue,
     index_tables,
@@ -145,8 +146,8 @@ class Schedule(Steps):
     unroll = loop_kinds.unroll
     bind = loop_kinds.bind
 
-    reverse_compute_at = sampling.reverse_compute_at
-    compute_at = sampling.compute_at
+    reverse_compute_at = compute_at.reverse_compute_at
+    compute_at = compute_at.compute_at
     compute_inline = inline.compute_inline
     reverse_compute_inline = inline.reverse_compute_inline
 

@@ -30,7 +30,12 @@ def _own_keys(stmt: Stmt) -> tuple[object, ...]:
 @cached_on_node
 def keys_within(stmt: Stmt) -> frozenset[object]:
     """What the loops and blocks in `stmt` can be found by: their uids, and the blocks' names."""
-    return frozenset(_own_keys(stmt)).union(*map(keys_within, stmt.children))
+    return frozenset(_own_keys(stmt)).union(*_keys_of_children(stmt))
+
+
+@cached_on_node
+def _keys_of_children(stmt: Stmt) -> list[frozenset[object]]:
+    return list(map(keys_within, stmt.children))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +51,7 @@ class Site(Generic[S]):
     def find(self, key: object) -> Iterator[Site[Stmt]]:
         if key in _own_keys(self.stmt):
             yield self
-        for position in [n for n, child in enumerate(self.stmt.children) if key in keys_within(child)]:
+        for position in [n for n, keys in enumerate(_keys_of_children(self.stmt)) if key in keys]:
             yield from self.child(position).find(key)
 
     def outward(self) -> Iterator[Site[Stmt]]:

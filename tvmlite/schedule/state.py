@@ -206,8 +206,13 @@ class State:
             raise refusal(violation, instead=instead)
 
     def recheck_unordered_loops(self) -> None:
-        """A loop that was marked parallel, vectorized or bound must stay so, whatever step came after."""
-        for loop in [site.stmt for site in self.find(UNORDERED)] if self.disturbed else ():
+        """A loop that was marked parallel, vectorized or bound must stay so, whatever step came after.
+
+        One that the step left as it was, outside any block that could have moved, needs no new look.
+        """
+        sites = self.find(UNORDERED) if self.disturbed else []
+        earlier = {site.stmt for site in root_site(self.before).find(UNORDERED)} if sites else set()
+        for loop in [site.stmt for site in sites if site.stmt not in earlier or (site.scope and site.scope.scope)]:
             if not self.disturbed.isdisjoint(touched(loop).writes) and (
                 race := find_race(self.func, loop, self.disturbed)
             ):

@@ -33,6 +33,8 @@ def candidate_tiles(plan: Planner, block: BlockRV, epilogue: BlockRV | None = No
     stage = plan.stage(block)
     if not (stage.is_simple and stage.reduced and stage.is_one_store and stage.inputs):
         return []
+    if tile_model.is_read_once_by_rows(stage, plan.cpu):
+        return []
     result = stage.output if epilogue is None else _final_place(stage, plan.stage(epilogue))
     tiles, axis = tile_model.tiles(stage, result, plan.cpu, plan.threads), summed_axis(stage)
     if not tiles or (axis and tile_model.dot_cycles(stage, axis, plan.lanes(stage), plan.threads) < tiles[0].cycles):

@@ -19,6 +19,7 @@ _L2_BYTES_PER_CYCLE = 32
 _COPY, _TRANSPOSE = 3.0, 8.0  # cycles to move one vector through memory
 _HORIZONTAL_SUM = 20
 _TILE_OVERHEAD = 12
+_PAGE, _WAYS = 4096, 7  # one way is left for the panel
 _UNSHARED_SUMS = 8  # are enough where rows share no loads
 _ROWS, _VECTORS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 14), (1, 2, 3, 4, 6, 8)
 
@@ -42,6 +43,15 @@ def has_reuse(stage: Stage) -> bool:
     return is_long and all(
         any(not stage.stride(read, axis) and size_of(axis) > 1 for axis in stage.spatial) for read in stage.inputs
     )
+
+
+def is_read_once_by_rows(stage: Stage, cpu: Cpu) -> bool:
+    """Whether the terms lie in long rows that each serve once. Those are best read whole, one after another."""
+    largest = max(stage.inputs, key=stage.footprint)
+    along = stage.contiguous_axis(largest)
+    is_long = along is not None and not along.is_reduce and size_of(along) * stage.element_bytes >= _PAGE // 2
+    is_large = size_of(*stage.reduced) * _PAGE > cpu.l2_bytes // 8
+    return is_long and is_large and stage.footprint(largest) == stage.instances
 
 
 def lane_operands(stage: Stage, axis: IterVar) -> list[Access]:
@@ -101,7 +111,7 @@ class _Orientation:
         shares_loads = self.row_axis is not None and self.row_axis not in self.choosing
         for rows, vectors, packs in itertools.product(_ROWS, _VECTORS, [False, True] if can_pack else [False]):
             room = self.cpu.vector_registers - 2 - vectors if shares_loads else _UNSHARED_SUMS
-            if rows > self.height or vectors > self.width or rows * vectors > room:
+            if rows > self._most_rows() or vectors > self.width or rows * vectors > room:
                 continue
             panels = size_of(*self.choosing) * math.ceil(self.width / vectors)
             even = threads // math.gcd(threads, panels)
@@ -117,6 +127,15 @@ class _Orientation:
                     row_tasks,
                     cycles * self._longest_share(tasks, threads, vectors),
                 )
+
+    def _most_rows(self) -> int:
+        """Rows that are a whole number of pages apart share one set of the L1 cache."""
+        steps = [
+            self.stage.stride(read, self.row_axis) * dtypes.size_in_bytes(read.buffer.dtype)
+            for read in self.stage.inputs
+            if self.row_axis
+        ]
+        return min(self.height, _WAYS) if any(step and step % _PAGE == 0 for step in steps) else self.height
 
     def _compute(self, rows: int, vectors: int, packs: bool) -> float:
         repeats = size_of(*self.stage.spatial) // (self.height * size_of(self.lane_axis))

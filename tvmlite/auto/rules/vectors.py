@@ -101,8 +101,14 @@ def _reduction(plan: Planner, stage: Stage, loops: dict[IterVar, LoopRV]) -> lis
         return [loops[own] for own in spatial]
     if along is None or not can_span_results:
         return [loops[own] for own in spatial]
-    pieces, piece = plan.split(loops[along], 4 * lanes)
+    share = -(-plan.extent(loops[along]) // (plan.threads * lanes)) * lanes
+    in_cache = plan.cpu.l1_bytes // 4 // stage.element_bytes
+    pieces, piece = plan.split(loops[along], max(4 * lanes, min(share, in_cache)))
+    vectors, lane = plan.split(piece, lanes)
+    *terms, last = [loops[own] for own in stage.reduced]
+    last, steps = plan.split(last, plan.choose(stage, "rows", [4, 8, 2, 1]))  # several rows for each load and store
     outer = [*[loops[own] for own in spatial if own is not along], pieces]
-    sch.reorder(*outer, *[loops[own] for own in stage.reduced], piece)
-    sch.vectorize(piece)
+    sch.reorder(*outer, *terms, last, vectors, steps, lane)
+    sch.unroll(steps)
+    sch.vectorize(lane)
     return outer

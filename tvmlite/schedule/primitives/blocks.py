@@ -63,12 +63,14 @@ def _place_in(block: Block, known: Analyzer) -> Place:
 @cached_on_node
 def _outer_buffers(stmt: Stmt) -> dict[Var, Buffer]:
     """The buffers from outside that the blocks in `stmt` declare. A root declares none, but its blocks do."""
-    found = {memory: buffer for child in stmt.children for memory, buffer in _outer_buffers(child).items()}
+    found: dict[Var, Buffer] = {}
+    for inner in map(_outer_buffers, stmt.children):
+        found |= inner
     if not isinstance(stmt, Block | Allocate):
         return found
     regions = (*stmt.reads, *stmt.writes) if isinstance(stmt, Block) else ()
     found.update({region.buffer.data: region.buffer for region in regions})
-    return {memory: buffer for memory, buffer in found.items() if memory not in _declared_within(stmt)}
+    return {memory: found[memory] for memory in found.keys() - _declared_within(stmt)}
 
 
 def operations_of(block: Block, among: Iterable[Operation]) -> list[Operation]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from tvmlite.analysis.bounds import may_leave_bounds
@@ -13,13 +13,12 @@ from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.intervals import hull
 from tvmlite.ir import ops
 from tvmlite.ir.expr import PrimExpr, Var
-from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.stmt import Block, For, sequence, statements
+from tvmlite.ir.stmt import Block, sequence, statements
 from tvmlite.ir.traversal import vars_used
 from tvmlite.schedule.errors import ScheduleError
-from tvmlite.schedule.handles import BlockLike, LoopRV
-from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import domains, purity
+from tvmlite.schedule.handles import BlockLike, Location, LoopRV
+from tvmlite.schedule.primitive import Steps, on_draft, primitive
+from tvmlite.schedule.primitives import domains, inline, purity
 from tvmlite.schedule.primitives.blocks import (
     instance_condition,
     memory_written,
@@ -28,9 +27,9 @@ from tvmlite.schedule.primitives.blocks import (
     own_operations,
     scope_operations,
 )
+from tvmlite.schedule.primitives.places import other_places
 from tvmlite.schedule.site import Site
-from tvmlite.schedule.sref import DepKind, block_scope
-from tvmlite.schedule.state import State, block_source, refusal, root_site
+from tvmlite.schedule.state import State, refusal
 
 
 @primitive("ComputeAt")
@@ -40,7 +39,10 @@ def compute_at(
     """Move a producer into a loop, to compute in each iteration just what its consumers there read.
 
     It goes before the first consumer (`index=-1`), after its last producer (-2), or at position `index`.
+    The loop may also be a place from `sample_compute_location`.
     """
+    if _went_to_sampled_place(state, block, loop, inline.compute_inline):
+        return
     move = _Move(state, block, loop, is_producer=True)
     if outputs := outputs_of(move.block, move.scope.stmt):
         raise ScheduleError(
@@ -57,7 +59,20 @@ def reverse_compute_at(
     state: State, block: BlockLike, loop: LoopRV, preserve_unit_loops: bool = False, index: int = -1
 ) -> None:
     """Move a consumer into a loop, to compute in each iteration what its producers there have made possible."""
-    _Move(state, block, loop, is_producer=False).run(preserve_unit_loops, index)
+    if not _went_to_sampled_place(state, block, loop, inline.reverse_compute_inline):
+        _Move(state, block, loop, is_producer=False).run(preserve_unit_loops, index)
+
+
+def _went_to_sampled_place(
+    state: State, block: BlockLike, loop: LoopRV, inlining: Callable[[Steps, BlockLike], None]
+) -> bool:
+    """Serve the two places that are no loops: inlined, and left at the root."""
+    place = getattr(loop, "uid", None)
+    if place is Location.INLINE:
+        on_draft(inlining)(state, block)
+    elif place is Location.ROOT:
+        state.block(block)
+    return isinstance(place, Location)
 
 
 class _Move:
@@ -182,16 +197,3 @@ class _Move:
             if inside and not outer <= separating_loops([*inside, moved], memory, 0, self.depth):
                 return False
         return True
-
-
-def other_places(func: PrimFunc, block: Block, is_producer: bool, first: For | None = None) -> Iterator[str]:
-    """Calls that move `block` into each loop of its consumers, or of its producers; to `first` before the others."""
-    root = root_site(func)
-    scope = next(root.find(block.uid)).scope
-    flows = [d for d in (block_scope(scope.stmt)[block.uid] if scope else ()) if d.kind == DepKind.RAW]
-    places: dict[object, str] = {}
-    for other in [d.dst if is_producer else d.src for d in flows if (d.src if is_producer else d.dst).uid is block.uid]:
-        for n, loop in enumerate(next(root.find(other.uid)).loops):
-            places.setdefault(loop.uid, f"sch.get_loops({block_source(other, func)})[{n}]")
-    for uid in sorted(places, key=lambda uid: first is None or uid is not first.uid):
-        yield f"sch.{'' if is_producer else 'reverse_'}compute_at({block_source(block, func)}, {places[uid]})"

@@ -21,7 +21,7 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives import blocks, purity
-from tvmlite.schedule.primitives.compute_at import other_places
+from tvmlite.schedule.primitives.places import other_places
 from tvmlite.schedule.site import Site, child_blocks
 from tvmlite.schedule.state import Advice, State, block_source
 

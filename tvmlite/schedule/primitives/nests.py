@@ -201,11 +201,7 @@ def _group(name: str, body: Stmt) -> BlockRealize:
 @primitive("AddUnitLoop")
 def add_unit_loop(state: State, block_or_loop: BlockLike | LoopRV) -> LoopRV:
     """Put a loop that runs once around a block or loop."""
-    site: Site[Stmt] | None
-    if isinstance(block_or_loop, LoopRV):
-        site = state.loop(block_or_loop)
-    else:
-        site = state.nested_block(block_or_loop).parent
+    site = state.loop(block_or_loop) if isinstance(block_or_loop, LoopRV) else state.nested_block(block_or_loop).parent
     assert site is not None
     state.replace(site, unit := serial(Var("u"), 1, site.stmt))
     return state.loop_handle(unit)

@@ -15,9 +15,8 @@ from tvmlite.ir.stmt import For
 from tvmlite.limits import FACTOR_SEARCH, TILE_LEVELS
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, ExprRV, Location, LoopRV
-from tvmlite.schedule.primitive import Draft, on_draft, primitive, would_accept
-from tvmlite.schedule.primitives import compute_at as moves
-from tvmlite.schedule.primitives import inline
+from tvmlite.schedule.primitive import Draft, primitive, would_accept
+from tvmlite.schedule.primitives.compute_at import compute_at
 from tvmlite.schedule.sref import DepKind, block_scope
 from tvmlite.schedule.state import State
 
@@ -177,38 +176,6 @@ def sample_compute_location(state: Draft, block: BlockLike, decision: int | None
     handle = state.block_handle(site.stmt)
     state.recorded["decision"] = choice = next(n for n in choices if would_accept(state, compute_at, handle, place(n)))
     return place(choice)
-
-
-@primitive("ComputeAt")
-def compute_at(
-    state: State, block: BlockLike, loop: LoopRV, preserve_unit_loops: bool = False, index: int = -1
-) -> None:
-    """Move a producer into a loop, to compute in each iteration just what its consumers there read.
-
-    It goes before the first consumer (`index=-1`), after its last producer (-2), or at position `index`.
-    The loop may also be a place from `sample_compute_location`.
-    """
-    match getattr(loop, "uid", None):
-        case Location.INLINE:
-            on_draft(inline.compute_inline)(state, block)
-        case Location.ROOT:
-            state.block(block)
-        case _:
-            on_draft(moves.compute_at)(state, block, loop, preserve_unit_loops, index)
-
-
-@primitive("ReverseComputeAt")
-def reverse_compute_at(
-    state: State, block: BlockLike, loop: LoopRV, preserve_unit_loops: bool = False, index: int = -1
-) -> None:
-    """Move a consumer into a loop, to compute in each iteration what its producers there have made possible."""
-    match getattr(loop, "uid", None):
-        case Location.INLINE:
-            on_draft(inline.reverse_compute_inline)(state, block)
-        case Location.ROOT:
-            state.block(block)
-        case _:
-            on_draft(moves.reverse_compute_at)(state, block, loop, preserve_unit_loops, index)
 
 
 @primitive("EnterPostproc")

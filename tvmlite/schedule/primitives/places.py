@@ -1,0 +1,23 @@
+"""The loops that a block might move to, for the suggestions of a refusal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.stmt import Block, For
+from tvmlite.schedule.sref import DepKind, block_scope
+from tvmlite.schedule.state import block_source, root_site
+
+
+def other_places(func: PrimFunc, block: Block, is_producer: bool, first: For | None = None) -> Iterator[str]:
+    """Calls that move `block` into each loop of its consumers, or of its producers; to `first` before the others."""
+    root = root_site(func)
+    scope = next(root.find(block.uid)).scope
+    flows = [d for d in (block_scope(scope.stmt)[block.uid] if scope else ()) if d.kind == DepKind.RAW]
+    places: dict[object, str] = {}
+    for other in [d.dst if is_producer else d.src for d in flows if (d.src if is_producer else d.dst).uid is block.uid]:
+        for n, loop in enumerate(next(root.find(other.uid)).loops):
+            places.setdefault(loop.uid, f"sch.get_loops({block_source(other, func)})[{n}]")
+    for uid in sorted(places, key=lambda uid: first is None or uid is not first.uid):
+        yield f"sch.{'' if is_producer else 'reverse_'}compute_at({block_source(block, func)}, {places[uid]})"
