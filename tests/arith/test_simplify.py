@@ -128,7 +128,7 @@ def test_a_loop_that_may_be_empty_fills_a_box_only_by_tiling_it():
         ([(a * 8 + i) // 6, (a * 8 + i) % 6 // 2, i % 2], {a, i}),
         ([a + i, i], {a, i}),
     ],
-    ids=str,
+    ids=lambda value: str(sorted(map(str, value))),
 )
 def test_determined(indices, expected):
     extents = {f: 1000, a: 50, i: 8, j: n}
