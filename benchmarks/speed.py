@@ -7,6 +7,7 @@ import argparse
 import os
 import re
 import statistics
+import sys
 import time
 from importlib import import_module
 from importlib.util import find_spec
@@ -35,7 +36,7 @@ torch, tvm = (import_module(name) if find_spec(name) else None for name in ("tor
 def built_by_tvm(sch):
     text = sch.mod.script().replace("T.block", "T.sblock").replace("T.alloc_buffer", "T.sblock_alloc_buffer")
     text = re.sub(r"@T.prim_func\n", "@T.prim_func(s_tir=True)\n", text).replace('"tir.noalias"', '"tirx.noalias"')
-    names = {"T": import_module("tvm.script.tirx"), "I": import_module("tvm.script.ir")}
+    names = {"T": tvm.script.tirx, "I": tvm.script.ir}
     target = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu()})
     return tvm.compile(tvm.script.from_source(text, names), target=target).mod
 
@@ -58,8 +59,8 @@ def contenders(operator, sch, inputs, out):
             theirs(*inputs, out)
             np.testing.assert_allclose(out, want, rtol=3e-3, atol=1e-4)
             calls["TVM"] = lambda: theirs(*inputs, out)
-        except Exception:  # TVM refuses some of these programs and miscompiles others; its cell stays empty
-            pass
+        except Exception as error:  # its cell stays empty
+            print(f"TVM did not run the next one: {str(error).strip()[:150]!r}", file=sys.stderr)
     return calls
 
 
