@@ -106,7 +106,8 @@ class ExprPrinter:
                 )
             case e.FloatImm():
                 shortest = float(str(np.dtype(expr.dtype).type(expr.value)))
-                value = shortest if dtypes.round_to(shortest, expr.dtype) == expr.value else expr.value
+                is_in_range = abs(shortest) <= dtypes.finite_range(expr.dtype)[1]  # or TVM would not read it
+                value = shortest if is_in_range and dtypes.round_to(shortest, expr.dtype) == expr.value else expr.value
                 return f"T.{expr.dtype}({value if math.isfinite(value) else quoted(str(value))})"
             case e.StringImm():
                 return quoted(expr.value)
