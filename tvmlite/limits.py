@@ -17,4 +17,5 @@ UNROLLED_STATEMENTS = 1_024  # that one loop nest may grow to; a longer unrolled
 UNROLLED_OPERATIONS = 50_000  # likewise, in the expressions of those statements
 TILE_LEVELS = 1_000  # factors that one sampling step may give
 FACTOR_SEARCH = 1_000_000  # the largest prime that is tried as a factor of an extent
+FOREIGN_LLVM_SECONDS = 120  # to choose instructions for a program with LLVM intrinsics or imported text
 TRIAL_SECONDS = 60  # that tuning waits for one candidate to build, or to run when there is no faster one yet

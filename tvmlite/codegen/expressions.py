@@ -25,6 +25,7 @@ from tvmlite.lowering.tiles import vector_width
 
 
 class StackBuffer(NamedTuple):
+    dtype: str
     length: int  # in elements, with padding
     in_use: frozenset[int] | None  # the offsets that anything touches, where that is known
 
@@ -240,7 +241,7 @@ class Scope:
         pointer = memory.element_pointer(self.f, self.values[buffer.data], buffer.dtype, self(first))
         address = memory.Address(pointer, dtypes.vector(buffer.dtype, lanes * dtypes.lanes(buffer.dtype)), stride)
         start, stack = ops.as_int(first), self.on_stack.get(buffer.data)
-        if stack is None or start is None or stride is None:
+        if stack is None or stack.dtype != buffer.dtype or start is None or stride is None:
             return address
         offsets = [start + stride * lane for lane in range(lanes)]
         is_ours = all(0 <= offset < stack.length for offset in offsets)

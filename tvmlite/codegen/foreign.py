@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from llvmlite import binding as llvm
 
+from tvmlite import limits
 from tvmlite.codegen import machine
 from tvmlite.codegen.builder import escaped
 from tvmlite.error import BuildError
@@ -41,11 +42,18 @@ def check_intrinsic_call(name: str, result: str, arguments: Sequence[tuple[str, 
 
 def check_instructions_exist(text: str, cpu: Cpu) -> None:
     """LLVM ends the process on meeting an intrinsic that the CPU lacks, so another process meets it first."""
-    trial = subprocess.run(
-        [sys.executable, "-P", "-c", _EMIT, cpu.triple, cpu.name, cpu.llvm_features],
-        input=machine.optimized_text(text, cpu).encode(),
-        capture_output=True,
-    )
+    try:
+        trial = subprocess.run(
+            [sys.executable, "-P", "-c", _EMIT, cpu.triple, cpu.name, cpu.llvm_features],
+            input=machine.optimized_text(text, cpu).encode(),
+            capture_output=True,
+            timeout=limits.FOREIGN_LLVM_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise BuildError(
+            f"LLVM took more than the limit of {limits.FOREIGN_LLVM_SECONDS} seconds to choose instructions for "
+            f"the CPU {cpu.name}; suspect the program's LLVM intrinsics or imported text"
+        ) from None
     if trial.returncode:
         raise BuildError(
             f"the program uses an LLVM intrinsic or an instruction that the CPU {cpu.name} does not have: "

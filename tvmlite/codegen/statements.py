@@ -183,7 +183,8 @@ class Frame:
             stack = f.alloca(padded)
             f.call("void", "llvm.lifetime.start.p0", stack)
             tile = register_tile(allocation, f.module.cpu)
-            held = StackBuffer(padded // dtypes.size_in_bytes(buffer.dtype), tile.elements_in_use() if tile else None)
+            length = padded // dtypes.size_in_bytes(buffer.dtype)
+            held = StackBuffer(buffer.dtype, length, tile.elements_in_use() if tile else None)
             self.stmt(
                 allocation.body,
                 scope.binding(buffer.data, stack).changed(on_stack={**scope.on_stack, buffer.data: held}),

@@ -80,6 +80,7 @@ def _test(facts: list[Linear], known: Analyzer) -> PrimExpr:
 def _full_tile_conditions(loop: For, known: Analyzer) -> list[list[Linear]]:
     """Facts about an iteration under which guards within it always go one way, grouped by their terms."""
     groups: dict[frozenset[PrimExpr], dict[bool, Linear]] = {}
+    unborn = {part.var for part in walk(loop.body) if isinstance(part, LetStmt)}  # when an iteration starts
     for test, running in _tests(loop.body, {}):
         sweep = Sweep(running, known)
         for fact in _usual_facts(test, sweep.inside):
@@ -89,7 +90,7 @@ def _full_tile_conditions(loop: For, known: Analyzer) -> list[list[Linear]]:
                 worst is None
                 or not moving.terms
                 or known.bounds(worst)[1] < 0
-                or not all(atom.is_pure for atom in worst.terms)
+                or not all(atom.is_pure and atom.vars.isdisjoint(unborn) for atom in worst.terms)
             ):
                 continue
             sides, is_upper = groups.setdefault(frozenset(worst.terms), {}), next(iter(moving.terms.values())) < 0

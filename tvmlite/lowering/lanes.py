@@ -99,7 +99,8 @@ class _LaneIndexer(Rewriter):
 
     def __init__(self, loop: For, lane: Var, width: int, value: PrimExpr) -> None:
         widened = {
-            buffer: replace(buffer, shape=(*buffer.shape, ops.const(width))) for buffer in allocated_within(loop)
+            buffer: replace(buffer, shape=(*buffer.shape, ops.const(width)), strides=())  # no pointer sees the layout
+            for buffer in allocated_within(loop)
         }
         super().__init__({loop.loop_var: value}, widened)
         self.lane, self.widened = lane, widened

@@ -31,6 +31,8 @@ def _summing_loops(op: Operation, users: dict[object, list[Operation]], memory: 
     element, owner = _element(op), op.place.owner(memory)
     if lanes is None or owner is None or not all(index.is_pure for index in element):
         return None
+    if not isinstance(op.stmt, BufferStore) or op.stmt.buffer.dtype != op.writes[0].buffer.dtype:
+        return None  # a view reads the element's bits as another type
     outermost = None
     for depth in range(len(op.loops), owner[1], -1):
         loop = op.loops[depth - 1]
