@@ -99,6 +99,7 @@ class Function:
         self.allocas: list[str] = []
         self.lines: list[str] = []
         self.block = "start"
+        self.has_streamed = False
 
     def finish(self, symbol: str, header: str) -> None:
         body = [*self.allocas, "  br label %start", "start:", *self.lines]

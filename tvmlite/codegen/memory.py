@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tvmlite.codegen.builder import Function, Value, constant, llvm_type, type_suffix, vector_of
 from tvmlite.ir import dtypes
+from tvmlite.lowering.streams import STREAM_ALIGNMENT
 
 _WIDEST_SHUFFLED_STRIDE = 4
 
@@ -109,6 +110,17 @@ def store(f: Function, address: Address, value: Value, mask: Value | None) -> No
             _pointers(f, address),
             mask or everyone,
         )
+
+
+def stream(f: Function, address: Address, value: Value) -> None:
+    """A contiguous store that bypasses the cache, if the array is aligned for that."""
+    value = f.convert("zext", value, address.stored) if dtypes.is_bool(value.dtype) else value
+    misalignment = f.binary("and", f.convert("ptrtoint", address.pointer, "int64"), STREAM_ALIGNMENT - 1)
+    with f.only_if(f.binary("icmp eq", misalignment, 0)):
+        f.do(f"store {value}, {address.pointer}, align {STREAM_ALIGNMENT}, !nontemporal !{{i32 1}}")
+    with f.only_if(f.binary("icmp ne", misalignment, 0)):
+        _contiguous_store(f, address.pointer, value, None)
+    f.has_streamed = True
 
 
 def _contiguous_store(f: Function, pointer: Value, value: Value, mask: Value | None) -> None:

@@ -17,6 +17,7 @@ from tvmlite.ir import dtypes, ops
 from tvmlite.ir import stmt as s
 from tvmlite.ir.traversal import vars_used, walk
 from tvmlite.lowering.sections import SECTION
+from tvmlite.lowering.streams import STREAM
 from tvmlite.lowering.tiles import register_tile
 from tvmlite.lowering.transposes import SQUARE, crossing_loads
 
@@ -115,7 +116,7 @@ class Frame:
     def loop(self, loop: s.For, scope: Scope) -> None:
         f = self.f
         if loop.kind == s.ForKind.VECTORIZED:
-            self.stmt(loop.body, scope.in_lanes(loop))
+            self.lanes(loop, scope.in_lanes(loop))
             return
         if SQUARE in loop.annotations and crossing_loads(loop):
             self.square(loop, scope)
@@ -126,6 +127,13 @@ class Frame:
             self.parallel(loop, scope, first, stop)
         else:
             self.iterate(loop, scope, first, stop)
+
+    def lanes(self, loop: s.For, scope: Scope) -> None:
+        if STREAM in loop.annotations and isinstance(store := loop.body, s.BufferStore) and scope.mask is None:
+            address = scope.address(store.buffer, store.indices[0])
+            memory.stream(self.f, address, self.f.splat(scope(store.value), address.lanes))
+        else:
+            self.stmt(loop.body, scope)
 
     def square(self, loop: s.For, scope: Scope) -> None:
         lanes = loop.body
@@ -213,6 +221,8 @@ def finish_with_packed_entry(
     body: Function, symbol: str, parameters: Sequence[Value], extra: Sequence[Value], linkage: str
 ) -> None:
     """Finish `body`, and define `symbol` to call it with `parameters` read from an array of 8-byte slots."""
+    if body.has_streamed:  # other threads see such stores only after a fence
+        body.call("void", "llvm.x86.sse.sfence")
     body.do("ret i32 0")
     declared = [f"ptr noalias {p.name}" if p.dtype == "handle" else str(p) for p in parameters]
     body.finish(

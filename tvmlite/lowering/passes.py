@@ -11,6 +11,7 @@ from tvmlite.lowering.loop_kinds import settle_loop_kinds
 from tvmlite.lowering.placement import place_temporaries
 from tvmlite.lowering.sections import cut_into_sections
 from tvmlite.lowering.simplify import simplify_function
+from tvmlite.lowering.streams import mark_streams
 from tvmlite.lowering.sums import hoist_lane_sums
 from tvmlite.lowering.tiles import pad_register_tiles
 from tvmlite.lowering.transposes import cut_into_squares
@@ -41,4 +42,5 @@ def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     func = jam_register_tiles(func, cpu)
     func = flatten_buffers(func)
     func = cut_into_squares(func)
+    func = mark_streams(func, cpu)
     return unroll_loops(func, cpu)

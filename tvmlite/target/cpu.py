@@ -31,6 +31,7 @@ class Cpu:
     features: frozenset[str]  # all that are on, with those that `name` implies
     l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
+    l3_bytes: int = 32 << 20
 
     @property
     def is_x86(self) -> bool:
@@ -72,7 +73,7 @@ def host_cpu() -> Cpu:
     except RuntimeError:  # on Apple's processors the name says it all
         return named_cpu(triple, name, "")
     enabled = frozenset(name for name, is_on in features.items() if is_on)
-    sizes = [Path(f"/sys/devices/system/cpu/cpu0/cache/index{n}/size") for n in (0, 2)]
+    sizes = [Path(f"/sys/devices/system/cpu/cpu0/cache/index{n}/size") for n in (0, 2, 3)]
     caches = [int(size.read_text().strip().removesuffix("K")) << 10 for size in sizes if size.exists()]
     return Cpu(triple, name, features.flatten(), enabled, *caches)
 

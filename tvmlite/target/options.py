@@ -121,6 +121,6 @@ def _cpu_of(options: Mapping[str, Any]) -> Cpu:
         # Those that are off come first, so that none takes with it a feature that depends on it and is on.
         own = sorted(filter(None, host.llvm_features.split(",")), reverse=True)
         changed = named_cpu(triple or host.triple, host.name, ",".join([*own, *flags]))
-        return replace(changed, l1_bytes=host.l1_bytes, l2_bytes=host.l2_bytes)
+        return replace(changed, l1_bytes=host.l1_bytes, l2_bytes=host.l2_bytes, l3_bytes=host.l3_bytes)
     triple = triple or host.triple
     return named_cpu(triple, name or ("x86-64" if triple.startswith("x86_64") else "generic"), ",".join(flags))

@@ -1,0 +1,54 @@
+"""Long runs of an output that cannot stay in cache go straight to memory.
+
+An ordinary store first reads the line that it changes. Stores that bypass the cache save that read, which is a third
+of the traffic of a copy. AArch64 cores notice such runs by themselves.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tvmlite.analysis.memory import touched
+from tvmlite.arith.analyzer import Analyzer
+from tvmlite.ir import dtypes, ops
+from tvmlite.ir.buffer import Buffer
+from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.stmt import BufferStore, For, ForKind, Stmt
+from tvmlite.ir.traversal import map_statements
+from tvmlite.target import Cpu
+
+STREAM = "tvmlite.stream"  # marks a vectorized loop whose store bypasses the cache
+STREAM_ALIGNMENT = 16  # in bytes; the instruction needs it, and large NumPy arrays have it
+_LEAST_RUN_BYTES = 2048  # the lines at a run's ends are written in part, which is slow
+
+
+def mark_streams(func: PrimFunc, cpu: Cpu) -> PrimFunc:
+    if not cpu.is_x86 or sum(map(_bytes, func.buffers)) < cpu.l3_bytes * 3 // 4:
+        return func
+    large = {buffer.data for buffer in func.buffers if _bytes(buffer) >= cpu.l3_bytes // 4}
+    outputs = large - touched(func.body).reads
+
+    def mark(loop: Stmt) -> Stmt:
+        match loop:
+            case For(body=For(kind=ForKind.VECTORIZED, body=BufferStore() as store) as lanes):
+                if store.buffer.data in outputs and _writes_long_run(loop, lanes, store):
+                    return replace(loop, body=replace(lanes, annotations={**lanes.annotations, STREAM: True}))
+        return loop
+
+    return func.with_body(map_statements(func.body, mark))
+
+
+def _bytes(buffer: Buffer) -> int:
+    """Zero for a symbolic shape."""
+    return (ops.as_int(buffer.span("int64")) or 0) * dtypes.size_in_bytes(buffer.dtype)
+
+
+def _writes_long_run(loop: For, lanes: For, store: BufferStore) -> bool:
+    width = ops.as_int(lanes.extent) or 0
+    step_bytes = width * dtypes.size_in_bytes(store.buffer.dtype)
+    moving, _ = Analyzer().exact(store.indices[0]).varying({loop.loop_var, lanes.loop_var})
+    return (
+        moving.terms == {loop.loop_var: width, lanes.loop_var: 1}
+        and step_bytes % STREAM_ALIGNMENT == 0
+        and step_bytes * (ops.as_int(loop.extent) or 0) >= _LEAST_RUN_BYTES
+    )
