@@ -180,6 +180,7 @@ def argmax(rows, columns):
 
 SUITE = {
     "gemm 1024": (gemm, 1024, 1024, 1024),
+    "gemm 4096": (gemm, 4096, 4096, 4096),
     "gemm 128": (gemm, 128, 128, 128),
     "gemm prime 509x251x1021": (gemm, 509, 251, 1021),
     "gemm thin 4096x16x512": (gemm, 4096, 16, 512),

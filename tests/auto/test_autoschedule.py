@@ -1,7 +1,9 @@
 """Whatever the program and whatever is decided, the result is the original's."""
 
 import random
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -83,3 +85,26 @@ def test_the_trace_replays():
     sch, again = tvmlite.autoschedule(func := PROGRAMS["dense relu"]()), tvmlite.tir.Schedule(func)
     tvmlite.tir.Trace.apply_json_to_schedule(sch.trace.as_json(), again)
     tvmlite.ir.assert_structural_equal(again.mod, sch.mod)
+
+
+@pytest.mark.parametrize("name", ["product", "dense relu"])
+@pytest.mark.parametrize("seed", range(4))
+def test_operands_beyond_the_caches_are_taken_in_slabs_and_groups(name, seed):
+    func = {
+        "product": lambda: matmul(211, 410, 150),
+        "dense relu": lambda: operator(lambda x, w: topi.nn.relu(topi.nn.dense(x, w)), (410, 20), (410, 20)),
+    }[name]()
+    cpu = replace(
+        Target("llvm -mcpu=x86-64 -mtriple=x86_64-linux-gnu").cpu, l1_bytes=512, l2_bytes=8192, l3_bytes=16384
+    )
+    rng, asked = random.Random(seed), []
+
+    def choose(question, options):
+        asked.append(question.split(".")[1])
+        return rng.choice(options) if seed and asked[-1] != "tile" else options[0]
+
+    scheduled = tvmlite.build(generate(func, cpu, choose).mod)
+    assert "group" in asked and ("slab" in asked) == (name == "product")
+    a, b, got = (np.random.default_rng(0).integers(-4, 5, list(map(int, x.shape))).astype("f") for x in func.buffers)
+    scheduled(a, b, got)
+    np.testing.assert_array_equal(got, a @ b if name == "product" else np.maximum(a @ b.T, 0))

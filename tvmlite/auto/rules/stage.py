@@ -72,6 +72,10 @@ class Stage:
         return sum(_cost(e) for e in exprs if e not in in_indices) + 1
 
     @cached_property
+    def calls_maths(self) -> bool:
+        return any(isinstance(e, Call) and e.op in ops.FLOAT_INTRINSICS for e in all_expressions(self.block.body))
+
+    @cached_property
     def element_bytes(self) -> int:
         """The width that arithmetic is done in."""
         widths = [dtypes.size_in_bytes(access.buffer.dtype) for access in (self.output, *self.inputs)]

@@ -154,7 +154,7 @@ class _Orientation:
             each = 1 if is_dense else 1.6 * stride if stride <= 4 else 2 * self.lanes
             loads += count * (vectors * each if stride else 1)
             if stride and panel_bytes > self.cpu.l1_bytes // 2:
-                distance = (1.5 if panel_bytes > self.cpu.l2_bytes // 2 else 1) * (1 if is_dense else 2)
+                distance = (1.5 if panel_bytes > self.cpu.l2_bytes // 2 else 1) * (1 if is_dense else 3)
                 traffic += count * vectors * self.cpu.vector_bytes / _L2_BYTES_PER_CYCLE * distance
         *_, second, first = sorted(
             [rows * vectors * _arithmetic(self.stage) / _ISSUE, loads / _ISSUE, traffic, _LATENCY]
@@ -167,9 +167,8 @@ class _Orientation:
 
     def _longest_share(self, tasks: int, threads: int, vectors: int) -> float:
         """The part of the work that the busiest thread does."""
-        if tasks >= 4 * threads:
-            return min(1, 1 / threads + 0.25 / tasks)
-        return min(1, math.ceil(tasks / threads) / tasks * math.ceil(self.width / vectors) * vectors / self.width)
+        dealt = math.ceil(tasks / threads) / tasks * math.ceil(self.width / vectors) * vectors / self.width
+        return min(1, dealt, 1 / threads + 0.25 / tasks if tasks >= 4 * threads else 1)
 
     def _is_packable(self, read: Access) -> bool:
         is_alone = sum(other.buffer is read.buffer for other in self.stage.inputs) == 1

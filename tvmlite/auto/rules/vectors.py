@@ -56,7 +56,8 @@ def _formula(plan: Planner, stage: Stage, loops: dict[IterVar, LoopRV]) -> list[
     outer = [loops[axis] for run in runs[:-1] if run is not across for axis in run]
     *more, columns = merged(runs[-1])
     if across is None:
-        vectors = plan.choose(stage, "vectors", [1, 2, 4] if plan.extent(columns) >= 4 * lanes else [1])
+        counts = [4, 2, 1] if stage.calls_maths else [1, 2, 4]  # a polynomial is one long chain of latencies
+        vectors = plan.choose(stage, "vectors", counts if plan.extent(columns) >= 4 * lanes else [1])
         return [*outer, *more, _vectorize(plan, columns, lanes * vectors)]
     *above, rows = merged(across)  # a transposition: work in squares, so that both sides move whole vectors
     is_long = plan.extent(columns) > _TRANSPOSED_RUNS[0]
