@@ -95,7 +95,7 @@ def test_operands_beyond_the_caches_are_taken_in_slabs_and_groups(name, seed):
         "dense relu": lambda: operator(lambda x, w: topi.nn.relu(topi.nn.dense(x, w)), (410, 20), (410, 20)),
     }[name]()
     cpu = replace(
-        Target("llvm -mcpu=x86-64 -mtriple=x86_64-linux-gnu").cpu, l1_bytes=512, l2_bytes=8192, l3_bytes=16384
+        Target("llvm -mcpu=haswell -mtriple=x86_64-linux-gnu").cpu, l1_bytes=512, l2_bytes=8192, l3_bytes=16384
     )
     rng, asked = random.Random(seed), []
 

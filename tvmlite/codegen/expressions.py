@@ -179,8 +179,9 @@ class Scope:
             return f.select(*self.matched(test, a, b))
         if condition.lanes > 1:
             lanewise = self.changed(width=condition.lanes)
-            sides = lanewise.masked(condition)(a), lanewise.masked(f.binary("xor", condition, 1))(b)
-            return f.select(condition, f.splat(sides[0], lanes), f.splat(sides[1], lanes))
+            masks = condition, f.binary("xor", condition, 1)
+            taken, other = (replace(lanewise.masked(mask), computed=dict(self.computed)) for mask in masks)
+            return f.select(condition, f.splat(taken(a), lanes), f.splat(other(b), lanes))
         return self._branch(condition, lambda: f.splat(self._copy()(a), lanes), lambda: f.splat(self._copy()(b), lanes))
 
     def _is_loaded(self, expr: e.PrimExpr) -> bool:

@@ -63,6 +63,8 @@ def _lanes_of_results(plan: Planner, block: BlockRV, stage: Stage) -> bool:
         sch = plan.sch
         _, lane = plan.split(loops[-1], plan.lanes(stage) * plan.choose(stage, "sums", [2, 1, 4]))
         sch.rfactor(lane, -1)
+        vectors, lane = plan.split(lane, plan.lanes(stage))  # LLVM packs and unpacks a mask of several vectors
+        sch.unroll(vectors)
         sch.vectorize(lane)
         if stage.spatial:
             sch.reverse_compute_at(block, loops[-2])
