@@ -1,6 +1,8 @@
 """Vector-typed code, LLVM's intrinsics, and functions from outside."""
 
 import platform
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -200,3 +202,30 @@ def test_c_by_way_of_clang():
     assert result(importing(clang.create_llvm(sources)))[3] == 6
     with pytest.raises(BuildError, match="could not compile"):
         clang.create_llvm("not C")
+
+
+def test_a_call_with_effects_happens_each_time_it_is_written():
+    text = """
+    define float @bump(ptr %p) {
+      %x = load float, ptr %p
+      %y = fadd float %x, 1.0
+      store float %y, ptr %p
+      ret float %y
+    }"""
+    term = 'T.abs(T.call_extern("float32", "bump", A.data))'
+    func = unary(f'with T.attr(0, "pragma_import_llvm", {text!r}):\n        B[0] = {term} + A[0] + {term} + A[0]')
+    assert result(func)[0] == 1 + 1 + 2 + 2
+
+
+@pytest.mark.parametrize("source", ['T.reinterpret("int8x64", T.Broadcast(A[0], 16))', "V[0:64]"])
+def test_llvm_finishes_on_the_bytes_of_a_broadcast_word(source):
+    body = f"""
+    L = T.decl_buffer((16,), "int32")
+    V = T.decl_buffer((64,), "int8", data=L.data)
+    L[0:16] = T.Broadcast(A[0], 16)
+    B[0:64] = {source} + T.Broadcast(T.int8(3), 64)
+    """
+    func = script('A: T.Buffer(1, "int32"), B: T.Buffer(64, "int8")', body)
+    build = f"import sys, tvmlite; tvmlite.build(tvmlite.script.from_source(sys.stdin.read()), '{X86}znver4')"
+    subprocess.run([sys.executable, "-c", build], input=func.script(), text=True, check=True, timeout=60)
+    testing.assert_equivalent(func, func)

@@ -64,6 +64,19 @@ def cast(f: Function, value: Value, scalar: str) -> Value:
     return f.convert("trunc" if not is_wider else "sext" if dtypes.is_signed(source) else "zext", value, dtype)
 
 
+def retyped(f: Function, value: Value) -> Value:
+    """Call this on bits that were made as another type.
+
+    With AVX-512 VBMI, LLVM 22 never finishes an operation on the bytes of a broadcast word. A fence hides where
+    the bytes came from, and costs no instruction.
+    """
+    is_long_bytes = dtypes.bits(value.dtype) == 8 and value.lanes > 32 and value.lanes % 4 == 0
+    if not is_long_bytes or "avx512vbmi" not in f.module.cpu.features:
+        return value
+    words = f.convert("bitcast", value, dtypes.vector("float32", value.lanes // 4))
+    return f.convert("bitcast", f.intrinsic("arithmetic.fence", words), value.dtype)
+
+
 def binary(f: Function, kind: Combiner, a: Value, b: Value) -> Value:
     if isinstance(kind, str):
         return intrinsic(f, kind, [a, b])

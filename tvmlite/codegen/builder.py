@@ -100,6 +100,7 @@ class Function:
         self.lines: list[str] = []
         self.block = "start"
         self.has_streamed = False
+        self.effects = 0  # calls so far that are not known to be pure
 
     def finish(self, symbol: str, header: str) -> None:
         body = [*self.allocas, "  br label %start", "start:", *self.lines]

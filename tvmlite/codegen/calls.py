@@ -46,6 +46,7 @@ def _foreign_call(f: Function, call: Call, arguments: Sequence[Value]) -> Value:
         f.module.externals.add(symbol)
         f.module.definitions.setdefault(symbol, f"declare {result} {name}({', '.join(kind for kind, _ in passed)})")
     instruction = f"call {result} {name}({', '.join(map(' '.join, passed))})"
+    f.effects += "pure" not in call.op
     if call.dtype == "void":
         f.do(instruction)
         return constant(0, "int32")

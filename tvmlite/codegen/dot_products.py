@@ -49,9 +49,7 @@ def _natively(f: Function, total: Value, a: Value, b: Value) -> Value:
     # Flipping its top bit gives a byte the other signedness, and adds to it what that bit alone is worth there.
     flipped = dtypes.vector("uint8" if dtypes.is_signed(a.dtype) else "int8", a.lanes)
     top = constant(0x80, flipped)
-    # The fence costs no instruction. Without it, LLVM 22 never finishes a byte operation on a broadcast word.
-    fenced = f.intrinsic("arithmetic.fence", f.convert("bitcast", a, dtypes.vector("float32", total.lanes)))
-    shifted = _natively(f, total, f.binary("xor", f.convert("bitcast", fenced, flipped), top), b)
+    shifted = _natively(f, total, f.binary("xor", Value(a.name, flipped), top), b)
     return f.binary("sub", shifted, _natively(f, constant(0, total.dtype), top, b))
 
 

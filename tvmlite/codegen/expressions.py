@@ -74,8 +74,10 @@ class Scope:
 
     def __call__(self, expr: e.PrimExpr) -> Value:
         if (value := self.computed.get(expr)) is None:
-            value = self._value(expr)
-            if not (isinstance(expr, e.Call) and expr.is_opaque):
+            effects, value = self.f.effects, self._value(expr)
+            if self.f.effects != effects:  # it must happen again next time, and may have changed memory
+                self.computed.clear()
+            elif not (isinstance(expr, e.Call) and expr.is_opaque):
                 self.computed[expr] = value
         return value
 
@@ -92,7 +94,8 @@ class Scope:
             case e.IntImm() | e.FloatImm():
                 return constant(expr.value, expr.dtype)
             case e.BufferLoad():
-                return self._load(expr)
+                value, stack = self._load(expr), self.on_stack.get(expr.buffer.data)
+                return arithmetic.retyped(f, value) if stack and stack.dtype != expr.buffer.dtype else value
             case e.Cast():
                 source = self.values[expr.value] if isinstance(expr.value, e.Var) else self(expr.value)
                 return arithmetic.cast(f, source, dtypes.element(expr.dtype))
@@ -129,7 +132,7 @@ class Scope:
                 value = self(operand)
                 dtype = dtypes.vector(call.dtype, self.width) if self.is_varying(operand) else call.dtype
                 opcode = "ptrtoint" if value.dtype == "handle" else "inttoptr" if dtype == "handle" else "bitcast"
-                return self.f.convert(opcode, value, dtype)
+                return arithmetic.retyped(self.f, self.f.convert(opcode, value, dtype))
             case "address_of", (e.BufferLoad(buffer=buffer, indices=(offset,)),):
                 return self.address(buffer, offset.base if isinstance(offset, e.Ramp) else offset).pointer
             case "tvm_access_ptr", (element, data, offset, *_):
