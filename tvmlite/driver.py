@@ -13,6 +13,7 @@ from tvmlite.error import BuildError
 from tvmlite.ir.function import IRModule, PrimFunc, as_module
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import sequence
+from tvmlite.ir.traversal import Renewer
 from tvmlite.ir.verify import verify
 from tvmlite.lowering import passes
 from tvmlite.lowering.imports import IMPORTS
@@ -32,7 +33,12 @@ def lower(
 ) -> IRModule:
     """The module as it goes to code generation: flat loops, with no blocks. `simple_mode` has no effect."""
     args, target = _sorted_out(args, target)
-    module, cpu = _module_of(mod, args, name), Target(target).cpu
+    lowered = _lowered(_module_of(mod, args, name), Target(target).cpu)
+    with room_to_recurse():  # the passes copy loops and buffers, and each may stand only once in a valid function
+        return IRModule({key: func.with_body(Renewer().stmt(func.body)) for key, func in lowered.functions.items()})
+
+
+def _lowered(module: IRModule, cpu: Cpu) -> IRModule:
     with machine.lock, room_to_recurse():
         for func in module.functions.values():
             verify(func)
@@ -47,8 +53,8 @@ def build(
     `name` renames a function or a stage schedule. The target may also come second.
     """
     args, target = _sorted_out(args, target)
-    chosen = Target(target, target_host)
-    return Module(compile_lowered(lower(mod, args, name, target=chosen), chosen.cpu))
+    cpu = Target(target, target_host).cpu
+    return Module(compile_lowered(_lowered(_module_of(mod, args, name), cpu), cpu))
 
 
 def compile(mod: PrimFunc | IRModule, target: TargetLike = None) -> Module:

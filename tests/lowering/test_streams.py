@@ -35,3 +35,10 @@ def test_a_large_output_is_streamed_at_any_alignment(offset):
 )
 def test_other_outputs_stay_in_cache(share, statement, columns):
     assert "movnt" not in rows_of(CPU.l3_bytes // share, statement, columns)[0].get_source("asm")
+
+
+def test_a_function_lowered_for_this_cpu_builds_for_another():
+    body = f"\n for i in T.vectorized({CPU.l3_bytes}):\n  A[i] = 1.0"
+    lowered = tvmlite.lower(script(f"A: T.Buffer({CPU.l3_bytes})", body))
+    assert "tvmlite.stream" in lowered.script()
+    assert tvmlite.build(lowered, "llvm -mtriple=aarch64-linux-gnu").get_source("asm")

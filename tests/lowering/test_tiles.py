@@ -104,3 +104,16 @@ def test_a_window_inside_a_vectorized_loop_follows_the_lanes():
     """
     func = script("A: T.Buffer((8, 2)), B: T.Buffer((8,))", body)
     check(func, schedule(func))
+
+
+def test_a_lowered_function_with_edges_and_unrolled_loops_can_be_built():
+    func, sch = tiled(13, 37, 5)
+    tvmlite.testing.assert_equivalent(func, tvmlite.lower(sch.mod))
+
+
+@pytest.mark.parametrize(("rows", "copies"), [(4, 4), (97, 1)])
+def test_a_vectorized_loop_around_another_is_unrolled_only_if_short(rows, copies):
+    body = f"\n for i in T.vectorized({rows}):\n  for j in T.vectorized(4):\n   A[i, j] += 1.0"
+    sch = schedule(func := script(f"A: T.Buffer(({rows}, 4))", body))
+    assert sum(loop.kind == ForKind.VECTORIZED for loop in lowered(sch, For)) == copies
+    check(func, sch)

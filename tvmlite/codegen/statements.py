@@ -16,10 +16,10 @@ from tvmlite.codegen.transposes import load_square
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import stmt as s
 from tvmlite.ir.traversal import vars_used, walk
+from tvmlite.lowering.marks import SQUARE, STREAM
 from tvmlite.lowering.sections import SECTION
-from tvmlite.lowering.streams import STREAM
 from tvmlite.lowering.tiles import register_tile
-from tvmlite.lowering.transposes import SQUARE, crossing_loads
+from tvmlite.lowering.transposes import crossing_loads
 
 OUT_OF_MEMORY = 1
 FIRST_ASSERTION = 2

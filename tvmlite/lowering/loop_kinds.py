@@ -15,6 +15,8 @@ from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import For, ForKind, Stmt
 from tvmlite.ir.traversal import walk, with_children
 
+_MOST_ROWS = 16  # of vectors, that a vectorized loop around another is unrolled into
+
 
 def settle_loop_kinds(func: PrimFunc) -> PrimFunc:
     """GPU blocks become threads and GPU threads plain loops; so does a parallel loop inside an unordered one."""
@@ -31,7 +33,7 @@ def settle_loop_kinds(func: PrimFunc) -> PrimFunc:
                 isinstance(s, For) and s.kind == kind for s in walk(stmt.body)
             )
             if has_inner_lanes or (is_taken and kind == ForKind.VECTORIZED):
-                kind = ForKind.UNROLLED
+                kind = ForKind.UNROLLED if (ops.as_int(stmt.extent) or 0) <= _MOST_ROWS else ForKind.SERIAL
             elif is_taken or ops.as_int(stmt.extent) == 1 or not _is_safe(func, stmt, inside.get(stmt.uid, [])):
                 kind = ForKind.SERIAL
             stmt = replace(stmt, kind=kind, thread_binding=None)

@@ -8,6 +8,8 @@ from tvmlite.lowering.imports import gather_imports
 from tvmlite.lowering.jam import jam_register_tiles
 from tvmlite.lowering.lanes import fit_vector_loops
 from tvmlite.lowering.loop_kinds import settle_loop_kinds
+from tvmlite.lowering.marks import clear_marks
+from tvmlite.lowering.overflow import check_extents
 from tvmlite.lowering.placement import place_temporaries
 from tvmlite.lowering.sections import cut_into_sections
 from tvmlite.lowering.simplify import simplify_function
@@ -31,6 +33,7 @@ def settle_schedule(func: PrimFunc, cpu: Cpu) -> PrimFunc:
 
 def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     check_program(func)
+    func = clear_marks(func)
     func = settle_schedule(func, cpu)
     func = hoist_lane_sums(func)
     func = honour_window_layouts(func)
@@ -43,4 +46,5 @@ def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     func = flatten_buffers(func)
     func = cut_into_squares(func)
     func = mark_streams(func, cpu)
-    return unroll_loops(func, cpu)
+    func = unroll_loops(func, cpu)
+    return check_extents(func)

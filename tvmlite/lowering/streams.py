@@ -15,9 +15,9 @@ from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import BufferStore, For, ForKind, Stmt
 from tvmlite.ir.traversal import map_statements
+from tvmlite.lowering.marks import STREAM
 from tvmlite.target import Cpu
 
-STREAM = "tvmlite.stream"  # marks a vectorized loop whose store bypasses the cache
 STREAM_ALIGNMENT = 16  # in bytes; the instruction needs it, and large NumPy arrays have it
 _LEAST_RUN_BYTES = 2048  # the lines at a run's ends are written in part, which is slow
 

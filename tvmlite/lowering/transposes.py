@@ -11,9 +11,9 @@ from tvmlite.ir.expr import And, BufferLoad, Call, Or
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import BufferStore, For, ForKind, Stmt, sequence, serial
 from tvmlite.ir.traversal import Rewriter, loads_in, map_statements, subexpressions
+from tvmlite.lowering.marks import SQUARE
 from tvmlite.lowering.tiles import vector_width
 
-SQUARE = "tvmlite.square"  # marks a loop over the rows of one square
 _LEAST_SIDE, _GREATEST_SIDE = 4, 16
 
 

@@ -13,9 +13,9 @@ from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import Allocate, AttrStmt, For, ForKind, Stmt, sequence
 from tvmlite.ir.traversal import Rewriter, own_expressions, subexpressions, with_children
+from tvmlite.lowering.marks import SQUARE
 from tvmlite.lowering.simplify import simplified
 from tvmlite.lowering.tiles import register_tile
-from tvmlite.lowering.transposes import SQUARE
 from tvmlite.target import Cpu
 
 _PRAGMA = "pragma_auto_unroll_max_step"
