@@ -32,7 +32,7 @@ def test_a_sum_across_lanes_into_a_view_of_another_type():
             V[1] += A[k * 8 + j]
     """
     a, b = np.arange(32, dtype="int32"), np.ones(2, "float32")
-    want = b.view("int32") + [0, a.sum()]
+    want = b.view("int32") + np.array([0, a.sum()])
     tvmlite.build(script('A: T.Buffer(32, "int32"), B: T.Buffer(2)', body))(a, b)
     np.testing.assert_array_equal(b.view("int32"), want)
 
