@@ -61,3 +61,34 @@ def test_a_strided_temporary_is_private_to_each_lane():
     """
     func = script("A: T.Buffer((8, 4)), B: T.Buffer(8)", body)
     testing.assert_equivalent(func, func)
+
+
+def in_a_window(loop, statements):
+    body = f"""
+    with T.block("window"):
+        W = T.match_buffer(B[8:24], (16,), "int32")
+        V = T.decl_buffer((16,), "int32", data=W.data)
+        for i in {loop}(15):
+            {statements}
+    """
+    kernel = tvmlite.build(script('A: T.Buffer(15, "int32"), B: T.Buffer(32, "int32")', body))
+    kernel(a := np.zeros(15, "int32"), b := np.zeros(32, "int32"))
+    return kernel, a, b[8:24]
+
+
+@pytest.mark.parametrize("loop", ["T.parallel", "T.vectorized"])
+@pytest.mark.parametrize("statement", ["W[i + 1] = W[i] + 1", "V[i + 1] = B[i + 8] + 1"])
+def test_a_race_through_a_window_is_seen(loop, statement):
+    with pytest.warns(UserWarning, match="runs in order"):
+        np.testing.assert_array_equal(in_a_window(loop, statement)[2], np.arange(16))
+
+
+def test_a_loop_that_touches_only_a_window_is_vectorized():
+    kernel, _, window = in_a_window("T.vectorized", "W[i] = W[i] + i")
+    np.testing.assert_array_equal(window, [*range(15), 0])
+    assert "llvm.masked.store" in kernel.get_source("ll")
+
+
+def test_a_view_and_its_source_are_not_taken_to_be_apart_on_threads():
+    _, a, _ = in_a_window("T.parallel", "B[i + 8] = 1; V[i] = 7; A[i] = B[i + 8]")
+    np.testing.assert_array_equal(a, np.full(15, 7))

@@ -25,7 +25,7 @@ def emit_kernel(module: Module, func: PrimFunc, symbol: str) -> list[str]:
     parameters = [Value(f"%in{n}", var.dtype) for n, var in enumerate(variables)]
     frame = Frame(f, constant(0, "int32"), [])
     frame.stmt(func.body, Scope(f, function_place(func).outermost, dict(zip(variables, parameters, strict=True))))
-    finish_with_packed_entry(f, symbol, parameters, [], linkage="")
+    finish_with_packed_entry(f, symbol, parameters, [], linkage="", are_apart=True)
     return frame.assertions
 
 

@@ -15,6 +15,7 @@ from tvmlite.codegen.expressions import Scope, StackBuffer
 from tvmlite.codegen.transposes import load_square
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import stmt as s
+from tvmlite.ir.expr import Var
 from tvmlite.ir.traversal import vars_used, walk
 from tvmlite.lowering.marks import SQUARE, STREAM
 from tvmlite.lowering.sections import SECTION
@@ -37,6 +38,7 @@ class Frame:
     worker: Value
     assertions: list[str]
     stack_used: int = 0
+    aliases: set[Var] = field(default_factory=set)  # pointers that a let took from other memory
     held: list[tuple[Value, Value]] = field(default_factory=list)  # slots and blocks to give back on failure
 
     def stmt(self, stmt: s.Stmt, scope: Scope) -> None:
@@ -60,6 +62,8 @@ class Frame:
                             self.stmt(body, scope.changed(known=scope.known.assuming(condition)))
                     test = f.binary("xor", test, 1)
             case s.LetStmt():
+                if stmt.var.dtype == "handle":
+                    self.aliases.add(stmt.var)
                 self.stmt(stmt.body, scope.binding(stmt.var, scope(stmt.value)))
             case s.Allocate():
                 self.allocate(stmt, scope)
@@ -173,9 +177,10 @@ class Frame:
         captured = {var: value for var, value in scope.values.items() if var in needed}
         inner, worker = Function(f.module), Value("%worker", "int32")
         parameters = [Value(f"%in{n}", value.dtype) for n, value in enumerate(captured.values())]
-        frame = Frame(inner, worker, self.assertions, self.stack_used)
+        frame = Frame(inner, worker, self.assertions, self.stack_used, self.aliases)
         emit(frame, Scope(inner, scope.known, dict(zip(captured, parameters, strict=True))))
-        finish_with_packed_entry(inner, symbol, parameters, [*extra, worker], linkage="internal")
+        are_apart = self.aliases.isdisjoint(captured)
+        finish_with_packed_entry(inner, symbol, parameters, [*extra, worker], "internal", are_apart)
         packed = f.alloca(sum(map(_packed_size, parameters)) or 8)
         for value, offset in zip(captured.values(), _packed_offsets(parameters), strict=False):
             f.do(f"store {value}, {memory.element_pointer(f, packed, 'int8', constant(offset, 'int64'))}, align 8")
@@ -218,13 +223,16 @@ def _packed_offsets(values: Sequence[Value]) -> list[int]:
 
 
 def finish_with_packed_entry(
-    body: Function, symbol: str, parameters: Sequence[Value], extra: Sequence[Value], linkage: str
+    body: Function, symbol: str, parameters: Sequence[Value], extra: Sequence[Value], linkage: str, are_apart: bool
 ) -> None:
-    """Finish `body`, and define `symbol` to call it with `parameters` read from an array of 8-byte slots."""
+    """Finish `body`, and define `symbol` to call it with `parameters` read from an array of 8-byte slots.
+
+    `are_apart` promises that memory written through one of the pointers is not reached through another.
+    """
     if body.has_streamed:  # other threads see such stores only after a fence
         body.call("void", "llvm.x86.sse.sfence")
     body.do("ret i32 0")
-    declared = [f"ptr noalias {p.name}" if p.dtype == "handle" else str(p) for p in parameters]
+    declared = [f"ptr noalias {p.name}" if p.dtype == "handle" and are_apart else str(p) for p in parameters]
     body.finish(
         f"{symbol}.body", f'define internal i32 @"{symbol}.body"({", ".join([*declared, *map(str, extra)])}) noinline'
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tvmlite.analysis.memory import allocated_by, pointers, touched
+from tvmlite.analysis.memory import allocated_by, pointers
 from tvmlite.analysis.operations import Operation, by_loop, operations, ranges_of
 from tvmlite.analysis.reductions import tuple_reduction
 from tvmlite.arith.solve import determined
@@ -21,9 +21,9 @@ _REGISTERS_PER_VALUE = 4  # a longer loop is cut into pieces
 
 def fit_vector_loops(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     """Leaves only vectorized loops from zero, of a small constant extent, whose temporaries have a lane index."""
-    loops = [loop for loop in walk(func.body) if isinstance(loop, For) and loop.kind == ForKind.VECTORIZED]
-    found = operations(func, frozenset().union(*[touched(loop).all for loop in loops]))
-    inside = by_loop(found)
+    if not any(isinstance(loop, For) and loop.kind == ForKind.VECTORIZED for loop in walk(func.body)):
+        return func
+    inside = by_loop(operations(func))
 
     def fit(stmt: Stmt) -> Stmt:
         if not isinstance(stmt, For) or stmt.kind != ForKind.VECTORIZED:

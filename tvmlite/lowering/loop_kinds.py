@@ -20,10 +20,9 @@ _MOST_ROWS = 16  # of vectors, that a vectorized loop around another is unrolled
 
 def settle_loop_kinds(func: PrimFunc) -> PrimFunc:
     """GPU blocks become threads and GPU threads plain loops; so does a parallel loop inside an unordered one."""
-    written = frozenset().union(
-        *[touched(loop).writes for loop in walk(func.body) if isinstance(loop, For) and loop.is_unordered]
-    )
-    inside = by_loop(operations(func, written))
+    if not any(isinstance(loop, For) and loop.is_unordered for loop in walk(func.body)):
+        return func
+    inside = by_loop(operations(func, touched(func.body).writes))
 
     def settle(stmt: Stmt, on_threads: bool, in_lanes: bool) -> Stmt:
         if isinstance(stmt, For) and stmt.is_unordered:
@@ -46,7 +45,7 @@ def settle_loop_kinds(func: PrimFunc) -> PrimFunc:
 def _is_safe(func: PrimFunc, loop: For, inside: Sequence[Operation]) -> bool:
     """Where nothing can be proved about a parameter, such as for a scatter, a hand-written loop is believed."""
     parameters, users = {buffer.data for buffer in func.buffers}, by_memory(inside)
-    for memory in [memory for memory in users if memory in touched(loop).writes]:
+    for memory in dict.fromkeys(access.buffer.data for op in inside for access in op.writes):  # beneath any window
         try:
             race = race_on(func, loop, memory, users[memory], may_privatize=False)
             is_doubtful = race is not None
