@@ -64,3 +64,8 @@ def test_too_much_unrolling_or_too_many_lanes_leave_loops(kind, extent, terms, s
 def test_a_vector_type_has_a_limit():
     with pytest.raises(tvmlite.TVMError, match="1 to 1024 lanes"):
         script('A: T.Buffer((1,), "float32x2048")', "\n    A[0] = A[0]")
+
+
+def test_too_many_tokens_are_refused_before_any_is_parsed():
+    with pytest.raises(tvmlite.TVMError, match=r"2,000,000 tokens"):
+        tvmlite.script.from_source(")\n" + "a = 1\n" * 700_000)

@@ -7,12 +7,13 @@ import pytest
 from tvmlite.error import InvalidIRError
 from tvmlite.ir import IRModule, assert_structural_equal, structural_equal
 from tvmlite.ir.buffer import decl_buffer
-from tvmlite.ir.expr import Var
+from tvmlite.ir.expr import IntImm, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import BufferStore, sequence, serial
 from tvmlite.ir.traversal import Renewer
 from tvmlite.ir.verify import verify
 from tvmlite.script import from_source
+from tvmlite.target import Target
 
 SUM = """
 @T.prim_func
@@ -69,3 +70,26 @@ def test_the_verifier():
     ]:
         with pytest.raises(InvalidIRError, match=message):
             verify(func.with_body(body))
+
+
+def test_attributes_are_equal_after_printing_and_parsing():
+    func = from_source(SUM).with_attr({"a": IntImm("int32", 1), "b": float("nan"), "target": Target("llvm")})
+    assert_structural_equal(from_source(func.script()), func)
+    assert not structural_equal(func.with_attr("a", 2), func)
+    assert not structural_equal(func.with_attr("b", 0.0), func)
+
+
+def test_a_module_is_edited_as_in_tvm():
+    func = from_source(SUM)
+    mod = IRModule({"f": func})
+    copy = mod.clone()
+    copy.update(IRModule({"g": func}))
+    copy.update_func(copy.get_global_var("f"), func.with_attr("new", 1))
+    assert [name.name_hint for name in copy.functions] == copy.get_global_vars() == ["f", "g"]
+    del copy["g"]
+    assert (list(copy), copy["f"].attrs["new"], mod["f"]) == (["f"], 1, func)
+    for program in (func, mod):
+        with pytest.raises(TypeError, match=r"tvmlite\.build"):
+            program()
+    with pytest.raises(TypeError, match="by name"):
+        IRModule(func)

@@ -8,6 +8,7 @@ import textwrap
 import numpy as np
 import pytest
 
+from tvmlite import build
 from tvmlite.ir import assert_structural_equal
 from tvmlite.script import from_source
 from tvmlite.testing import interpret
@@ -27,6 +28,19 @@ def assert_round_trips(node, map_free_vars=False):
 
 
 SAME = [
+    ("m = T.allocate([2, 2], 'int32', 'local')\nm[0, 1] = 1\nT.evaluate(m)", "m = T.decl_buffer((2, 2), 'int32', scope='local')\nm[0, 1] = 1\nT.evaluate(m.data)"),
+    ("c = T.allocate_const([7, 8], 'int32', [2, 1])\nX[0] = c[1, 0]", "C = T.decl_buffer((2, 1), 'int32')\nC[0, 0] = 7\nC[1, 0] = 8\nX[0] = C[1, 0]"),
+    ("C = T.alloc_buffer((2, 3, 4), strides=[2])", "C = T.alloc_buffer((2, 3, 4), strides=[24, 8, 2])"),
+    ("with T.block('b'):\n  W = T.match_buffer(A[0:4, 0:4], (4, 4), strides=[1])", "with T.block('b'):\n  W = T.match_buffer(A[0:4, 0:4], (4, 4), strides=['s', 1])"),
+    ("C = T.alloc_local((4,), annotations={})", "C = T.alloc_buffer((4,), scope='local')"),
+    ("V = A.view(256)\nV[1] = 0", "V = T.decl_buffer(256, data=A.data)\nV[1] = 0"),
+    ("A[0, n:n + 7:2] = B[1, ::4]", "A[0, T.Ramp(n, 2, 4)] = B[1, T.Ramp(0, 4, 4)]"),
+    ("for i in reversed(range(2, 10, 3)):\n  X[i] = 0", "for i in range(8, -1, -3):\n  X[i] = 0"),
+    ("with T.Assert(n > 0, 'no'):\n  X[0] = 1", "assert n > 0, ('RuntimeError', ['n', 'o'])\nX[0] = 1"),
+    ("T.attr({'key': 1})\nX[0] = 1", "with T.attr(0, 'key', 1):\n  X[0] = 1"),
+    ("T.attr(T.iter_var(n, None, 'DataPar', ''), 'key', 1)\nX[0] = 1", "T.attr('n', 'key', 1)\nX[0] = 1"),
+    ("T.realize(X[0:16], '')\nT.prefetch(X, [])\nX[0] = 1", "X[0] = 1"),
+    ("T.func_attr({'x': float('nan')})", "T.func_attr({'x': T.float32('nan')})"),
     ("s: T.float32\nif n:\n  s = 1\nA[0, 0] = s", "s = T.decl_buffer((), scope='local')\nif n:\n  s[()] = 1\nA[0, 0] = s[()]"),
     ("p = X.data\nT.evaluate(p)", "T.evaluate(X.data)"),
     ("c = T.allocate_const([7], 'int32', [1])\nT.evaluate(c)", "C = T.decl_buffer(1, 'int32')\nC[0] = 7\nT.evaluate(C.data)"),
@@ -244,3 +258,28 @@ def test_a_size_may_be_a_formula_in_text():
     func = from_source('@T.prim_func\ndef f(A: T.Buffer(("(n + 31) // 32 * 32",)), n: T.int32):\n    A[n] = 1.0')
     assert str(func.buffers[0].shape[0]) == "(n + 31) // 32 * 32"
     assert func.buffers[0].shape[0].vars == {func.params[1]}
+
+
+@pytest.mark.parametrize(
+    ("head", "dtype"),
+    [
+        ('@T.prim_func\ndef f(A: T.Buffer(("n * 2", "m", m)), B: T.Buffer((n,))):\n  n, m = T.int32(), T.int32()', "int32"),
+        ('@T.prim_func\ndef f(A: T.Buffer(("n * 2", "m", m)), B: T.Buffer((n,))):\n  n, m = T.int64(), T.int64()', "int64"),
+        ('n = TypeVar("n")\nm = TypeVar("m")\n@T.prim_func\ndef f(A: T.Buffer(("n * 2", m, m)), B: T.Buffer((n,))):', "int64"),
+        ('@T.prim_func\ndef f[n, m](A: T.Buffer(("n * 2", m, m)), B: T.Buffer((n,))):', "int64"),
+    ],
+)  # fmt: skip
+def test_sizes_that_a_signature_declares(head, dtype):
+    func = from_source(f"{head}\n  for i in range(n):\n    B[i] = A[i * 2, m - 1, 0]")
+    a, b = np.arange(24, dtype="float32").reshape(6, 2, 2), np.zeros(3, "float32")
+    interpret(func, a, b)
+    assert b.tolist() == [2, 10, 18]
+    assert {size.dtype for size in func.buffers[0].shape} == {dtype}
+    assert_round_trips(func)
+
+
+def test_the_missing_strides_of_a_parameter_come_from_the_array():
+    func = from_source("@T.prim_func\ndef f(a: T.handle):\n  A = T.match_buffer(a, (2, 2), strides=[1])\n  A[1, 1] = 5")
+    a = np.zeros((2, 4), "float32")
+    build(func)(a[:, :2])
+    assert np.argwhere(a).tolist() == [[1, 1]]

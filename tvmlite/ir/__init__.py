@@ -6,10 +6,10 @@ from tvmlite.ir import module as module
 from tvmlite.ir.equality import assert_structural_equal, structural_equal
 from tvmlite.ir.expr import PrimExpr
 from tvmlite.ir.facade import facade as _facade
-from tvmlite.ir.function import IRModule
+from tvmlite.ir.function import GlobalVar, IRModule
 
 Range = _facade(  # TVM's constructor takes the end, not the extent
     buffer.Range, lambda begin, end=None: buffer.Range.between(*((0, begin) if end is None else (begin, end)))
 )
 
-__all__ = ["IRModule", "PrimExpr", "Range", "assert_structural_equal", "structural_equal"]
+__all__ = ["GlobalVar", "IRModule", "PrimExpr", "Range", "assert_structural_equal", "structural_equal"]

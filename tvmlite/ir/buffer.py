@@ -82,6 +82,8 @@ class Buffer(Node):
         if not any(isinstance(part, slice) for part in parts):
             return BufferLoad(self, parts)
         self._check_rank(len(parts))
+        if isinstance(last := parts[-1], slice) and last.step is not None and ops.as_int(ops.convert(last.step)) != 1:
+            return self[(*parts[:-1], _strided(last, self.shape[-1]))]
         return BufferRegion(self, tuple(_range_of(part, size) for part, size in zip(parts, self.shape, strict=True)))
 
     def __iter__(self) -> Any:
@@ -182,11 +184,19 @@ def _as_ramp(index: PrimExpr) -> PrimExpr:
     return index
 
 
+def _strided(part: slice, size: PrimExpr) -> Ramp:
+    """TVM prints a strided vector as `A[0:8:2]`."""
+    span, step = _range_of(slice(part.start, part.stop), size), ops.as_int(ops.convert(part.step))
+    if step is None or step < 1:
+        raise InvalidIRError("the step of a slice is a positive constant; otherwise use T.Ramp(start, step, lanes)")
+    return Ramp(span.min, ops.const(step, span.min.dtype), ops.lane_count(-(-span.extent // step)))
+
+
 def _range_of(part: Any, size: PrimExpr) -> Range:
     if not isinstance(part, slice):
         return Range.from_min_extent(ops.integer(part, "an index"), 1)
     if part.step is not None and ops.as_int(ops.convert(part.step)) != 1:
-        raise InvalidIRError("a slice of a buffer has no step; use T.Ramp(start, step, lanes) for a strided vector")
+        raise InvalidIRError("only the last index of a buffer may have a step, and then no other may be a slice")
     return Range.between(0 if part.start is None else part.start, size if part.stop is None else part.stop)
 
 

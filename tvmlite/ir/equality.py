@@ -11,6 +11,7 @@ from tvmlite.ir.expr import FloatImm, IntImm, PrimExpr, StringImm, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import Node, room_to_recurse
 from tvmlite.ir.stmt import Allocate, Block, For, IterVar, LetStmt, MatchBufferRegion
+from tvmlite.target import Target
 
 _IGNORED = frozenset(["uid", "name", "name_hint"])
 _DECLARING = {
@@ -42,7 +43,7 @@ class _Comparison:
                 if (other := self.partner.get(key, key)) not in b:
                     raise _MismatchError(a, b)
                 self._step(f"[{key!r}]", value, b[other], declares)
-        elif isinstance(a, Node) or isinstance(b, Node) or isinstance(a, tuple | list | Mapping) or a != b:
+        elif not _same_constant(_plain(a), _plain(b)):
             raise _MismatchError(a, b)
 
     def _step(self, step: str, a: Any, b: Any, declares: bool) -> None:
@@ -70,6 +71,19 @@ class _Comparison:
             self.equal.add((id(a), id(b)))
         elif isinstance(a, PrimFunc):
             self.partner, self.taken, self.equal = {}, set(), set()  # the next function may reuse these variables
+
+
+def _plain(value: Any) -> Any:
+    """An attribute as it is after printing and parsing."""
+    return str(value) if isinstance(value, Target) else value
+
+
+def _same_constant(a: Any, b: Any) -> bool:
+    if isinstance(a, Node) != isinstance(b, Node):  # an attribute is the same as 1 or as T.int32(1)
+        a, b = (x.value if isinstance(x, IntImm | FloatImm | StringImm) else x for x in (a, b))
+    if isinstance(a, Node | tuple | list | Mapping) or isinstance(b, Node):
+        return False
+    return bool(a == b or (a != a and b != b))  # NaN is the same constant as NaN
 
 
 def _order(field: str) -> int:

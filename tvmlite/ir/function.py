@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import ItemsView, Iterator, Mapping
 from dataclasses import field, replace
-from typing import Any
+from typing import Any, NoReturn
 
 from tvmlite.error import InvalidIRError
 from tvmlite.ir.buffer import Buffer
@@ -46,9 +46,20 @@ class PrimFunc(Node):
 
         return specialize(self, param_map)
 
+    def __call__(self, *arguments: object) -> NoReturn:
+        raise TypeError("a PrimFunc is a program to compile; write kernel = tvmlite.build(func), and call the kernel")
+
 
 def _attr_name(key: str) -> str:
     return "tir." + key.removeprefix("tirx.") if key.startswith("tirx.") else key
+
+
+class GlobalVar(str):
+    """A function's name in a module. In TVM it is an object with the text as its `name_hint`."""
+
+    @property
+    def name_hint(self) -> str:
+        return str(self)
 
 
 @node
@@ -59,10 +70,10 @@ class IRModule(Node):
     attrs: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.__dict__["functions"] = dict(self.functions or {})
-        for name, func in self.functions.items():
-            if not (isinstance(name, str) and isinstance(func, PrimFunc)):
-                raise InvalidIRError(f"a module maps names to PrimFuncs, but {name!r} is a {type(func).__name__}")
+        given, self.__dict__["functions"] = self.functions, {}
+        if isinstance(given, PrimFunc):
+            raise InvalidIRError('a module takes its functions by name, as in IRModule({"main": func})')
+        self.update(given or {})
 
     @staticmethod
     def from_expr(expr: PrimFunc) -> IRModule:
@@ -74,7 +85,34 @@ class IRModule(Node):
         return self.functions[name]
 
     def __setitem__(self, name: str, func: PrimFunc) -> None:
-        self.functions[name] = func
+        if not (isinstance(name, str) and isinstance(func, PrimFunc)):
+            raise InvalidIRError(f"a module maps names to PrimFuncs, but {name!r} is a {type(func).__name__}")
+        self.functions[GlobalVar(name)] = func
+
+    update_func = __setitem__
+
+    def __delitem__(self, name: str) -> None:
+        del self.functions[name]
+
+    def __call__(self, *arguments: object) -> NoReturn:
+        raise TypeError("an IRModule is a program to compile; write library = tvmlite.build(mod), and call the library")
+
+    def update(self, other: IRModule | Mapping[str, PrimFunc]) -> None:
+        for name, func in dict(other.functions if isinstance(other, IRModule) else other).items():
+            self[name] = func
+
+    def clone(self) -> IRModule:
+        return replace(self)
+
+    def with_attr(self, attr_key: str, attr_value: Any) -> IRModule:
+        return replace(self, attrs={**self.attrs, attr_key: attr_value})
+
+    def get_global_var(self, name: str) -> GlobalVar:
+        self[name]
+        return GlobalVar(name)
+
+    def get_global_vars(self) -> list[GlobalVar]:
+        return list(map(GlobalVar, self))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.functions)

@@ -21,7 +21,7 @@ class Node:
     def same_as(self, other: object) -> bool:
         return self is other
 
-    def script(self, **options: object) -> str:
+    def script(self, *style: object, **options: object) -> str:
         """This node as TVMScript. TVM's formatting options are accepted and have no effect."""
         from tvmlite.script.printer import to_script
 

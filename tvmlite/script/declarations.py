@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from tvmlite.error import DiagnosticError
 from tvmlite.ir import dtypes, ops
@@ -14,7 +14,7 @@ from tvmlite.ir.buffer import Buffer, BufferRegion, Range, decl_buffer
 from tvmlite.ir.expr import BufferLoad, FloatImm, IntImm, PrimExpr, Var
 from tvmlite.ir.traversal import substitute
 from tvmlite.script import directives as d
-from tvmlite.script.evaluator import Cell, unpacked
+from tvmlite.script.evaluator import Cell, parameters_of, unpacked
 from tvmlite.script.suite import Suite
 from tvmlite.script.syntax import Source, parse
 from tvmlite.script.values import ScalarType
@@ -36,12 +36,38 @@ class Declarations:
         self.symbol_types: dict[str, str] = {}
         self.threads: dict[Var, str] = {}
 
-    def foresee_symbols(self, body: list[ast.stmt]) -> None:
-        """TVM prints a size as "n" in the signature, and gives its type later with `n = T.int64()`."""
-        for node in body:
+    def foresee_symbols(self, function: ast.FunctionDef, suite: Suite) -> None:
+        """TVM prints a signature that uses sizes before it declares them: as "n", or by `n = T.int32()` in the body."""
+        for node in function.body:
             match node:
-                case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(attr="int32" | "int64" as dtype), [])):
+                case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+                    self._note_types(targets, values)
+                case ast.Assign(targets, value):
+                    self._note_types(targets, [value])
+        names = suite.evaluate.names
+        for name in getattr(function, "sizes", ()):
+            self.symbol_types.setdefault(name, "int64")
+            self._symbol(name, suite)
+        signature = [part for parameter in parameters_of(function.args) for part in ast.walk(parameter)]
+        quoted = {part.value for part in signature if isinstance(part, ast.Constant)}
+        for name in {part.id for part in signature if isinstance(part, ast.Name)}:
+            if name in quoted or (name in self.symbol_types and name not in names):
+                self._symbol(name, suite)
+        for name in {part.id for part in ast.walk(function) if isinstance(part, ast.Name)}:
+            if isinstance(names.get(name), TypeVar):
+                self._symbol(name, suite)
+
+    def _note_types(self, targets: list[ast.expr], values: list[ast.expr]) -> None:
+        for pair in zip(targets, values, strict=False):
+            match pair:
+                case ast.Name(name), ast.Call(ast.Attribute(attr="int32" | "int64" as dtype), []):
                     self.symbol_types.setdefault(name, dtype)
+
+    def _symbol(self, name: str, suite: Suite) -> Any:
+        """The size of this name, which is made at its first use. A TypeVar stands for an int64 one."""
+        names = suite.evaluate.names
+        dtype = self.symbol_types.get(name, "int64" if isinstance(names.get(name), TypeVar) else "int32")
+        return names.maps[0].setdefault(name, self.symbols.setdefault(name, Var(name, dtype)))
 
     def parameter(self, node: ast.arg, suite: Suite) -> None:
         kind = node.annotation and suite.evaluate(node.annotation)
@@ -64,12 +90,13 @@ class Declarations:
         for part, item in pairs:
             if isinstance(part, ast.Name):
                 self._bind(part, item, suite)
-            elif isinstance(part, ast.Subscript) and isinstance(suite.evaluate.subscripted(part), Buffer):
-                element = ops.convert(suite.evaluate(part))
-                assert isinstance(element, BufferLoad)
-                suite.statements.add(s.BufferStore(element.buffer, d.operand(item), element.indices))
-            else:
+                continue
+            element = suite.evaluate(part) if isinstance(part, ast.Subscript) else None
+            if not (isinstance(part, ast.Subscript) and isinstance(suite.evaluate.subscripted(part), Buffer)):
                 raise ValueError("only a name or a buffer's element can be assigned")
+            element = ops.convert(element)
+            assert isinstance(element, BufferLoad)
+            suite.statements.add(s.BufferStore(element.buffer, d.operand(item), element.indices))
 
     def _is_memory(self, target: ast.expr, suite: Suite) -> bool:
         return not isinstance(target, ast.Name) or isinstance(suite.evaluate.names.get(target.id), Cell)
@@ -160,13 +187,13 @@ class Declarations:
     def _buffer(self, spec: d.NewBuffer, name: str, suite: Suite) -> Buffer:
         def symbol(size: Any) -> Any:
             if isinstance(size, str) and size.isidentifier():
-                var = self.symbols.setdefault(size, Var(size, self.symbol_types.get(size, "int32")))
-                return suite.evaluate.names.maps[0].setdefault(size, var)
+                return self._symbol(size, suite)
             if isinstance(size, str):
                 return _formula(size, suite, symbol)
             return [symbol(part) for part in size] if isinstance(size, tuple | list) else size
 
         sizes = {key: symbol(spec.options[key]) for key in ("shape", "strides", "elem_offset")}
+        sizes["strides"] = _all_strides(name, sizes["shape"], sizes["strides"], spec.role == "match")
         buffer = decl_buffer(name=name, **{**spec.options, **sizes})
         self.owners.setdefault(buffer.data, buffer)
         return buffer
@@ -187,6 +214,18 @@ class Declarations:
         else:
             suite.statements.wrap_rest(lambda body: s.Allocate(buffer, body))
         return buffer
+
+
+def _all_strides(name: str, shape: Any, innermost: Any, is_matched: bool) -> list[Any]:
+    """Scripts may give only the last strides. The others are the array's own if there is one, and otherwise dense."""
+    if not isinstance(innermost, list | None):
+        raise TypeError(f"the strides are a list, as in strides=[{innermost}]")
+    strides, sizes = list(innermost or ()), decl_buffer(shape).shape
+    while 0 < len(strides) < len(sizes):
+        inner = len(sizes) - len(strides)
+        dense = sizes[inner] * strides[0]
+        strides.insert(0, Var(f"{name}_s{inner - 1}", dense.dtype) if is_matched else dense)
+    return strides
 
 
 def _reads_memory(value: Any) -> bool:
@@ -233,7 +272,8 @@ def _formula(text: str, suite: Suite, declare: Callable[[str], object]) -> Any:
         match parse(Source(text)):
             case [ast.Expr(formula)]:
                 for node in ast.walk(formula):
-                    if isinstance(node, ast.Name) and node.id not in suite.evaluate.names:
+                    names = suite.evaluate.names
+                    if isinstance(node, ast.Name) and (node.id not in names or isinstance(names[node.id], TypeVar)):
                         declare(node.id)
                 return suite.evaluate(formula)
     raise ValueError(f"a size given as text is a name or a formula, such as n * 2, not {text!r:.60}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from tvmlite import limits
@@ -60,6 +60,10 @@ class Loop(Directive):
         if len(values[: limits.SEQUENCE_LENGTH + 1]) > limits.SEQUENCE_LENGTH:
             raise ValueError(f"this range is longer than the limit of {limits.SEQUENCE_LENGTH:,} items")
         return iter(values)
+
+    def backwards(self) -> Loop:
+        last = self.start + (-((self.start - self.stop) // self.step) - 1) * self.step
+        return replace(self, start=last, stop=self.start - self.step, step=-self.step)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,15 +14,17 @@ import operator
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from types import ModuleType, SimpleNamespace, TracebackType
 from typing import Any
+
+import numpy as np
 
 from tvmlite import limits
 from tvmlite.error import DiagnosticError, TVMError
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, BufferRegion
-from tvmlite.ir.expr import EQ, GE, GT, LE, LT, NE, And, BufferLoad, FloatImm, IntImm, Or, PrimExpr
+from tvmlite.ir.expr import EQ, GE, GT, LE, LT, NE, And, BufferLoad, FloatImm, IntImm, Or, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.script import statements
 from tvmlite.script.budget import Budget, check_bits, check_length, checked_size, too_deep
@@ -52,6 +54,15 @@ SAFE_BUILTINS: dict[str, Any] = {
     "zip": lambda *columns: list(zip(*map(_iterated, columns), strict=False)),
 }
 _NAMESPACE_LABELS = {"tvmlite.script.tir": "T", "tvmlite.script.ir": "I", "tvmlite.script.axis": "T.axis"}
+_INSTEAD = {
+    "load": "index a buffer, as in A[i]; T.decl_buffer(size, dtype, data=A.data) is a flat view of one",
+    "store": "assign to a buffer, as in A[i] = x; T.decl_buffer(size, dtype, data=A.data) is a flat view of one",
+    "reduce_axis": "declare the axis inside its block, as in vk = T.axis.reduce(extent, k)",
+    **dict.fromkeys(["If", "Then", "Else"], "write Python's `if` and `else`"),
+    "While": "write Python's `while`",
+    **dict.fromkeys(["break_loop", "continue_loop"], "put the condition in a `while` or an `if`"),
+    "sum": "add up in a loop, with an axis from T.axis.reduce and the first value in `with T.init():`",
+}
 _SAFE_ATTRIBUTES: dict[type, tuple[str, ...]] = {
     Buffer: ("access_ptr", "data", "dtype", "elem_offset", "name", "scope", "shape", "strides", "vload", "vstore"),
     PrimExpr: ("astype", "dtype", "equal"),
@@ -87,6 +98,10 @@ class _Blame:
 
 def is_symbolic(value: object) -> bool:
     return isinstance(value, PrimExpr | BufferRegion)
+
+
+def _varies(value: object) -> bool:
+    return is_symbolic(value) and not isinstance(value, IntImm | FloatImm)
 
 
 @dataclass(frozen=True)
@@ -201,7 +216,10 @@ class Evaluator:
         if label := _NAMESPACE_LABELS.get(module):
             if name in vars(owner).get("_NAMES", owner.__all__):
                 return getattr(owner, name)
-            raise ValueError(f"{label} has no name {name!r}{_nearest(name, owner.__all__, f'{label}.')}")
+            hint = f"; {_INSTEAD[name]}" if name in _INSTEAD else _nearest(name, owner.__all__, f"{label}.")
+            raise ValueError(f"{label} has no name {name!r}{hint}")
+        if isinstance(owner, Buffer) and name == "view":
+            return partial(statements.view, owner)
         if self.is_trusted or (module == "tvmlite.script.relax" and not name.startswith("_")):
             return getattr(owner, name)
         allowed = [field for kind, fields in _SAFE_ATTRIBUTES.items() if isinstance(owner, kind) for field in fields]
@@ -230,13 +248,24 @@ class Evaluator:
             or (isinstance(function, Decorator) and any(map(callable, [*arguments, *keywords.values()])))
         ):
             raise ValueError("text cannot hand a function to this call")
+        match arguments:
+            case [Loop() as loop] if function in (reversed, SAFE_BUILTINS["reversed"]):
+                return loop.backwards()
         if any(isinstance(value, Loop) for value in arguments) and function in SAFE_BUILTINS.values():
             arguments = [_iterated(value) if isinstance(value, Loop) else value for value in arguments]
             self.budget.spend_on(arguments)
         return function(*arguments, **keywords)
 
     def _subscript(self, node: ast.Subscript, depth: int) -> Any:
-        return self.subscripted(node, depth)[self(node.slice, depth)]
+        owner, key = self.subscripted(node, depth), self(node.slice, depth)
+        if isinstance(owner, Var) and owner.dtype == "handle":
+            raise ValueError(f"{owner} is a handle; index the buffer that T.match_buffer({owner}, shape, dtype) gives")
+        if isinstance(owner, list | tuple | np.ndarray) and any(map(_varies, key if isinstance(key, tuple) else [key])):
+            raise ValueError(
+                f"a Python {type(owner).__name__} is gone when the program runs, so its index must be constant; "
+                "use a T.Buffer parameter, T.alloc_buffer or T.allocate_const"
+            )
+        return owner[key]
 
     def subscripted(self, node: ast.Subscript, depth: int = 0) -> Any:
         """What `node` indexes."""
@@ -313,9 +342,14 @@ def _check_for_slips(function: Any, arguments: list[Any]) -> None:
         raise ValueError(f"a buffer is indexed with square brackets: {function.name}[{_listed(arguments)}]")
     if isinstance(function, PrimFunc):
         raise ValueError("a function calls another of its own module as Module.name(...); to share code, use @T.macro")
+    match arguments:
+        case [Buffer(name=name)] if function is len:
+            raise ValueError(f"a buffer has no len; write {name}.shape[0]")
+        case [Buffer() | BufferRegion()] if function in (sum, SAFE_BUILTINS["sum"], min, max):
+            raise ValueError(f"a buffer is reduced one element at a time; {_INSTEAD['sum']}")
     is_numeric = any(function is f for f in (min, max, int, float, bool, round))
     if (is_numeric or getattr(function, "__module__", "") == "math" or type(function).__name__ == "ufunc") and any(
-        is_symbolic(argument) and not isinstance(argument, IntImm | FloatImm) for argument in arguments
+        map(_varies, arguments)
     ):
         name = {"int": "int32", "float": "float32"}.get(function.__name__, function.__name__)
         name = {"maximum": "max", "minimum": "min"}.get(name, name)
@@ -392,5 +426,5 @@ def _iterated(value: Any) -> list[Any]:
 
 
 def _nearest(name: str, known: Iterable[str], prefix: str = "") -> str:
-    near = difflib.get_close_matches(name[:80], list(itertools.islice(known, 2000)), n=1)
+    near = difflib.get_close_matches(name[:80], list(itertools.islice(known, 2000)), n=1, cutoff=0.7)
     return f"; did you mean {prefix}{near[0]}?" if near else ""

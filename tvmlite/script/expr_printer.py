@@ -154,7 +154,7 @@ class ExprPrinter:
 
     def bounds(self, span: Range, separator: str = ", ") -> str:
         """The start and stop that `Range.between` turns back into `span`."""
-        stop = span.stop
+        stop = span.extent.a if isinstance(span.extent, e.Sub) and span.extent.b is span.min else span.stop
         if Range.between(span.min, stop).extent is not span.extent:
             stop = e.Add(span.min, span.extent)
         return f"{self.expr(span.min)}{separator}{self.expr(stop)}"

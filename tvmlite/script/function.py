@@ -68,7 +68,7 @@ class _FunctionParser:
     def function(self, node: ast.FunctionDef, evaluate: Evaluator, private: bool) -> PrimFunc:
         root = OpenedBlock(is_function=True)
         suite = Suite(evaluate, root)
-        self.names.foresee_symbols(node.body)
+        self.names.foresee_symbols(node, suite)
         for parameter in parameters_of(node.args):
             with evaluate.blaming(parameter):
                 if parameter not in node.args.args:
@@ -126,10 +126,11 @@ class _FunctionParser:
             case ast.While():
                 add(s.While(ops.cast(evaluate(node.test), "bool"), self.body(node.body, suite.nested())))
             case ast.Assert():
-                message = str(evaluate(node.msg)) if node.msg else "assertion failed"
-                add(s.AssertStmt(ops.cast(evaluate(node.test), "bool"), message))
+                add(statements.assertion(evaluate(node.test), node.msg and evaluate(node.msg)))
             case ast.Return():
-                self.effect(calls.ret(node.value and evaluate(node.value)), suite, is_tail)
+                if isinstance(value := node.value and evaluate(node.value), Buffer):
+                    raise ValueError("a function returns no buffer; it writes its results into its parameters")
+                self.effect(calls.ret(value), suite, is_tail)
             case ast.FunctionDef():
                 suite.define(node.name, local_definition(node, evaluate, is_in_function=True))
             case ast.Pass():
@@ -211,6 +212,8 @@ class _FunctionParser:
             loops.append(loop)
             return value
 
+        if isinstance(node.target, ast.Tuple) and len(node.target.elts) > len(specs) == 1:
+            raise ValueError("this is one loop; for a nest write T.grid(4, 8), or T.grid(*A.shape)")
         for target, level in unpacked(node.target, specs[0] if len(specs) == 1 else specs):
             if not isinstance(target, ast.Name):
                 raise ValueError(f"give one name for each of the {len(specs)} loop(s)")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,32 +12,35 @@ from tvmlite.ir.buffer import BufferRegion
 from tvmlite.ir.buffer import decl_buffer as make_buffer
 from tvmlite.ir.expr import BufferLoad, PrimExpr
 from tvmlite.ir.expr import Var as VarNode
-from tvmlite.ir.stmt import Allocate, AttrStmt, BufferStore, Evaluate, ForKind, Stmt, sequence
+from tvmlite.ir.stmt import Allocate, AssertStmt, AttrStmt, BufferStore, Evaluate, ForKind, Stmt, sequence
 from tvmlite.ir.stmt import LetStmt as LetNode
 from tvmlite.ir.traversal import substitute
 from tvmlite.script import directives as d
+from tvmlite.script.values import ScalarType
 
 __all__ = [
-    "Buffer", "Let", "LetStmt", "Ptr", "SizeVar", "Var", "alloc_buffer", "allocate", "allocate_const", "attr", "bind",
-    "block", "block_attr", "buffer_decl", "buffer_store", "buffer_var", "decl_buffer", "env_thread", "evaluate",
-    "func_attr", "grid", "init", "launch_thread", "let", "match_buffer", "meta_var", "parallel",
-    "preflattened_buffer", "reads", "sblock", "sblock_alloc_buffer", "sblock_attr", "serial", "target",
-    "thread_binding", "unroll", "var", "vectorized", "where", "writes",
+    "Assert", "Buffer", "Let", "LetStmt", "Ptr", "SizeVar", "Var", "alloc_buffer", "alloc_local", "alloc_scalar",
+    "alloc_shared", "allocate", "allocate_const", "attr", "bind", "block", "block_attr", "buffer_decl", "buffer_store",
+    "buffer_var", "decl_buffer", "env_thread", "evaluate", "func_attr", "grid", "init", "iter_var", "launch_thread",
+    "let", "match_buffer", "meta_var", "parallel", "prefetch", "preflattened_buffer", "reads", "realize", "sblock",
+    "sblock_alloc_buffer", "sblock_attr", "serial", "target", "thread_binding", "unroll", "var", "vectorized", "where",
+    "writes",
 ]  # fmt: skip
 
 
-def _new_buffer(role: str) -> Callable[..., d.NewBuffer]:
+def _new_buffer(role: str, usual_scope: str = "global") -> Callable[..., d.NewBuffer]:
     def buffer(
         shape: Any,
         dtype: Any = "float32",
-        data: VarNode | None = None,
+        data: VarNode | BufferNode | None = None,
         strides: Sequence[Any] | None = None,
         elem_offset: Any = None,
-        scope: str = "global",
+        scope: str = usual_scope,
         align: int = -1,
         offset_factor: int = 0,
         buffer_type: str = "",
         axis_separators: Sequence[int] | None = None,
+        annotations: Any = None,
     ) -> d.NewBuffer:
         if isinstance(dtype, int | PrimExpr):
             raise TypeError(f'the sizes go in one tuple, as in (({shape}, {dtype}), "float32")')
@@ -50,7 +54,7 @@ def _new_buffer(role: str) -> Callable[..., d.NewBuffer]:
             {
                 "shape": shape,
                 "dtype": dtypes.normalize(dtype),
-                "data": data,
+                "data": _pointer(data),
                 "scope": scope,
                 "data_alignment": align,
                 **layout,
@@ -62,19 +66,38 @@ def _new_buffer(role: str) -> Callable[..., d.NewBuffer]:
     return buffer
 
 
+def _pointer(value: Any) -> Any:
+    """What `T.allocate` gives was a buffer until TVM 0.9, and a pointer since. Here it serves as both."""
+    return value.data if isinstance(value, BufferNode) else value
+
+
 class _BufferType:
     """`T.Buffer(shape, dtype)`, or as it was once written, `T.Buffer[shape, dtype]`."""
 
     __call__ = staticmethod(_new_buffer("type"))
 
     def __getitem__(self, key: Any) -> d.NewBuffer:
-        has_dtype = isinstance(key, tuple) and len(key) == 2 and isinstance(key[1], str)
+        has_dtype = isinstance(key, tuple) and len(key) == 2 and isinstance(key[1], str | ScalarType)
         return self(*key) if has_dtype else self(key)
 
 
 Buffer = _BufferType()
 alloc_buffer = sblock_alloc_buffer = _new_buffer("scratch")
 decl_buffer = buffer_decl = _new_buffer("view")
+alloc_local, alloc_shared = _new_buffer("scratch", "local"), _new_buffer("scratch", "shared")
+
+
+def alloc_scalar(dtype: str = "float32", scope: str = "local") -> d.NewVar:
+    """A scalar that is assigned later."""
+    return var(dtype)
+
+
+def view(buffer: BufferNode, *shape: Any) -> d.NewBuffer:
+    """`A.view(4, 8)`: the elements of a dense buffer in another shape."""
+    sizes = make_buffer(shape[0] if len(shape) == 1 else shape).shape
+    if buffer.strides or ops.as_int(ops.product(sizes) - buffer.span()):
+        raise ValueError(f"{buffer.name} is not {list(sizes)} dense elements; use T.decl_buffer(..., data=)")
+    return decl_buffer(sizes, buffer.dtype, buffer.data, None, buffer.elem_offset, buffer.storage_scope)
 
 
 def match_buffer(param: Any, shape: Any = None, dtype: Any = None, *details: Any, **options: Any) -> d.NewBuffer:
@@ -92,20 +115,19 @@ def match_buffer(param: Any, shape: Any = None, dtype: Any = None, *details: Any
 
 def allocate(
     extents: Any, dtype: str, scope: str = "global", condition: Any = None, annotations: Any = None
-) -> d.Scope:
-    """Raw memory, as a handle for `T.decl_buffer(..., data=)`."""
-    buffer = make_buffer(extents, dtype, "memory", scope=scope)
-    return d.Scope(lambda body: Allocate(buffer, body), buffer.data)
+) -> d.NewBuffer:
+    """Raw memory, to index or to give to `T.decl_buffer(..., data=)`."""
+    return decl_buffer(extents, dtype, scope=scope)
 
 
 def allocate_const(data: Sequence[Any], dtype: str, extents: Any, annotations: Any = None) -> d.Scope:
     """Raw memory that starts with the values of `data`."""
-    count = ops.as_int(make_buffer(extents, dtype).span())
-    if len(data) != count:
+    buffer = make_buffer(extents, dtype, "constants")
+    if len(data) != ops.as_int(buffer.span()):
         raise ValueError(f"there are {len(data)} value(s) for the extents {extents}")
-    buffer = make_buffer(len(data), dtype, "constants")
-    stores = [BufferStore(buffer, value, (ops.const(n),)) for n, value in enumerate(data)]
-    return d.Scope(lambda body: Allocate(buffer, sequence([*stores, body])), buffer.data)
+    places = itertools.product(*[range(ops.as_int(size) or 0) for size in buffer.shape]) if len(data) else ()
+    stores = [BufferStore(buffer, value, tuple(map(ops.const, at))) for at, value in zip(places, data, strict=True)]
+    return d.Scope(lambda body: Allocate(buffer, sequence([*stores, body])), buffer)
 
 
 def _loop(kind: ForKind) -> Callable[..., d.Loop]:
@@ -207,8 +229,30 @@ def preflattened_buffer(*details: Any, **options: Any) -> None:
     """An old note on a flattened buffer's former shape, which nothing needs."""
 
 
+def realize(region: Any, storage_scope: str = "", condition: Any = True) -> d.Scope:
+    """An old note on where a buffer lives. Its declaration has allocated it already."""
+    _region(region)
+    return d.Scope(lambda body: body)
+
+
+def prefetch(buffer: BufferNode, bounds: Any = ()) -> None:
+    """A hint, which is dropped."""
+
+
 def evaluate(value: Any) -> Stmt:
-    return d.emitted(Evaluate(ops.convert(d.operand(value))))
+    return d.emitted(Evaluate(ops.convert(d.operand(_pointer(value)))))
+
+
+def assertion(condition: Any, message: Any) -> Stmt:
+    match message:
+        case (str(), [*parts]):  # TVM prints the kind of error, then the parts of its text
+            message = "".join(map(str, parts))
+    return AssertStmt(ops.cast(condition, "bool"), "assertion failed" if message is None else str(message))
+
+
+def Assert(condition: Any, message: Any) -> d.Scope:  # noqa: N802
+    check = assertion(condition, message)
+    return d.Scope(lambda body: sequence([check, body]))
 
 
 def buffer_store(buffer: BufferNode, value: Any, indices: Any) -> Stmt:
@@ -218,9 +262,24 @@ def buffer_store(buffer: BufferNode, value: Any, indices: Any) -> Stmt:
     return d.emitted(BufferStore(buffer, value, element.operands))
 
 
-def attr(node: Any, attr_key: str, value: Any) -> d.Scope:
-    note, subject = ops.convert(value), d.plain_value(node)
-    return d.Scope(lambda body: AttrStmt(subject, str(attr_key), note, body))
+def attr(node: Any, attr_key: str | None = None, value: Any = None) -> d.Scope:
+    """`T.attr(subject, key, value)`, or `T.attr({key: value})` for notes on nothing in particular."""
+    subject, notes = (0, node) if attr_key is None else (d.plain_value(node), {attr_key: value})
+    if not isinstance(notes, Mapping):
+        raise TypeError('write T.attr(subject, "key", value)')
+    values = {str(key): ops.convert(note) for key, note in notes.items()}
+
+    def wrap(body: Stmt) -> Stmt:
+        for key, note in reversed(values.items()):
+            body = AttrStmt(subject, key, note, body)
+        return body
+
+    return d.Scope(wrap)
+
+
+def iter_var(v: Any, dom: Any = None, iter_type: str = "", thread_tag: str = "") -> str:
+    """The subject of a `T.attr`. It declares nothing, so only its name is kept."""
+    return str(v)
 
 
 def var(dtype: str, name: str = "") -> d.NewVar:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import keyword as keywords
+import re
 import string
 import unicodedata
 import warnings
@@ -30,6 +32,7 @@ _RELATIONS = {
     "<": ast.Lt, "<=": ast.LtE, ">": ast.Gt, ">=": ast.GtE, "==": ast.Eq, "!=": ast.NotEq,
     "in": ast.In, "not in": ast.NotIn, "is": ast.Is, "is not": ast.IsNot,
 }  # fmt: skip
+_ROUGH_TOKEN = re.compile(r"\w+|\S")  # counted far faster than the lexer could
 _TOKEN_NAMES = {
     "_NEWLINE": "end of line",
     "_INDENT": "indent",
@@ -99,11 +102,15 @@ def _makes_ir(decorator: ast.expr) -> bool:
 def parse(source: Source) -> list[ast.stmt]:
     if len(source.text) > limits.SOURCE_CHARACTERS:
         raise source.error(f"the text is longer than the limit of {limits.SOURCE_CHARACTERS:,} characters", 1, 0)
+    for extra in itertools.islice(_ROUGH_TOKEN.finditer(source.text), limits.SOURCE_TOKENS, None):
+        last = source.text.count("\n", 0, extra.start()) + 1
+        raise source.error(f"this is past the limit of {limits.SOURCE_TOKENS:,} tokens", last, 0)
     token: Token | ast.AST
     try:
         return list(_run(source.text, "file"))
     except UnexpectedCharacters as error:
-        problem = "this string is never closed" if error.char in "'\"" else f"unexpected character {error.char!r}"
+        name = f" ({unicodedata.name(error.char, '').lower()})".removesuffix(" ()") * (not error.char.isascii())
+        problem = "this string is never closed" if error.char in "'\"" else f"unexpected character {error.char!r}{name}"
         raise source.error(problem, error.line - 1, error.column - 1) from None
     except UnexpectedToken as error:
         message, token = f"unexpected {_TOKEN_NAMES.get(error.token.type) or repr(error.token.value[:40])}", error.token
@@ -143,16 +150,15 @@ class _Layout(Indenter):
     def checked(self, stream: Iterator[Token]) -> Iterator[Token]:
         opened: list[Token] = []
         line_length, elifs = 0, dict[int, int]()
-        for count, token in enumerate(stream):
+        for token in stream:
             line_length = 0 if token.type == "_NEWLINE" and not opened else line_length + 1
             if line_length == 1:
                 level = len(self.indent_level)
                 elifs[level] = elifs.get(level, 0) + 1 if token.type == "ELIF" else 0
                 if elifs[level] > limits.NESTING:
                     raise _BadSyntaxError(f"this is past the limit of {limits.NESTING} branches", token)
-            if line_length > limits.LINE_TOKENS or count > limits.SOURCE_TOKENS:
-                sizes = f"{limits.LINE_TOKENS:,} tokens in a line or {limits.SOURCE_TOKENS:,} in all"
-                raise _BadSyntaxError(f"this is past the limit of {sizes}", token)
+            if line_length > limits.LINE_TOKENS:
+                raise _BadSyntaxError(f"this is past the limit of {limits.LINE_TOKENS:,} tokens in a line", token)
             if token.type == "NAME" and keywords.iskeyword(token.value):
                 hint = "; put the condition in a `while` or an `if`" * (token.value in ("break", "continue"))
                 raise _BadSyntaxError(f"`{token.value}` is not part of TVMScript{hint}", token)
@@ -273,9 +279,14 @@ class _ToAst(Transformer[Token, Any]):
         return ast.alias(str(name), rename and _identifier(rename))
 
     def function(
-        self, decorators: Any, keyword: Token, name: Token, parameters: Any, returns: Any, body: Any
+        self, decorators: Any, keyword: Token, name: Token, sizes: Any, parameters: Any, returns: Any, body: Any
     ) -> ast.stmt:
-        return _at(keyword, ast.FunctionDef(_identifier(name), _signature(parameters), body, decorators, returns))
+        node = ast.FunctionDef(_identifier(name), _signature(parameters), body, decorators, returns)
+        vars(node)["sizes"] = sizes or ()  # the type parameters of `def f[n, m](...)`, which 3.11's class lacks
+        return _at(keyword, node)
+
+    def sizes(self, _bracket: Token, *names: Token) -> list[str]:
+        return list(map(_identifier, names))
 
     def class_stmt(self, decorators: Any, keyword: Token, name: Token, _bases: Any, body: Any) -> ast.stmt:
         return _at(keyword, ast.ClassDef(_identifier(name), [], [], body, decorators))

@@ -11,7 +11,7 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 from tvmlite.error import DiagnosticError
 from tvmlite.ir.function import IRModule, PrimFunc
@@ -33,6 +33,7 @@ _MATH = ("ceil", "e", "exp", "floor", "inf", "log", "log2", "pi", "sqrt")
 _IMPORTABLE = {
     **_NAMESPACES,
     **{"tvm": _PACKAGE, "tvmlite": _PACKAGE, "script": _SCRIPT, "prim_func": prim_func},
+    "TypeVar": lambda name: TypeVar(str(name)),
     "math": SimpleNamespace(**{name: getattr(math, name) for name in _MATH}),
 }
 _NAMES = {**_IMPORTABLE, "T": tir, "Ts": tir, "I": ir, "R": relax, "Module": ModuleName()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
@@ -38,7 +39,14 @@ class ScalarType:
 def _named(name: str, function: Callable[..., PrimExpr]) -> Callable[..., PrimExpr]:
     """Old scripts give every call a `dtype=`, which the operands settle anyway."""
 
+    signature = inspect.signature(function)
+
     def call(*operands: Any, dtype: str | None = None) -> PrimExpr:
+        try:
+            signature.bind(*operands)
+        except TypeError:
+            wanted = ", ".join(signature.parameters)
+            raise TypeError(f"{name} takes ({wanted}), but is given {len(operands)} value(s)") from None
         return function(*map(operand, operands))
 
     call.__name__ = call.__qualname__ = name

@@ -51,7 +51,7 @@ class Reduce(PrimExpr):
         bounds = [bound for axis in self.axis for bound in (axis.dom.min, axis.dom.extent)]
         return *self.source, *self.start, *self.combiner.result, self.condition, *bounds
 
-    def script(self, **options: object) -> str:
+    def script(self, *style: object, **options: object) -> str:
         return f"reduce({list(self.source)}, axis={list(self.axis)}, where={self.condition})[{self.value_index}]"
 
 
