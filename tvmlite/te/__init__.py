@@ -7,6 +7,7 @@ from tvmlite.script.values import FUNCTIONS as _FUNCTIONS
 from tvmlite.te.axes import reduce_axis, size_var, var
 from tvmlite.te.operations import ComputeOp, ExternOp, PlaceholderOp, compute, extern, placeholder
 from tvmlite.te.reducers import comm_reducer, max, min, sum
+from tvmlite.te.scans import ScanOp, scan
 from tvmlite.te.stages import Schedule, Stage, TensorIntrin, create_schedule, decl_tensor_intrin, thread_axis
 from tvmlite.te.tensor import Operation, Tensor, TensorSlice
 from tvmlite.te.to_prim_func import create_prim_func
@@ -16,6 +17,7 @@ __all__ = [
     "ExternOp",
     "Operation",
     "PlaceholderOp",
+    "ScanOp",
     "Schedule",
     "Stage",
     "Tensor",
@@ -32,6 +34,7 @@ __all__ = [
     "min",
     "placeholder",
     "reduce_axis",
+    "scan",
     "size_var",
     "sum",
     "thread_axis",

@@ -18,6 +18,7 @@ from tvmlite.ir.traversal import Renewer, Rewriter, substitute
 from tvmlite.te.axes import Axis
 from tvmlite.te.operations import ComputeOp, ExternOp
 from tvmlite.te.reducers import Reduce
+from tvmlite.te.scans import ScanOp
 from tvmlite.te.tensor import Operation
 
 Buffers = Mapping[Buffer, Buffer]  # the buffer that holds each tensor
@@ -42,9 +43,24 @@ def extern_stage(op: ExternOp, buffers: Buffers, unique: Namer) -> s.Stmt:
     )
 
 
-def compute_stage(op: ComputeOp, buffers: Buffers, unique: Namer) -> s.Stmt:
-    """One loop nest. It holds a block for each output, or one block for all the outputs of a reduction."""
-    ranges = {axis: axis.dom for axis in op.axis}
+def scan_stage(op: ScanOp, buffers: Buffers, unique: Namer) -> s.Stmt:
+    """A loop over the steps, around the nests of the cell."""
+    steps = _loop(op.scan_axis, op.scan_axis.dom)
+    return s.nest([steps], s.sequence(compute_stage(part, buffers, unique, steps) for part in op.cell))
+
+
+def _loop(axis: Axis, span: Range) -> s.For:
+    return s.For(axis.fresh(), span.min, span.extent, s.ForKind.SERIAL, s.sequence())
+
+
+def compute_stage(op: ComputeOp, buffers: Buffers, unique: Namer, steps: s.For | None = None) -> s.Stmt:
+    """One loop nest. It holds a block for each output, or one block for all the outputs of a reduction.
+
+    Inside a scan, the loop of the first axis is `steps`, and is left to the caller.
+    """
+    ranges, shared = {axis: axis.dom for axis in op.axis}, [steps] if steps else []
+    if steps:
+        ranges[op.axis[0]] = steps.range
     targets = [BufferLoad(tensor, op.axis) for tensor in op.outputs]
     parts: list[tuple[str, s.Stmt, s.Stmt | None]]
     if isinstance(reduction := op.body[0], Reduce):
@@ -56,15 +72,13 @@ def compute_stage(op: ComputeOp, buffers: Buffers, unique: Namer) -> s.Stmt:
             (target.buffer.name, store_together([target], [_Tidier().expr(formula)]), None)
             for target, formula in zip(targets, op.body, strict=True)
         ]
-    loops = [
-        s.For(axis.fresh(), span.min, span.extent, s.ForKind.SERIAL, s.sequence()) for axis, span in ranges.items()
-    ]
+    loops = [_loop(axis, span) for axis, span in ranges.items()][len(shared) :]
     used = {tensor: buffers[tensor] for tensor in (*op.input_tensors, *op.outputs)}
 
     def realize(name: str, body: s.Stmt, init: s.Stmt | None) -> s.Stmt:
         own = [s.IterVar(span, Var(f"v_{axis.name}", axis.dtype), axis.iter_type) for axis, span in ranges.items()]
         rename = Rewriter({axis: new.var for axis, new in zip(ranges, own, strict=True)}, dict(used.items()))
-        values: list[PrimExpr] = [loop.loop_var for loop in loops]
+        values: list[PrimExpr] = [loop.loop_var for loop in (*shared, *loops)]
         if not own:  # as in TVM, a lone element still has an axis
             own, values = [s.IterVar(Range.between(0, 1), Var("vi"), s.AxisKind.SPATIAL)], [ops.const(0)]
         init = None if init is None else rename.stmt(init)

@@ -131,3 +131,15 @@ class TensorSlice:
 
 def tensors_among(buffers: Iterable[Buffer]) -> tuple[Tensor, ...]:
     return tuple(dict.fromkeys(buffer for buffer in buffers if isinstance(buffer, Tensor)))
+
+
+def producers_first(wanted: Iterable[Operation]) -> list[Operation]:
+    """These operations and all that they read, each after its inputs."""
+    order: dict[Operation, None] = {}
+    pending = list(wanted)[::-1]
+    while pending:
+        if waiting := [tensor.op for tensor in pending[-1].input_tensors if tensor.op not in order]:
+            pending += reversed(waiting)
+        else:
+            order[pending.pop()] = None
+    return list(order)

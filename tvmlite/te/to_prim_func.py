@@ -13,30 +13,41 @@ from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import root_block, sequence
 from tvmlite.ir.verify import verify
 from tvmlite.te.index_type import with_index_type
-from tvmlite.te.nests import LAYOUT_FREE, compute_stage, extern_stage
+from tvmlite.te.nests import LAYOUT_FREE, compute_stage, extern_stage, scan_stage
 from tvmlite.te.operations import ComputeOp, ExternOp, PlaceholderOp
-from tvmlite.te.tensor import Operation, Tensor
+from tvmlite.te.scans import ScanOp
+from tvmlite.te.tensor import Operation, Tensor, producers_first
 
 
 def create_prim_func(ops: Sequence[Tensor | Var], index_dtype_override: str | None = None) -> PrimFunc:
     """A function whose parameters are these tensors and scalars. The other tensors they need become temporaries."""
+    if isinstance(index_dtype_override, Tensor):
+        raise InvalidIRError("the tensors go in one list, as in te.create_prim_func([A, B])")
     arguments = _checked([ops] if isinstance(ops, Tensor) else ops)
     order = producers_first(argument.op for argument in arguments if isinstance(argument, Tensor))
     buffers: dict[Buffer, Buffer] = {t: t.like(_plain(t.name)) for op in order for t in op.outputs}
+    aliases = _scan_aliases(order, arguments)
+    temporaries = [buffer for tensor, buffer in buffers.items() if tensor not in arguments and tensor not in aliases]
+    buffers |= {alias: buffers[output] for alias, output in aliases.items()}
+    in_cells = {part for op in order if isinstance(op, ScanOp) for part in op.cell}
     stages, names = [], _BlockNames()
     with room_to_recurse():
         for op in order:
-            if isinstance(op, ComputeOp):
+            if op in in_cells:
+                continue
+            if isinstance(op, ScanOp):
+                stages.append(scan_stage(op, buffers, names.unique))
+            elif isinstance(op, ComputeOp):
                 stages.append(compute_stage(op, buffers, names.unique))
             elif isinstance(op, ExternOp):
                 stages.append(extern_stage(op, buffers, names.unique))
             elif not isinstance(op, PlaceholderOp):
                 raise InvalidIRError(f"{op.name} is a part of a stage schedule, so no function can take or read it")
-            elif op.output(0) not in arguments:
+            elif op.output(0) not in arguments and op.output(0) not in aliases:
                 raise InvalidIRError(f"the placeholder {op.name} is needed, so it must be among the function's tensors")
     params = {x if isinstance(x, Var) else Var(f"var_{buffers[x].name}", "handle"): x for x in arguments}
     buffer_map = {param: buffers[x] for param, x in params.items() if isinstance(x, Tensor)}
-    body = root_block(sequence(stages), [buffer for tensor, buffer in buffers.items() if tensor not in arguments])
+    body = root_block(sequence(stages), temporaries)
     func = PrimFunc(tuple(params), body, buffer_map, {"global_symbol": "main", "tir.noalias": True})
     weights = {tensor for op in order for tensor in op.attrs.get(LAYOUT_FREE, ())}
     if places := [n for n, argument in enumerate(arguments) if argument in weights]:
@@ -63,16 +74,19 @@ def _checked(given: Iterable[object]) -> dict[Tensor | Var, None]:
     return arguments
 
 
-def producers_first(wanted: Iterable[Operation]) -> list[Operation]:
-    """These operations and all that they read, each after its inputs."""
-    order: dict[Operation, None] = {}
-    pending = list(wanted)[::-1]
-    while pending:
-        if waiting := [tensor.op for tensor in pending[-1].input_tensors if tensor.op not in order]:
-            pending += reversed(waiting)
-        else:
-            order[pending.pop()] = None
-    return list(order)
+def _scan_aliases(order: Sequence[Operation], arguments: Iterable[Tensor | Var]) -> dict[Tensor, Tensor]:
+    """The tensors that live in the output of a scan. What changes from step to step stays inside it."""
+    aliases: dict[Tensor, Tensor] = {}
+    for scan in order:
+        if isinstance(scan, ScanOp):
+            own = [*scan.state_placeholder, *[tensor for op in scan.cell for tensor in op.outputs]]
+            readers = [op for op in order if op is not scan and op not in scan.cell]
+            outside = {*arguments, *[tensor for op in readers for tensor in op.input_tensors]}
+            for tensor in [*own, *scan.init]:
+                if tensor in aliases or tensor in (outside if tensor in own else arguments):
+                    raise InvalidIRError(f"{tensor.name} is a part of {scan.name}; outside it, use the scan's result")
+            aliases |= scan.aliases()
+    return aliases
 
 
 def _plain(name: str) -> str:

@@ -11,9 +11,10 @@ from tvmlite.schedule.schedule import Schedule
 from tvmlite.schedule.site import child_blocks
 from tvmlite.te.axes import Axis
 from tvmlite.te.operations import ComputeOp, PlaceholderOp
+from tvmlite.te.scans import ScanOp
 from tvmlite.te.stages.stage import Stage
-from tvmlite.te.tensor import Tensor
-from tvmlite.te.to_prim_func import create_prim_func, producers_first
+from tvmlite.te.tensor import Tensor, producers_first
+from tvmlite.te.to_prim_func import create_prim_func
 
 
 class Draft:
@@ -31,10 +32,13 @@ class Draft:
         names = (realize.block.name_hint for realize in child_blocks(func.body.children[0]))
         for op in producers_first(tensor.op for tensor in tensors):
             count = op.num_outputs if isinstance(op, ComputeOp) and not op.is_reduction else 1
-            own = [] if isinstance(op, PlaceholderOp) else [next(names) for _ in range(count)]
+            own = [] if isinstance(op, PlaceholderOp | ScanOp) else [next(names) for _ in range(count)]
             if op in by_op:
                 self.blocks[by_op[op]] = [self.sch.get_block(name) for name in own]
                 self.axes[by_op[op]] = (*op.axis, *op.reduce_axis)
+            if isinstance(op, ScanOp) and op in by_op:
+                for state, update in zip(op.state_placeholder, op.update, strict=True):
+                    self.inputs[by_op[state.op]] = self.buffer(by_op[update.op], update.value_index)
         for tensor, buffer in zip(tensors, func.buffers, strict=True):
             if isinstance(tensor.op, PlaceholderOp) and tensor.op in by_op:
                 self.inputs[by_op[tensor.op]] = buffer
@@ -48,4 +52,7 @@ class Draft:
         return buffer
 
     def buffer(self, stage: Stage, value_index: int) -> Buffer:
+        if isinstance(stage.op, ScanOp):
+            state = stage.op.state_placeholder[value_index]
+            return next(buffer for owner, buffer in self.inputs.items() if owner.op is state.op)
         return self.inputs.get(stage) or self.written(*self.writes(stage)[value_index])

@@ -17,8 +17,7 @@ from tvmlite.te.stages.calls import Call
 from tvmlite.te.stages.insertions import CacheRead, CacheWrite, Insertion, RFactor
 from tvmlite.te.stages.stage import Stage
 from tvmlite.te.stages.translate import translate
-from tvmlite.te.tensor import Operation, Tensor
-from tvmlite.te.to_prim_func import producers_first
+from tvmlite.te.tensor import Operation, Tensor, producers_first
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -9,6 +9,7 @@ from tvmlite.ir import ops
 from tvmlite.ir.expr import PrimExpr
 from tvmlite.te.axes import Axis
 from tvmlite.te.operations import PlaceholderOp
+from tvmlite.te.scans import ScanOp
 from tvmlite.te.stages.axes import Axes, ThreadAxis
 from tvmlite.te.stages.calls import Call
 from tvmlite.te.stages.intrinsics import TensorIntrin
@@ -54,6 +55,8 @@ class Stage:
         call = Call.of(self.name, method, *arguments, **keywords)
         if isinstance(self.op, PlaceholderOp):
             raise call.refusal(f"{self.op.name} is an input, which nothing computes; cache_read gives a stage for it")
+        if isinstance(self.op, ScanOp):
+            raise call.refusal(f"the steps of {self.op.name} run in order; schedule its init and its update instead")
         return call
 
     # Loops
