@@ -3,14 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tvmlite import error, ir, nd, oldest, runtime, script, target, te, tir
+from tvmlite import error, ir, nd, oldest, runtime, script, target, te, tir, transform, tvm_paths
 from tvmlite.driver import build, compile, lower
 from tvmlite.error import TVMError
 from tvmlite.ir.function import IRModule
 from tvmlite.runtime import cpu, cuda, device
 
 if TYPE_CHECKING:
-    from tvmlite import meta_schedule, relax, s_tir, testing, tirx, topi, transform
+    from tvmlite import meta_schedule, relax, s_tir, testing, tirx, topi
     from tvmlite.auto.autoschedule import autoschedule
     from tvmlite.auto.tuning import tune
 
@@ -46,6 +46,7 @@ __all__ = [
 ]
 
 gpu = cuda
+tvm_paths.install()
 
 _LAZY_FUNCTIONS = {"autoschedule": "tvmlite.auto.autoschedule", "tune": "tvmlite.auto.tuning"}  # and their modules
 _LAZY_FUNCTIONS |= dict.fromkeys(oldest.__all__, "tvmlite.oldest")  # not in __all__: `sum` would hide Python's

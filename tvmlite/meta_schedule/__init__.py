@@ -2,7 +2,11 @@
 
 from tvmlite.meta_schedule import database, space_generator, tir_integration
 from tvmlite.meta_schedule.database import Database
+from tvmlite.meta_schedule.parts import builder, cost_model, runner, search_strategy
 from tvmlite.meta_schedule.space_generator import ScheduleFn
-from tvmlite.meta_schedule.tir_integration import compile_tir, tune_tir
+from tvmlite.meta_schedule.tir_integration import TuneConfig, compile_tir, tune_tir
 
-__all__ = ["Database", "ScheduleFn", "compile_tir", "database", "space_generator", "tir_integration", "tune_tir"]
+__all__ = [
+    "Database", "ScheduleFn", "TuneConfig", "builder", "compile_tir", "cost_model", "database", "runner",
+    "search_strategy", "space_generator", "tir_integration", "tune_tir",
+]  # fmt: skip

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 from tvmlite.auto.space import AUTOSCHEDULE, sampled_space
@@ -15,7 +16,7 @@ from tvmlite.meta_schedule.space_generator import PostOrderApply, ScheduleFn
 from tvmlite.schedule.schedule import Schedule
 from tvmlite.target.options import TargetLike
 
-__all__ = ["compile_tir", "tune_tir"]
+__all__ = ["TuneConfig", "compile_tir", "tune_tir"]
 
 _PARTS_OF_TVM = frozenset(
     ["builder", "runner", "cost_model", "measure_callbacks", "task_scheduler", "strategy", "num_tuning_cores",
@@ -23,20 +24,33 @@ _PARTS_OF_TVM = frozenset(
 )  # fmt: skip
 
 
+@dataclass(frozen=True)
+class TuneConfig:
+    """How TVM 0.9 took the number of trials. Given one, `tune_tir` returns the best schedule, as it did then."""
+
+    max_trials_global: int
+    num_trials_per_iter: int = 64
+    max_trials_per_task: int | None = None
+    strategy: str = "evolutionary"
+
+
 def tune_tir(
     mod: PrimFunc | IRModule,
     target: TargetLike,
     work_dir: str | os.PathLike[str],
-    max_trials_global: int,
+    max_trials_global: int | None = None,
     *,
+    config: TuneConfig | None = None,
     num_trials_per_iter: int = 64,
     database: Database | str = "json",
     space: Any = "post-order-apply",
     seed: int | None = None,
     task_name: str = "main",
     **parts: object,
-) -> Database:
+) -> Any:
     """Measure up to `max_trials_global` new schedules. The model learns from each trial, so there are no batches."""
+    if config is not None:
+        max_trials_global = config.max_trials_global
     if unknown := parts.keys() - _PARTS_OF_TVM:
         raise TypeError(f"tune_tir has no argument {min(unknown)!r}")
     if parts:
@@ -54,7 +68,7 @@ def tune_tir(
             raise ValueError(f'database is a Database, "json" or "memory", not {database!r:.60}')
         database = JSONDatabase(work_dir=work_dir) if database == "json" else MemoryDatabase()
     Tuner(mod, target, database, searched, seed).run(math.inf, max_trials_global)
-    return database
+    return database if config is None else compile_tir(database, mod, target)
 
 
 def compile_tir(database: Database, mod: PrimFunc | IRModule, target: TargetLike) -> Schedule | None:
