@@ -106,6 +106,16 @@ def test_bench_asks_for_what_it_needs(run):
     assert status == 0 and output.startswith("gather: ") and "ms a call" in output
 
 
+def test_a_printed_trace_is_told_from_json(run, tmp_path):
+    (tmp_path / "t.py").write_text('b0 = sch.get_block("C")')
+    assert "json.dumps(sch.trace.as_json())" in run("check", "--trace", "t.py")[1]
+
+
+@pytest.mark.parametrize("output", [".", "a.py"])
+def test_tune_will_not_write_over_its_input(run, output):
+    assert run("tune", "-o", output) == (1, f"{output}: give --output a file of its own, such as trace.json\n")
+
+
 def test_tune_writes_a_trace_that_the_other_commands_take(run, tmp_path):
     func = matmul(32, 32, 32)
     assert run("tune", "--seconds", "1", "-o", "t.json", text=func.script())[0] == 0

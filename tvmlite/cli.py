@@ -138,7 +138,9 @@ def _load(options: argparse.Namespace) -> tir.Schedule:
     sch = tir.Schedule(mod)
     if options.trace is not None:
         with _blaming(options.trace):
-            tir.Trace.apply_json_to_schedule(json.loads(_read(options.trace)), sch)
+            if "sch." in (text := _read(options.trace)) and not text.lstrip().startswith(("{", "[")):
+                raise ValueError("this is Python, not JSON; save the trace with json.dumps(sch.trace.as_json())")
+            tir.Trace.apply_json_to_schedule(json.loads(text), sch)
     return sch
 
 
@@ -204,7 +206,10 @@ def _arguments(func: PrimFunc, given: dict[str, int]) -> list[object]:
 def tune(sch: tir.Schedule, options: argparse.Namespace) -> None:
     """search for a fast schedule, and write it as a JSON trace"""
     if options.output is not None:
-        Path(options.output).absolute().parent.resolve(strict=True)  # a mistake shows before the search, not after
+        output = Path(options.output).absolute()  # a mistake shows before the search, not after
+        output.parent.resolve(strict=True)
+        if output.is_dir() or output.resolve() == Path(options.file).resolve():
+            raise _InputError(f"{options.output}: give --output a file of its own, such as trace.json")
     mod = sch.mod
     if len(mod.functions) > 1:
         raise ValueError(f"choose one of {_names(mod)} with --function")
