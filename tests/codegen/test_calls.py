@@ -204,7 +204,11 @@ def test_c_by_way_of_clang():
         clang.create_llvm("not C")
 
 
-def test_a_call_with_effects_happens_each_time_it_is_written():
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [("{0} + A[0] + {0} + A[0]", 1 + 1 + 2 + 2), ("T.if_then_else({0} < 2.0, 10.0, 20.0) + A[0]", 10 + 1)],
+)
+def test_a_call_with_effects_happens_as_often_as_it_is_written(formula, expected):
     text = """
     define float @bump(ptr %p) {
       %x = load float, ptr %p
@@ -213,8 +217,8 @@ def test_a_call_with_effects_happens_each_time_it_is_written():
       ret float %y
     }"""
     term = 'T.abs(T.call_extern("float32", "bump", A.data))'
-    func = unary(f'with T.attr(0, "pragma_import_llvm", {text!r}):\n        B[0] = {term} + A[0] + {term} + A[0]')
-    assert result(func)[0] == 1 + 1 + 2 + 2
+    func = unary(f'with T.attr(0, "pragma_import_llvm", {text!r}):\n        B[0] = {formula.format(term)}')
+    assert result(func)[0] == expected
 
 
 @pytest.mark.parametrize("source", ['T.reinterpret("int8x64", T.Broadcast(A[0], 16))', "V[0:64]"])

@@ -23,7 +23,7 @@ def opaque_call(f: Function, call: Call, evaluate: Callable[[PrimExpr], Value]) 
             return add_dot_products(f, evaluate(total), evaluate(a), evaluate(b))
     if (picks := picked_lanes(call)) is None:
         raise BuildError(f"T.{call.op} can be scheduled but not built for a CPU")
-    values = {vector: evaluate(vector) for vector, _ in picks}
+    values = {vector: evaluate(vector) for vector in dict.fromkeys(vector for vector, _ in picks)}
     lanes = [values[vector] if values[vector].lanes == 1 else f.lane(values[vector], n) for vector, n in picks]
     return f.gathered(lanes) if len(lanes) > 1 else lanes[0]  # LLVM makes one shuffle of these
 

@@ -179,7 +179,9 @@ class Scope:
         f, condition = self.f, self(test)
         lanes = self.width if any(map(self.is_varying, (test, a, b))) else dtypes.lanes(a.dtype)
         if all(side.is_pure or self._is_loaded(side) for side in (a, b)):
-            return f.select(*self.matched(test, a, b))
+            first, second = self(a), self(b)
+            widest = max(condition.lanes, first.lanes, second.lanes)
+            return f.select(*[f.splat(value, widest) for value in (condition, first, second)])
         if condition.lanes > 1:
             lanewise = self.changed(width=condition.lanes)
             masks = condition, f.binary("xor", condition, 1)
