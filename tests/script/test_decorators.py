@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import importlib
 import io
+import runpy
 import sys
 
 import pytest
@@ -147,3 +148,17 @@ def test_cells_of_a_real_kernel():
     assert "<span style=" in shown["text/html"]
     assert "&lt;script&gt;" in shown["text/html"]
     assert ":3:12: undefined name 'oops'" in notebook.cells[3].outputs[0].evalue
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="type parameters came in Python 3.12")
+def test_a_function_with_type_parameters_sees_its_surroundings(tmp_path):
+    (path := tmp_path / "generic.py").write_text(
+        "from tvmlite.script import tir as T\n"
+        "def make(dtype):\n"
+        "    @T.prim_func\n"
+        "    def f[n](A: T.Buffer((n,), dtype)):\n"
+        "        A[n - 1] = 1\n"
+        "    return f\n"
+    )
+    (buffer,) = runpy.run_path(str(path))["make"]("int8").buffers
+    assert (buffer.dtype, buffer.shape[0].dtype) == ("int8", "int64")

@@ -53,7 +53,7 @@ def _own_module(func: Any) -> dict[str, Any]:
     """The class does not exist yet, but its functions may already call each other through its name."""
     if (body := enclosing_class(func)) is None:
         return {}
-    return {body.co_name: ModuleName({part.co_name for part in body.co_consts if isinstance(part, CodeType)})}
+    return {body.co_name: ModuleName({part.co_name for part in _defined_in(body)})}
 
 
 def _closure(func: Any) -> dict[str, Any]:
@@ -64,10 +64,17 @@ def _closure(func: Any) -> dict[str, Any]:
     return found
 
 
+def _defined_in(code: CodeType) -> Iterator[CodeType]:
+    """Python puts a scope of its own around `def f[n](...)`, which has ended by the time that `f` is decorated."""
+    for part in code.co_consts:
+        if isinstance(part, CodeType):
+            yield from _defined_in(part) if part.co_name.startswith("<generic parameters") else [part]
+
+
 def _enclosing_frames(inner: CodeType) -> Iterator[FrameType]:
     frame = inspect.currentframe()
     while frame is not None:
-        if any(constant is inner for constant in frame.f_code.co_consts):
+        if any(part is inner for part in _defined_in(frame.f_code)):
             yield frame
             inner = frame.f_code
         frame = frame.f_back
