@@ -257,3 +257,110 @@ def test_cache_read_does_not_go_stale():
     sch = schedule(stages("C[v] = A[v]", "A[v] = 1", "F[v] = A[v]"))
     refusal(sch, sch.cache_read, "S0", 0, "local", consumer_blocks=["S0", "S2"])
     assert "it reads 0: A" in refusal(sch, sch.cache_read, "S0", 1, "local").cause
+
+
+def realize_of(sch, name):
+    found = []
+    tvmlite.tir.stmt_functor.post_order_visit(sch.mod["main"].body, found.append)
+    return next(s for s in found if isinstance(s, tvmlite.tir.BlockRealize) and s.block.name_hint == name)
+
+
+def doubled_then(shape, read, size=(8, 8)):
+    A = te.placeholder(size, name="A")
+    B = te.compute(size, lambda i, j: A[i, j] * 2.0, name="B")
+    return te.create_prim_func([A, te.compute(shape, lambda *at: B[read(*at)] + 1.0, name="C")])
+
+
+def test_a_guard_has_its_constants_on_one_side():
+    sch = schedule(func := doubled_then((3, 6), lambda i, j: (i + 4, j + 2)))
+    sch.reverse_compute_inline("C")
+    assert str(realize_of(sch, "B").predicate) == "4 <= i and i < 7 and 2 <= j"
+    check(func, sch)
+
+
+def test_a_narrower_guard_replaces_that_of_a_split():
+    sch = schedule(func := doubled_then((7, 8), lambda i, j: (i, j)))
+    sch.split(sch.get_loops("B")[0], [None, 3])
+    sch.reverse_compute_inline("C")
+    assert str(realize_of(sch, "B").predicate) == "i_0 * 3 + i_1 < 7"
+    check(func, sch)
+
+
+def test_inlining_a_reshape_keeps_the_digits_of_one_number():
+    func = script(
+        'A: T.Buffer((8, 8), "int32"), C: T.Buffer((4, 8, 2), "int32")',
+        """
+    B = T.alloc_buffer((8, 8), "int32")
+    for i, j in T.grid(8, 8):
+        with T.block("B"):
+            v_i, v_j = T.axis.remap("SS", [i, j])
+            B[v_i, v_j] = A[v_i, v_j] * 2
+    for i, j, k in T.grid(4, 8, 2):
+        with T.block("C"):
+            a, b, c = T.axis.remap("SSS", [i, j, k])
+            C[a, b, c] = B[((a * 8 + b) * 2 + c) // 8, ((a * 8 + b) * 2 + c) % 8]""",
+    )
+    sch = schedule(func)
+    sch.reverse_compute_inline("C")
+    number = "(v_j + v_i * 8)"
+    assert str(sch.get("B").body.target) == f"C[{number} // 16, {number} // 2 % 8, {number} % 2]"
+    check(func, sch)
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (7, 5)])
+def test_a_consumer_is_inlined_into_a_blockized_producer(shape):
+    sch = schedule(func := doubled_then(shape, lambda i, j: (i, j)))
+    outer = sch.blockize(sch.get_loops("B")[1])
+    sch.reverse_compute_inline("C")
+    assert outline(sch) == "8 B_o{8 B}"
+    assert [region.buffer.name for region in sch.get(outer).writes] == ["C"]
+    check(func, sch)
+
+
+def test_a_group_of_channels_starts_at_a_plain_multiple():
+    A = te.placeholder((45,), name="A")
+    B = te.compute((45,), lambda i: A[i] * 2.0, name="B")
+    sch = schedule(func := te.create_prim_func([A, te.compute((720,), lambda c: B[c // 16], name="C")]))
+    sch.compute_at("B", sch.split(sch.get_loops("C")[0], [2, 360])[0])
+    assert str(realize_of(sch, "B").iter_values[0]) == "c_0 * 22 + ax0"
+    check(func, sch)
+
+
+@pytest.mark.parametrize("is_reverse", [False, True])
+def test_a_block_moves_under_a_fused_loop_of_symbolic_size(is_reverse):
+    sch = schedule(func := two_stages(te.var("n"), te.var("m")))
+    fused = sch.fuse(*sch.get_loops("B" if is_reverse else "C"))
+    sch.reverse_compute_at("C", fused) if is_reverse else sch.compute_at("B", fused)
+    assert outline(sch) == "n * m (B, C)"
+    assert "T.where" not in sch.mod.script()
+    check(func, sch)
+
+
+def test_a_sum_follows_its_terms_under_a_fused_loop_of_symbolic_size():
+    n, k = te.var("n"), te.reduce_axis((0, 3), "k")
+    A = te.placeholder((4, n, 3), name="A")
+    B = te.compute(A.shape, lambda i, j, r: A[i, j, r] * 2.0, name="B")
+    sch = schedule(func := te.create_prim_func([A, te.compute((4, n), lambda i, j: te.sum(B[i, j, k], k), name="C")]))
+    sch.reverse_compute_at("C", sch.fuse(*sch.get_loops("B")[:2]))
+    assert outline(sch) == "n * 4 (3 B, 3 C)"
+    check(func, sch)
+
+
+def test_a_move_under_a_fused_loop_of_symbolic_size_is_still_checked():
+    A = te.placeholder((n := te.var("n"), n), name="A")
+    B = te.compute(A.shape, lambda i, j: A[i, j] * 2.0, name="B")
+    C = te.compute(A.shape, lambda i, j: B[i, j] + 1.0, name="C")
+    sch = schedule(te.create_prim_func([A, te.compute(A.shape, lambda i, j: B[j, i] + C[i, j], name="D")]))
+    sch.reverse_compute_at("C", fused := sch.fuse(*sch.get_loops("B")))
+    assert not refusal(sch, sch.reverse_compute_at, "D", fused).is_undecided
+
+
+def test_an_epilogue_follows_fused_tiles_without_the_exact_check(monkeypatch):
+    sch = schedule(func := two_stages())
+    (a, b), (c, d) = (sch.split(loop, [None, 2]) for loop in sch.get_loops("B"))
+    sch.reorder(a, c, b, d)
+    with monkeypatch.context() as patch:
+        patch.setattr("tvmlite.schedule.state.changed_read", None)
+        sch.reverse_compute_at("C", sch.fuse(a, c))
+    assert outline(sch) == "30 (2 2 B, 2 2 C)"
+    check(func, sch)

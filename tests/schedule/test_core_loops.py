@@ -245,3 +245,10 @@ def test_a_cooperative_fetch_covers_all_threads_and_a_local_one_its_own():
     sch.compute_at(sch.cache_read("C", 0, "local"), k1)
     assert outline(sch) == "2t 3t 4t 4t 3 (4 4t A_shared, 4 (A_shared_local, C))"
     check(func, sch)
+
+
+def test_bindings_of_symbolic_size_keep_their_history():
+    sch = schedule(func := two_stages(te.var("n"), 32))
+    sch.split(sch.fuse(*sch.get_loops("B")), [None, 8])
+    assert "T.axis.spatial(n, (i_j_fused_0 * 8 + i_j_fused_1) // 32)" in sch.mod.script()
+    check(func, sch)

@@ -20,6 +20,7 @@ from tvmlite.analysis.bounds import may_leave_bounds, outside_buffer
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.operations import Operation, function_place, operations, shape_vars
 from tvmlite.analysis.relations import Touch, element_text, last_writes, memory_name
+from tvmlite.analysis.unfuse import unfused
 from tvmlite.arith.integer_sets import Query, UndecidedError, query
 from tvmlite.ir import ops
 from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
@@ -57,6 +58,7 @@ def changed_read(before: PrimFunc, after: PrimFunc, memories: Set[Var]) -> Viola
 
     `memories` must hold all that the moved or changed statements touch. Statements correspond by `uid`.
     """
+    before, after = unfused(before, after, memories)
     old, new, memories = _relevant_operations(before, after, memories)
     try:
         return _compare(before, after, old, new, memories, with_loops=False)

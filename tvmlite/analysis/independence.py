@@ -252,6 +252,7 @@ def filled_box(op: Operation, write: Access, level: int, depth: int) -> list[Int
         for index, size in zip(write.indices, write.buffer.shape, strict=True)
         if guards
     ]
-    if not sweep.fills_box(write.indices) or not all(map(sweep.inside.assuming(*in_buffer).can_prove, guards)):
+    digits, indices = sweep.unfused(write.indices)
+    if not digits.fills_box(indices) or not all(map(sweep.inside.assuming(*in_buffer).can_prove, guards)):
         return None
-    return [sweep.interval(index) for index in write.indices]
+    return [digits.interval(index) for index in indices]

@@ -17,7 +17,7 @@ from tvmlite.arith.intervals import Interval, Sweep
 from tvmlite.arith.solve import determined
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import READ_MASK, WRITE_MASK, Buffer, BufferRegion, Range
-from tvmlite.ir.expr import EQ, And, BufferLoad, Call, Or, PrimExpr, Ramp, Var
+from tvmlite.ir.expr import EQ, And, BufferLoad, Call, Mul, Or, PrimExpr, Ramp, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.lanes import lane_indices
 from tvmlite.ir.node import cached_on_node
@@ -304,7 +304,8 @@ def function_place(func: PrimFunc) -> Place:
 def shape_vars(func: PrimFunc) -> list[Var]:
     """The symbolic sizes, which are never negative."""
     sizes = {size for buffer in func.buffers for size in buffer.shape}
-    return [var for var in size_vars(func) if var in sizes]
+    sizes |= {size.a for size in sizes if isinstance(size, Mul) and (ops.as_int(size.b) or 0) > 0}
+    return [var for var in dict.fromkeys([*size_vars(func), *func.params]) if var in sizes]
 
 
 def operations(func: PrimFunc, memories: Set[Var] | None = None) -> list[Operation]:

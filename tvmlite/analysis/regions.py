@@ -13,7 +13,7 @@ from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import READ_MASK, WRITE_MASK, Buffer, BufferRegion, Range
 from tvmlite.ir.expr import BufferLoad, PrimExpr, Ramp, Var
 from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, DeclBuffer, For, IfThenElse, LetStmt, Stmt
-from tvmlite.ir.traversal import loads_in, own_expressions, substitute
+from tvmlite.ir.traversal import own_expressions, subexpressions, substitute
 
 Boxes = dict[Buffer, list[tuple[Range, ...]]]
 _MAX_DEPTH = 12  # a bound that is more involved than this gives way to the whole dimension
@@ -63,9 +63,13 @@ class _RegionFinder:
 
         if isinstance(stmt, BufferStore):
             record(self.writes, _region_of(stmt.target))
-        for load in loads_in(*own_expressions(stmt)):
-            record(self.reads, _region_of(load))
-        for memory, mask in pointers(stmt).items():
+        masks = pointers(stmt)
+        for part in subexpressions(*own_expressions(stmt)):
+            if isinstance(part, BufferLoad):
+                record(self.reads, _region_of(part))
+            memory = part.buffer.data if isinstance(part, BufferLoad) else part
+            if not isinstance(memory, Var) or not (mask := masks.get(memory)):
+                continue
             if buffer := self.windows[memory].buffer if memory in self.windows else self.buffers.get(memory):
                 for into in [self.reads] * bool(mask & READ_MASK) + [self.writes] * bool(mask & WRITE_MASK):
                     record(into, buffer.whole())

@@ -9,11 +9,14 @@ from __future__ import annotations
 
 from tvmlite.arith.digits import Digits
 from tvmlite.arith.knowledge import INDEX_TYPES, Bounds, factors, is_index_comparison, negated
+from tvmlite.arith.linear import Linear
 from tvmlite.ir import ops
 from tvmlite.ir.expr import (
     NE,
     And,
     Call,
+    FloorDiv,
+    FloorMod,
     IntImm,
     Not,
     Operand,
@@ -55,6 +58,23 @@ class Analyzer(Digits):
         if any(self.is_nonnegative(-side - 1) for side in sides):
             return ops.const(isinstance(test, NE))
         return self._simplify_operands(test)
+
+    def is_nonnegative(self, form: Linear) -> bool:
+        return super().is_nonnegative(form) or (bool(self._facts) and self._bounds_digit(form))
+
+    def _bounds_digit(self, form: Linear) -> bool:
+        """Whether `limit - x % n` or `limit - x // n` is never negative, for a symbolic n."""
+        for atom, scale in form.terms.items():
+            if scale == -1 and isinstance(atom, FloorDiv | FloorMod) and atom.b.vars and atom.dtype in INDEX_TYPES:
+                above, size = form.without(atom) + 1, self.exact(atom.b)
+                if not self.is_nonnegative(size - 1):
+                    return False
+                if isinstance(atom, FloorMod):
+                    return self.is_nonnegative(above - size)
+                return self._is_exact_product(above, size, atom.dtype) and self.is_nonnegative(
+                    self._product(above, size, atom.dtype) - 1 - self.exact(atom.a)
+                )
+        return False
 
     def _simplify_operands(self, expr: PrimExpr) -> PrimExpr:
         match expr:

@@ -11,6 +11,7 @@ from tvmlite.arith.linear import Linear
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range
 from tvmlite.ir.expr import FloorDiv, FloorMod, IntImm, Max, Min, Mul, PrimExpr, Var
+from tvmlite.ir.traversal import subexpressions, substitute
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +127,27 @@ class Sweep:
         bound = self.inside.bounds(Linear.of(atom))[upper]
         return Linear(constant=int(bound)) if math.isfinite(bound) and abs(bound) < (1 << 31) - 1 else None
 
+    def unfused(self, indices: Sequence[PrimExpr]) -> tuple[Sweep, Sequence[PrimExpr]]:
+        """The same points, with a variable for each digit of a fused loop."""
+        for part in subexpressions(*indices):
+            if not (isinstance(part, FloorDiv | FloorMod) and isinstance(var := part.a, Var) and var in self.running):
+                continue
+            running = dict(self.running)
+            span = running.pop(var)
+            is_alone = not any(var in other.min.vars | other.extent.vars for other in running.values())
+            if (
+                is_alone
+                and ops.as_int(span.min) == 0
+                and (count := cofactor(span.extent, part.b, self.outside)) is not None
+            ):
+                high, low = var.fresh(), var.fresh()
+                running |= {high: Range.from_min_extent(0, count), low: Range.from_min_extent(0, part.b)}
+                sweep = Sweep(running, self.outside)
+                return sweep.unfused(
+                    [sweep.inside.simplify(substitute(i, {var: high * part.b + low})) for i in indices]
+                )
+        return self, indices
+
     def fills_box(self, indices: Sequence[PrimExpr]) -> bool:
         """Whether the indices take every combination of the values in their intervals."""
         used: set[Var] = set()
@@ -162,3 +184,12 @@ def proportion(form: Linear, part: Linear) -> int:
     atom, scale = next(iter(part.terms.items()))
     k = form.terms.get(atom, 0) // scale
     return k if all(form.terms.get(a) == c * k for a, c in part.terms.items()) else 0
+
+
+def cofactor(extent: PrimExpr, size: PrimExpr, known: Analyzer) -> PrimExpr | None:
+    """What `size` must be multiplied by to give `extent`, if both are proper factors."""
+    if not extent.is_pure or not size.vars <= extent.vars or ops.as_int(size) in (0, 1):
+        return None
+    count = known.assuming(size > 0).simplify(extent // size)
+    is_exact = known.can_prove(size >= 0) and known.can_prove_equal(count * size, extent)
+    return count if is_exact and ops.as_int(count) not in (0, 1) else None

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Mapping
 
 from tvmlite.arith.analyzer import Analyzer, factors
+from tvmlite.arith.knowledge import fits
 from tvmlite.arith.linear import Linear
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range
@@ -39,6 +40,23 @@ def determined(indices: Iterable[PrimExpr], unknowns: Mapping[Var, Range], known
     """The unknowns that must be equal at any two points where all the indices are equal."""
     moving = [(known.exact(index).varying(unknowns.keys())[0], index.dtype) for index in indices if index.is_pure]
     return set(_solved([(form, ops.const(0, dtype)) for form, dtype in moving], unknowns, known))  # any value will do
+
+
+def join_digits(equations: Iterable[tuple[PrimExpr, PrimExpr]]) -> list[tuple[PrimExpr, PrimExpr]]:
+    """The same equations, with `x // 4 == a` and `x % 4 == b` put as `x == b + a * 4`."""
+    pending = list(equations)
+    for quotient, high in pending:
+        for remainder, low in pending if isinstance(quotient, FloorDiv) else ():
+            if isinstance(remainder, FloorMod) and remainder.operands == quotient.operands:
+                rest = [pair for pair in pending if pair[0] is not quotient and pair[0] is not remainder]
+                return join_digits([*rest, (remainder.a, low + high * remainder.b)])
+    return pending
+
+
+def _quotient(value: PrimExpr, step: int) -> PrimExpr:
+    if isinstance(value, FloorDiv) and (by := ops.as_int(value.b) or 0) > 0 and fits((0, by * step), value.dtype):
+        return value.a // (by * step)
+    return value // step
 
 
 class _Solver:
@@ -78,7 +96,7 @@ class _Solver:
             low, high = self.known.bounds(fine)
             if fine.terms and math.isfinite(low) and high - low < step:
                 shifted = value - int(low)
-                return self.reduce(coarse, shifted // step) + self.reduce(fine - int(low), shifted % step)
+                return self.reduce(coarse, _quotient(shifted, step)) + self.reduce(fine - int(low), shifted % step)
         return self._reduce_by_symbol(unsolved, value) if unsolved.terms else []
 
     def _reduce_by_symbol(self, form: Linear, value: PrimExpr) -> list[tuple[Linear, PrimExpr]]:

@@ -158,6 +158,10 @@ class Sums(Knowledge):
             return whole + int(low // divisor), rest - int(low // divisor) * divisor
         if not fits((low, high), dtype):
             whole, rest = Linear(), x
+        elif carried := {atom: scale // divisor for atom, scale in rest.terms.items() if scale > divisor}:
+            left = rest.plus(Linear(carried), -divisor)  # 45 * a // 2 is 22 * a if a < 2
+            if self.is_nonnegative(left) and self.is_nonnegative(-left + divisor - 1):
+                return whole + Linear(carried), left
         for step in sorted({math.gcd(divisor, scale) for scale in rest.terms.values()} - {1, divisor}, reverse=True):
             coarse, fine = rest.multiples(step)  # (8a + b) // 32 is a // 4 if b < 8
             if self.is_nonnegative(fine) and self.is_nonnegative(-fine + step - 1):

@@ -40,8 +40,8 @@ class _Digit(NamedTuple):
     """`number % high // low`, for a number that is never negative."""
 
     number: PrimExpr
-    low: int
-    high: int
+    low: float
+    high: float  # infinite for the leading digit of a symbolic number
 
 
 class _Tidier:
@@ -81,27 +81,28 @@ class _Tidier:
             case FloorDiv(b=IntImm(value=by)) | FloorMod(b=IntImm(value=by)) if by > 0:
                 if digit := self._as_digit(self.tidy(expr.a)):
                     number, low, high = digit
-                    if high % (cut := low * by) == 0 or high == self._count(number):
+                    cut = low * by
+                    if high == self._count(number) or high % cut == 0:
                         cut = min(cut, high)
                         return self._digit(*((number, cut, high) if isinstance(expr, FloorDiv) else (number, low, cut)))
         simpler = self.known.simplify(expr)
         return Linear(constant=simpler.value) if isinstance(simpler, IntImm) else Linear.of(simpler)
 
-    def _count(self, number: PrimExpr) -> int | None:
-        """One more than the largest value of a number; None if it has none, or may be negative."""
+    def _count(self, number: PrimExpr) -> float | None:
+        """One more than the largest value of a number; None if it may be negative."""
         least, most = self.known.bounds_of(number)
-        return int(most) + 1 if least >= 0 and math.isfinite(most) else None
+        return None if least < 0 else int(most) + 1 if math.isfinite(most) else math.inf
 
     def _as_digit(self, expr: PrimExpr) -> _Digit | None:
         return self.digits.get(expr) or (_Digit(expr, 1, count) if (count := self._count(expr)) else None)
 
-    def _digit(self, number: PrimExpr, low: int, high: int) -> Linear:
+    def _digit(self, number: PrimExpr, low: float, high: float) -> Linear:
         is_leading = high == self._count(number)
         if low == high:
             return Linear()
         if low == 1 and is_leading:
             return self.form(number)
-        self.digits[atom := (number if is_leading else number % high) // low] = _Digit(number, low, high)
+        self.digits[atom := (number if is_leading else number % int(high)) // int(low)] = _Digit(number, low, high)
         return Linear.of(atom)
 
     def _joined(self, form: Linear) -> Linear:

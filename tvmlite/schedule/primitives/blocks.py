@@ -9,11 +9,12 @@ from dataclasses import replace
 from tvmlite.analysis.memory import allocated_by, pointers, touched
 from tvmlite.analysis.operations import Operation, Place, operations_in, ranges_of
 from tvmlite.analysis.regions import with_inferred_regions
-from tvmlite.arith.analyzer import Analyzer
-from tvmlite.arith.solve import solve
+from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer
+from tvmlite.arith.knowledge import fits
+from tvmlite.arith.solve import join_digits, solve
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, Range
-from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
+from tvmlite.ir.expr import LE, LT, BufferLoad, PrimExpr, Var
 from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import Allocate, Block, BlockRealize, BufferStore, For, SeqStmt, Stmt, guarded
 from tvmlite.ir.traversal import substitute, walk
@@ -166,8 +167,26 @@ def free_buffer(state: State, buffer: Buffer, near: Block) -> None:
 
 def in_range(value: PrimExpr, span: Range, known: Analyzer) -> list[PrimExpr]:
     """The tests that `value` lies in `span`, less those that always hold."""
-    tests = [known.simplify(span.min <= value), known.simplify(value < span.stop)]
-    return [test for test in tests if ops.as_int(test) != 1]
+    return open_clauses([span.min <= value, value < span.stop], known)
+
+
+def open_clauses(tests: Iterable[PrimExpr], known: Analyzer) -> list[PrimExpr]:
+    """The clauses of `tests` that may fail, simplified, and with `0 <= i - 4` spelled `4 <= i`."""
+    clauses = [clause for test in tests for clause in ops.conjuncts(known.simplify(test))]
+    return [_with_one_constant(clause, known) for clause in clauses]
+
+
+def _with_one_constant(test: PrimExpr, known: Analyzer) -> PrimExpr:
+    if not isinstance(test, LT | LE) or test.a.dtype not in INDEX_TYPES or (test.a.vars and test.b.vars):
+        return test
+    a, b = known.exact(test.a), known.exact(test.b)
+    moving = a if a.terms else b
+    if not moving.constant or min(moving.terms.values(), default=-1) < 0:
+        return test
+    sides = [side - moving.constant for side in (a, b)]
+    if not all(fits(known.bounds(side), test.a.dtype) for side in sides):
+        return test
+    return test.with_operands([known.build(side, test.a.dtype) for side in sides])
 
 
 def instance_condition(site: Site[Block]) -> PrimExpr:
@@ -195,7 +214,8 @@ def axes_from_element(
         plain = dict(zip(element.indices, indices, strict=True))
         if plain.keys() == ranges.keys():
             return {var: plain[var] for var in ranges}
-    values = solve(zip(element.indices, indices, strict=True), ranges, known.with_ranges(ranges.items()))
+    equations = join_digits(zip(element.indices, indices, strict=True))
+    values = solve(equations, ranges, known.with_ranges(ranges.items()))
     values.update(
         {
             index: at

@@ -100,7 +100,7 @@ class _Move:
     def run(self, keep_units: bool, index: int) -> None:
         state, name = self.state, self.block.name_hint
         if self.target.scope is None or self.target.scope.stmt is not self.scope.stmt:
-            raise self.refuse(f"block {name} and loop {self.loop.loop_var} do not stand directly in the same block")
+            raise self.refuse(f"block {name} and loop {self.loop.loop_var} are not in the same block scope")
         if free := self.site.left_behind(self.target.child(0), vars_used(self.block) | self.memories):
             raise self.refuse(
                 f"block {name} uses {', '.join(free)} directly, and would leave the place where that is defined"
@@ -141,7 +141,9 @@ class _Move:
                 )
         if not found:
             need = "reads what block {} writes" if self.is_producer else "writes what block {} reads"
-            raise self.refuse(f"nothing else in loop {self.loop.loop_var} {need.format(self.block.name_hint)}")
+            name = self.block.name_hint
+            aside = f"; it is an ancestor of block {name} already" * self.site.is_within(self.loop)
+            raise self.refuse(f"nothing else in loop {self.loop.loop_var} {need.format(name)}{aside}")
         ordered = [domain for _, domain in sorted(found, key=lambda entry: entry[0])]
         return domains.union(ordered, known) if self.is_producer else domains.intersection(ordered)
 

@@ -55,7 +55,7 @@ class Footprint:
         all_threads: bool = True,
     ) -> None:
         self.buffer, self.known = buffer, known
-        threads = _SHARED_BY.get(buffer.storage_scope.partition(".")[0], ()) if all_threads else ()
+        threads = sharing_threads(buffer) if all_threads else ()
         self.sweeps = [(_sweep(op, access, depth, threads), access.indices) for op, access in accesses]
         self.box = [self.interval([n]) for n in range(len(buffer.shape))]
 
@@ -81,6 +81,11 @@ class Footprint:
                 ):
                     return order, span
         return None
+
+
+def sharing_threads(buffer: Buffer) -> tuple[str, ...]:
+    """How the names of the GPU thread axes start whose threads all see one `buffer`."""
+    return _SHARED_BY.get(buffer.storage_scope.partition(".")[0], ())
 
 
 def _sweep(op: Operation, access: Access, depth: int, threads: tuple[str, ...]) -> Sweep:

@@ -6,7 +6,7 @@ keeps the result, so does passing the value without the buffer.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 from tvmlite.analysis.memory import touched
@@ -132,7 +132,8 @@ def reverse_compute_inline(state: State, block: BlockLike) -> None:
 
     store = _formula(consumer, "be inlined", instead)
     _require_closed(site, scope)
-    realize = _last_producer(site, scope.stmt)
+    outermost = _last_producer(site, scope.stmt)
+    realize = _innermost_writer(outermost, touched(consumer).reads)
     producer = realize.block
     produced = _formula(producer, f"take in block {consumer.name_hint}", instead)
     buffer = produced.buffer
@@ -143,7 +144,7 @@ def reverse_compute_inline(state: State, block: BlockLike) -> None:
             at=[producer, consumer],
         )
     for other in child_blocks(scope.stmt):
-        if buffer.data in touched(other).all and other.block not in (producer, consumer):
+        if buffer.data in touched(other).all and other.block not in (outermost.block, consumer):
             raise ScheduleError(
                 f"block {other.block.name_hint} uses {buffer.name} too, which would no longer be written",
                 at=[other.block, consumer],
@@ -181,11 +182,12 @@ def reverse_compute_inline(state: State, block: BlockLike) -> None:
 
     value = Var("value", load.dtype)
     fused = Rewriter({**axes, value: produced.value}).stmt(_LoadReplacer(load, value).stmt(store))
-    predicate = ops.all_of([realize.predicate, place.known.simplify(substitute(condition, realize.bindings))])
     assert place.parent is not None
+    predicate = _narrowed(place.parent, blocks.open_clauses([substitute(condition, realize.bindings)], place.known))
     state.replace(
         place.parent, replace(realize, predicate=predicate, block=with_inferred_regions(replace(producer, body=fused)))
     )
+    blocks.refresh_enclosing_regions(state, producer)
     if buffer.data in touched(state.site(scope.stmt).stmt).all:
         raise ScheduleError(f"{buffer.name} is used outside the two blocks too", at=[producer, consumer])
     blocks.free_buffer(state, buffer, producer)
@@ -198,6 +200,22 @@ def _last_producer(site: Site[Block], scope: Block) -> BlockRealize:
         if not inputs.isdisjoint(touched(realize).writes):
             return realize
     raise ScheduleError(f"no earlier block writes what block {site.stmt.name_hint} reads", at=[site.stmt])
+
+
+def _innermost_writer(realize: BlockRealize, memories: Set[Var]) -> BlockRealize:
+    """The block that does the writing for a blockized one."""
+    writers = [inner for inner in child_blocks(realize.block) if not memories.isdisjoint(touched(inner).writes)]
+    return _innermost_writer(writers[0], memories) if len(writers) == 1 else realize
+
+
+def _narrowed(site: Site[Stmt], clauses: Sequence[PrimExpr]) -> PrimExpr:
+    """The predicate at `site` with more clauses, less those of its own that they imply."""
+    assert isinstance(site.stmt, BlockRealize)
+    if not clauses:
+        return site.stmt.predicate
+    own, known = ops.conjuncts(site.stmt.predicate), site.known.assuming(*clauses)
+    is_pure = all(test.is_pure for test in (*own, *clauses))  # else an earlier clause may guard a later one's load
+    return ops.all_of([*[test for test in own if not (is_pure and known.can_prove(test))], *clauses])
 
 
 class _LoadReplacer(Rewriter):

@@ -118,7 +118,7 @@ def fuse(state: State, *loops: LoopRV, preserve_unit_iters: bool = True) -> Loop
     values = {}
     for n, loop in enumerate(chain):
         digits = fused.loop_var % ops.product(extents[n:]) if n else fused.loop_var
-        is_unit = ops.as_int(extents[n]) == 1 and len(chain) > 1
+        is_unit = ops.as_int(extents[n]) == 1
         values[loop.loop_var] = loop.min + (0 if is_unit else digits // ops.product(extents[n + 1 :]))
     _replace_loops(state, sites[0], [fused], chain[-1].body, values, preserve_unit_iters)
     return state.loop_handle(fused)
