@@ -112,3 +112,58 @@ def test_an_epilogue_is_not_fused_past_a_reader_in_its_loop():
     for block in "EY":
         sch.reverse_compute_at(block, sch.get_loops("S")[0])
     assert "would read E[0]" in refusal(sch, sch.fuse_reduction_epilogue, "S", "E").cause
+
+
+def moments(second="Q[vi] + A[vi, vk] * A[vi, vk]"):
+    return script(
+        'A: T.Buffer((4, 6), "int32"), S: T.Buffer((4,), "int32"), Q: T.Buffer((4,), "int32")',
+        f"""
+    for i, k in T.grid(4, 6):
+        with T.block("S"):
+            vi, vk = T.axis.remap("SR", [i, k])
+            with T.init():
+                S[vi] = 1
+                Q[vi] = 2
+            s: T.int32 = S[vi] + A[vi, vk]
+            q: T.int32 = {second}
+            S[vi] = s
+            Q[vi] = q""",
+    )
+
+
+@pytest.mark.parametrize("second", ["Q[vi] + A[vi, vk] * A[vi, vk]", "T.max(Q[vi], A[vi, vk])"])
+def test_several_reductions_of_one_block_are_factored_together(second):
+    sch = schedule(func := moments(second))
+    sch.rfactor(sch.split(sch.get_loops("S")[1], [None, 4])[1], 0)
+    assert [region.buffer.name for region in sch.get("S").reads] == ["S.rf", "Q.rf"]
+    check(func, sch)
+
+
+@pytest.mark.parametrize("second", ["Q[vi] + S[vi]", "Q[vi] + s", "Q[vi] * 2 + A[vi, vk]"])
+def test_reductions_that_feed_one_another_are_not_factored(second):
+    sch = schedule(moments(second))
+    refusal(sch, sch.rfactor, sch.get_loops("S")[1], 0)
+
+
+def test_a_unit_loop_that_no_binding_mentions_is_factored():
+    sch = schedule(func := row_fold())
+    sch.rfactor(sch.split(sch.get_loops("S")[1], [None, 1], preserve_unit_iters=False)[1], 0)
+    assert outline(sch) == "4 6 1 S_rf, 4 1 S"
+    check(func, sch)
+
+
+@pytest.mark.parametrize(
+    ("shared", "nest"),
+    [(["C"], "4 6 B, 4 6 S_rf, 4 (6 S, C)"), (["C", "B"], "4 (6 B, 6 S_rf, 6 S, C)")],
+)
+def test_partial_results_are_made_before_shared_loops_if_their_inputs_are_ready(shared, nest):
+    A, k = te.placeholder((4, 6), name="A"), te.reduce_axis((0, 6), "k")
+    B = te.compute(A.shape, lambda i, j: A[i, j] * 2.0, name="B")
+    S = te.compute((4,), lambda i: te.sum(B[i, k], axis=k), name="S")
+    sch = schedule(func := te.create_prim_func([A, te.compute((4,), lambda i: S[i] + 1.0, name="C")]))
+    i, k = sch.get_loops("S")
+    for name in shared:
+        (sch.compute_at if name == "B" else sch.reverse_compute_at)(name, i)
+    sch.rfactor(k, 0)
+    assert outline(sch) == nest
+    check(func, sch)

@@ -72,6 +72,27 @@ def _flattened(expr: PrimExpr, combiner: Combiner, budget: int = 64) -> list[Pri
     return operands
 
 
+def separate_accumulations(block: Block) -> dict[BufferLoad, Accumulation] | None:
+    """By element, what the body adds, if it only accumulates into several buffers, as for a mean and a variance."""
+    stores = [stmt for stmt in walk(block.body) if isinstance(stmt, BufferStore)]
+    memory = {store.buffer.data for store in stores}
+    indices = {store.indices for store in stores}
+    axes = {axis.var for axis in block.iter_vars}
+    if len(memory) < len(stores) or len(indices) != 1 or not all(i.is_pure and i.vars <= axes for i in indices.pop()):
+        return None
+    if any(isinstance(part, Call) and part.is_opaque for part in all_expressions(block.body)):
+        return None
+    if (state := _run(block.body, {store.target: store.target for store in stores})) is None:
+        return None
+    found = {}
+    for store in stores:
+        own = accumulation(BufferStore(store.buffer, state[store.target], store.indices))
+        if own is None or any(load.buffer.data in memory for load in loads_in(own.term)):
+            return None
+        found[store.target] = own
+    return found
+
+
 # Argmax and argmin
 
 

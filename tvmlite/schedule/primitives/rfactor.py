@@ -4,15 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.operations import ranges_of
-from tvmlite.analysis.reductions import accumulation, combine, identity_of, tuple_reduction
+from tvmlite.analysis.reductions import (
+    Accumulation,
+    accumulation,
+    combine,
+    identity_of,
+    separate_accumulations,
+    store_together,
+    tuple_reduction,
+)
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.solve import determined
 from tvmlite.ir import ops
+from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import Add, BufferLoad, Mul, PrimExpr, Var
-from tvmlite.ir.stmt import AxisKind, Block, BlockRealize, BufferStore, For, IterVar, Stmt, nest, sequence, statements
+from tvmlite.ir.stmt import (
+    AxisKind,
+    Block,
+    BlockRealize,
+    BufferStore,
+    For,
+    IterVar,
+    SeqStmt,
+    Stmt,
+    nest,
+    sequence,
+    statements,
+)
 from tvmlite.ir.traversal import Rewriter, substitute, vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockRV, LoopRV
@@ -85,12 +107,43 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
     write_back = BlockRealize(
         tuple(substitute(v, renamed) for v in values),
         substitute(ops.all_of([runs, *nonempty]), renamed),
-        with_inferred_regions(renewed),
+        _reading_in_order(renewed, buffers),
     )
-    state.replace(top, nest(chain, partial), nest(copies, write_back))
+    if outermost := _loop_to_precede(site, reduction):
+        outer, names = copied_loops(top.loops)
+        state.replace(top, nest(copies, write_back))
+        outermost = state.site(outermost.stmt)
+        state.replace(outermost, nest(outer, Rewriter(names).stmt(nest(chain, partial))), outermost.stmt)
+    else:
+        state.replace(top, nest(chain, partial), nest(copies, write_back))
     state.allocate(scope.stmt, *buffers)
     state.disturbed |= {*touched(block).writes, *[buffer.data for buffer in buffers]}
     return state.block_handle(partial.block)
+
+
+def _loop_to_precede(site: Site[Block], reduction: _Reduction) -> Site[Stmt] | None:
+    """The outermost of the loops that a block shares with others, if its partial results can be made before it."""
+    shared = site.alone().loops
+    if not shared or child_blocks(shared[0])[0] is not site.realize:
+        return None
+    path = list(takewhile(lambda around: around.stmt is not shared[0], site.outward()))
+    if not all(isinstance(around.stmt, For | SeqStmt | BlockRealize) for around in path):
+        return None
+    inputs = touched(site.stmt).reads - {target.buffer.data for target in reduction.targets}
+    ranges = ranges_of(site.loops)
+    element = [substitute(index, site.realize.bindings) for index in reduction.targets[0].indices]
+    is_free = (
+        inputs.isdisjoint(touched(shared[0]).writes)
+        and all(loop.min.is_pure and loop.extent.is_pure for loop in site.loops)
+        and determined(element, ranges, site.known) >= {loop.loop_var for loop in shared}
+    )
+    return path[-1].parent if is_free else None
+
+
+def _reading_in_order(block: Block, buffers: Sequence[Buffer]) -> Block:
+    """`block` with its regions inferred, and the reads of `buffers` first and in that order."""
+    block, rank = with_inferred_regions(block), {buffer: n for n, buffer in enumerate(buffers)}
+    return replace(block, reads=tuple(sorted(block.reads, key=lambda read: rank.get(read.buffer, len(rank)))))
 
 
 def _reduction_of(block: Block, is_in_order: bool) -> _Reduction:
@@ -103,25 +156,17 @@ def _reduction_of(block: Block, is_in_order: bool) -> _Reduction:
         raise ScheduleError(
             f"block {block.name_hint} is not a reduction with a T.init made of plain stores", at=[block]
         )
-    store = block.body
-    if (
-        isinstance(store, BufferStore)
-        and (found := accumulation(store))
-        and [init.target for init in inits] == [store.target]
-    ):
-        combiner = found.combiner
-        may_repeat = inits[0].value.is_pure and not inits[0].value.vars and combiner not in (Add, Mul, "bitwise_xor")
-        start = inits[0].value if may_repeat else identity_of(combiner, store.value.dtype)
-        return _Reduction(
-            [store.target],
-            [found.term],
-            [start],
-            lambda targets, terms: BufferStore(
-                targets[0].buffer, combine(combiner, targets[0], terms[0]), targets[0].indices
-            ),
-        )
+    seeds = {init.target: init.value for init in inits}
+    if (sums := _accumulations(block)) and seeds.keys() == sums.keys() and len(inits) == len(sums):
+
+        def update(targets: Sequence[BufferLoad], terms: Sequence[PrimExpr]) -> Stmt:
+            triples = zip(sums.values(), targets, terms, strict=True)
+            return store_together(targets, [combine(own.combiner, target, term) for own, target, term in triples])
+
+        terms = [own.term for own in sums.values()]
+        return _Reduction(list(sums), terms, [_start(own, seeds[target]) for target, own in sums.items()], update)
     pair = tuple_reduction(block)
-    starts = {init.target: init.value for init in inits if init.value.is_pure and not init.value.vars}
+    starts = {target: seed for target, seed in seeds.items() if seed.is_pure and not seed.vars}
     if pair and starts.keys() == {own.target for own in pair.stores} and (is_in_order or not pair.relies_on_order):
         targets = [own.target for own in pair.stores]
         return _Reduction(targets, pair.terms, [starts[target] for target in targets], pair.update)
@@ -130,6 +175,19 @@ def _reduction_of(block: Block, is_in_order: bool) -> _Reduction:
         "that takes +, *, min, max, and, or, or an argmax or argmin that breaks ties by index",
         at=[block],
     )
+
+
+def _accumulations(block: Block) -> dict[BufferLoad, Accumulation] | None:
+    if not isinstance(block.body, BufferStore):
+        return separate_accumulations(block)
+    found = accumulation(block.body)
+    return {block.body.target: found} if found else None
+
+
+def _start(own: Accumulation, seed: PrimExpr) -> PrimExpr:
+    """What each partial result starts from: the init's value, if that may count more than once."""
+    may_repeat = seed.is_pure and not seed.vars and own.combiner not in (Add, Mul, "bitwise_xor")
+    return seed if may_repeat else identity_of(own.combiner, seed.dtype)
 
 
 def _visits_in_order(site: Site[Block]) -> bool:
@@ -146,6 +204,8 @@ def _summing_loops(site: Site[Block], chain: Sequence[For], factored: For, inste
     """The reduce loops, once it is clear that each partial result starts, and the total too, where they are at zero."""
     realize, block, known = site.realize, site.stmt, site.known
     spatial_vars, reduce_vars = loop_roles(realize)
+    if ops.as_int(factored.extent) == 1 and factored.loop_var not in spatial_vars:
+        reduce_vars.add(factored.loop_var)  # a binding need not mention a unit loop
     summing = [loop for loop in site.loops if loop.loop_var in reduce_vars]
 
     def refuse(cause: str) -> ScheduleError:
@@ -219,4 +279,6 @@ def _partial_block(
     has_sum = any(axis.is_reduce for axis in axes)
     body, init = (reduction.update(partials, terms), stores(reduction.starts)) if has_sum else (stores(terms), None)
     partial = Block(tuple(axes), (), (), f"{block.name_hint}_rf", body, init, annotations=block.annotations)
-    return BlockRealize(tuple(bound), site.realize.predicate, with_inferred_regions(partial))
+    return BlockRealize(
+        tuple(bound), site.realize.predicate, _reading_in_order(partial, [r.buffer for r in block.reads])
+    )
