@@ -99,3 +99,33 @@ def test_build_refuses_an_access_that_is_certainly_out_of_bounds():
 def test_build_warns_of_an_init_without_a_reduce_axis():
     with pytest.warns(UserWarning, match="no reduce axis"):
         tvmlite.build(tvmlite.script.from_source(matmul().script().replace("SSR", "SSS")))
+
+
+def test_the_blocks_of_an_init_are_not_children():
+    sch = schedule(matmul())
+    assert names(sch, sch.get_child_blocks(sch.blockize(sch.get_loops("C")[1]))) == ["C"]
+
+
+@pytest.mark.parametrize(
+    ("binding", "read", "flags"),
+    [
+        ("i", "v", {"root": (True, True, True), "B": (True, True, True), "C": (True, True, True)}),
+        ("i", "T.max(v - 1, 0)", {"root": (True, True, False), "C": (True, False, True)}),
+        ("i * 2", "v * 2", {"root": (True, True, True), "B": (False, True, True)}),
+    ],
+)
+def test_flags(binding, read, flags):
+    sch = schedule(
+        script(
+            'A: T.Buffer((8,), "int32"), B: T.Buffer((8,), "int32"), C: T.Buffer((4,), "int32")',
+            f"""
+    for i in range(4):
+        with T.block("B"):
+            v = T.axis.spatial(8, {binding})
+            B[v] = A[v]
+        with T.block("C"):
+            v = T.axis.spatial(4, i)
+            C[v] = B[{read}]""",
+        )
+    )
+    assert {name: sch.state._get_cached_flags(sch.get_sref(name)) for name in flags} == flags

@@ -12,7 +12,7 @@ from tvmlite.tir.stmt_functor import renew_defs
 __all__ = ["SBlockScope", "renew_defs"]
 __all__ += tir.__all__
 
-for _part in ("expr", "stmt", "stmt_functor", "schedule", "schedule.testing"):
+for _part in ("expr", "stmt", "stmt_functor", "schedule", "schedule.schedule", "schedule.state", "schedule.testing"):
     sys.modules[f"{__name__}.{_part}"] = sys.modules[f"tvmlite.tir.{_part}"]
 
 

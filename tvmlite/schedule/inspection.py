@@ -8,12 +8,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntFlag
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 from tvmlite.ir.function import IRModule, PrimFunc, as_module
 from tvmlite.ir.stmt import Block, BlockRealize, For, SeqStmt, Stmt
 from tvmlite.ir.traversal import map_statements, walk
 from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.flags import CachedFlags, flags_of
 from tvmlite.schedule.site import Site, keys_within
 from tvmlite.schedule.sref import DepKind, block_scope
 from tvmlite.schedule.state import root_site
@@ -129,6 +130,11 @@ class ScheduleState:
         return BlockScope(block_sref)
 
     get_sblock_scope = get_block_scope
+
+    def _get_cached_flags(self, block_sref: StmtSRef) -> CachedFlags:
+        """TVM's name, though nothing is cached: the flags are worked out from the block as it is now."""
+        site = self.get_block_scope(block_sref).root._site()
+        return flags_of(cast("Site[Block]", site))
 
     def replace(
         self, src_sref: StmtSRef, tgt_stmt: Stmt, block_sref_reuse: Mapping[Block, Block] | None = None

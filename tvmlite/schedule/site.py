@@ -145,3 +145,8 @@ def child_blocks(stmt: Stmt) -> tuple[BlockRealize, ...]:
     return tuple(
         b for child in stmt.children for b in ((child,) if isinstance(child, BlockRealize) else child_blocks(child))
     )
+
+
+def body_blocks(stmt: Block | For) -> tuple[BlockRealize, ...]:
+    """The child blocks that are not in an init."""
+    return (stmt.body,) if isinstance(stmt.body, BlockRealize) else child_blocks(stmt.body)

@@ -19,7 +19,7 @@ from tvmlite.ir.stmt import Block, For, Stmt, sequence
 from tvmlite.ir.traversal import substitute
 from tvmlite.schedule.errors import UNDECIDED, ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, ExprRV, Handle, IntLike, LoopRV
-from tvmlite.schedule.site import UNORDERED, Site, child_blocks, keys_within
+from tvmlite.schedule.site import UNORDERED, Site, body_blocks, child_blocks, keys_within
 from tvmlite.schedule.trace import Instruction
 
 S = TypeVar("S", bound=Stmt)
@@ -235,8 +235,9 @@ def block_source(block: Block, func: PrimFunc | None = None) -> str:
     root = root_site(func) if func else None
     if root is None or len(list(root.find(block.name_hint))) < 2 or not (scope := next(root.find(block.uid)).scope):
         return repr(block.name_hint)
-    position = [realize.block.uid for realize in child_blocks(scope.stmt)].index(block.uid)
-    return f"sch.get_child_blocks({block_source(scope.stmt, func)})[{position}]"
+    if block.uid not in (uids := [realize.block.uid for realize in body_blocks(scope.stmt)]):
+        return repr(block.name_hint)
+    return f"sch.get_child_blocks({block_source(scope.stmt, func)})[{uids.index(block.uid)}]"
 
 
 def loop_source(func: PrimFunc, loop: For) -> str:

@@ -6,7 +6,7 @@ from tvmlite.ir.stmt import Block
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.blocks import outputs_of
-from tvmlite.schedule.site import child_blocks
+from tvmlite.schedule.site import body_blocks, child_blocks
 from tvmlite.schedule.sref import DepKind, block_scope
 from tvmlite.schedule.state import State
 
@@ -34,9 +34,9 @@ def get_loops(state: State, block: BlockLike) -> list[LoopRV]:
 
 @primitive("GetChildBlocks", pure=True)
 def get_child_blocks(state: State, block_or_loop: BlockLike | LoopRV) -> list[BlockRV]:
-    """The blocks directly inside a block or loop."""
+    """The blocks directly inside a loop, or a block's body. Those of a T.init are found by name."""
     site = state.loop(block_or_loop) if isinstance(block_or_loop, LoopRV) else state.block(block_or_loop)
-    return [state.block_handle(realize.block) for realize in child_blocks(site.stmt)]
+    return [state.block_handle(realize.block) for realize in body_blocks(site.stmt)]
 
 
 @primitive("GetProducers", pure=True)

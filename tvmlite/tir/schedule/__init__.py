@@ -6,12 +6,12 @@ from tvmlite.schedule.inspection import BlockScope, Dependency, ScheduleDebugMas
 from tvmlite.schedule.schedule import Schedule
 from tvmlite.schedule.sref import DepKind
 from tvmlite.schedule.trace import Instruction, InstructionKind, Trace, TraceError
-from tvmlite.tir.schedule import testing
+from tvmlite.tir.schedule import schedule, state, testing
 
 SBlockRV, SBlockScope = BlockRV, BlockScope
 
 __all__ = [
     "BlockRV", "BlockScope", "DepKind", "Dependency", "ExprRV", "Instruction", "InstructionKind", "LoopRV", "SBlockRV",
     "SBlockScope", "Schedule", "ScheduleDebugMask", "ScheduleError", "ScheduleState", "StmtSRef", "Trace", "TraceError",
-    "testing",
+    "schedule", "state", "testing",
 ]  # fmt: skip

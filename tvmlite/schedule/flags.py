@@ -1,0 +1,65 @@
+"""The three facts that TVM keeps about each block. Here they only describe: legality does not rest on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+from tvmlite.analysis.memory import touched
+from tvmlite.analysis.operations import Access, Operation, ranges_of, shared_depth
+from tvmlite.analysis.relations import Touch
+from tvmlite.arith.integer_sets import UndecidedError, query
+from tvmlite.arith.intervals import Sweep
+from tvmlite.ir.stmt import Block
+from tvmlite.schedule.primitives.blocks import operations_of, scope_operations
+from tvmlite.schedule.primitives.domains import sharing_threads
+from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.sref import DepKind, block_scope
+
+
+class CachedFlags(NamedTuple):
+    affine_binding: bool  # its axes are sums of digits of the loops, and fill a box
+    region_cover: bool  # its producers write all that it reads, in the same iteration of the loops they share
+    stage_pipeline: bool  # that holds of each child, and none overwrites what an earlier one read
+
+
+def flags_of(site: Site[Block]) -> CachedFlags:
+    children = [cast("Site[Block]", next(site.find(realize.block.uid))) for realize in child_blocks(site.stmt)]
+    dependences = [d for own in block_scope(site.stmt).values() for d in own]
+    is_pipeline = all(d.kind != DepKind.WAR for d in dependences) and all(map(_is_covered, children))
+    return CachedFlags(_is_affine(site), _is_covered(site), is_pipeline)
+
+
+def _is_affine(site: Site[Block]) -> bool:
+    values = [site.known.simplify(value) for value in site.realize.iter_values]
+    used = ranges_of(loop for loop in site.loops if any(loop.loop_var in value.vars for value in values))
+    sweep, digits = Sweep(used, site.alone().known).unfused(values)
+    return bool(values or not site.loops) and sweep.fills_box(digits)
+
+
+def _is_covered(site: Site[Block]) -> bool:
+    if site.scope is None:
+        return True
+    found = scope_operations(site.scope, touched(site.realize).reads)
+    own = operations_of(site.stmt, found)
+    earlier = found[: found.index(own[0])] if own else []
+    try:
+        return all(_is_written(op, read, earlier) for op in own for read in op.reads)
+    except UndecidedError:
+        return False
+
+
+def _is_written(reader: Operation, read: Access, earlier: Sequence[Operation]) -> bool:
+    writes = [(op, write) for op in earlier for write in op.writes_to(read.buffer.data)]
+    if not writes:
+        return True
+    threads = sharing_threads(read.buffer)
+    with query() as q:
+        sink = Touch(q, "R", reader, read)
+        missing = q.union([sink.to_element()]).domain()
+        for op, write in writes:
+            shared = op.loops[: shared_depth([op, reader])]
+            at = [loop.loop_var for loop in shared if not (loop.thread_binding or "").startswith(threads)]
+            needs, gives = (q.union([t.to("At", [*at, *t.indices])]) for t in (sink, Touch(q, "W", op, write)))
+            missing = missing.subtract(needs.intersect_range(gives.range()).domain())
+        return bool(missing.is_empty())
