@@ -1,8 +1,20 @@
 """Checking programs and schedules. `tvmlite.testing.strategies` adds Hypothesis strategies."""
 
+import importlib
+from typing import Any
+
 from tvmlite.testing.equivalence import assert_allclose, assert_equivalent
 from tvmlite.testing.interpreter import interpret
 from tvmlite.testing.intrinsics import assert_implements
 from tvmlite.testing.memory import ExecutionError
 
 __all__ = ["ExecutionError", "assert_allclose", "assert_equivalent", "assert_implements", "interpret"]
+
+# Public too, but not in __all__, since only these need pytest.
+_FOR_PYTEST = ("CompareBeforeAfter", "fixture", "main", "parameter", "requires_cuda", "requires_gpu", "requires_llvm")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _FOR_PYTEST:
+        return getattr(importlib.import_module("tvmlite.testing.suites"), name)
+    raise AttributeError(f"module 'tvmlite.testing' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""Hypothesis strategies. They need the `testing` extra: pip install tvmlite[testing]."""
+"""Hypothesis strategies. They need the `testing` extra."""
 
 from tvmlite.testing.strategies.programs import prim_funcs
 from tvmlite.testing.strategies.steps import schedules

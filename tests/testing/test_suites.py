@@ -1,0 +1,69 @@
+"""A test file in TVM's style runs as it is."""
+
+import subprocess
+import sys
+
+FILE = """
+import pytest
+import tvmlite.testing
+from tvmlite.script import tir as T
+
+factor = tvmlite.testing.parameter(by_dict={"two": 2, "four": 4})
+kind = tvmlite.testing.parameter("a", "b", "c")
+
+
+@tvmlite.testing.fixture
+def doubled(kind):
+    return kind * 2
+
+
+@tvmlite.testing.requires_llvm
+def test_fixture(kind, doubled):
+    assert doubled == kind + kind
+
+
+@tvmlite.testing.requires_cuda
+def test_skipped():
+    raise AssertionError
+
+
+class Split(tvmlite.testing.CompareBeforeAfter):
+    def transform(self, factor):
+        def split(mod):
+            sch = tvmlite.tir.Schedule(mod)
+            sch.split(sch.get_loops("A")[0], [factor, 2])
+            return sch.mod
+
+        return split
+
+    def before(A: T.Buffer(8)):
+        for i in range(8):
+            with T.block("A"):
+                v = T.axis.spatial(8, i)
+                A[v] = 0.0
+
+
+class TestResult(Split):
+    @T.prim_func
+    def expected(A: T.Buffer(8)):
+        for i, j in T.grid(4, 2):
+            with T.block("A"):
+                v = T.axis.spatial(8, i * 2 + j)
+                A[v] = 0.0
+
+
+class TestRefusal(Split):
+    expected = tvmlite.tir.ScheduleError
+
+
+if __name__ == "__main__":
+    tvmlite.testing.main()
+"""
+
+
+def test_each_case_passes_or_fails_by_its_merits(tmp_path):
+    (tmp_path / "test_theirs.py").write_text(FILE)
+    run = subprocess.run([sys.executable, "test_theirs.py", "-rf"], cwd=tmp_path, capture_output=True, text=True)
+    assert "2 failed, 5 passed, 1 skipped" in run.stdout
+    assert "TestResult::test_compare[two]" in run.stdout and "TestRefusal::test_compare[four]" in run.stdout
+    assert run.returncode == 1
