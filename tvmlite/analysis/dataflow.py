@@ -17,7 +17,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from tvmlite.analysis.bounds import may_leave_bounds, outside_buffer
-from tvmlite.analysis.memory import touched
+from tvmlite.analysis.memory import touched, with_sources
 from tvmlite.analysis.operations import Operation, function_place, operations, shape_vars
 from tvmlite.analysis.relations import Touch, element_text, last_writes, memory_name
 from tvmlite.analysis.unfuse import unfused
@@ -71,6 +71,7 @@ def _relevant_operations(
 ) -> tuple[list[Operation], list[Operation], Set[Var]]:
     """Whether two runs of one instance agree depends on their inputs, so a repeated statement brings its own."""
     while True:
+        memories = with_sources(memories, before.body) | with_sources(memories, after.body)
         old, new = operations(before, memories), operations(after, memories)
         repeated = _repeated(old) + _repeated(new)
         wider = {*memories, *[access.buffer.data for op in repeated for access in (*op.reads, *op.writes)]}

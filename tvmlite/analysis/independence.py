@@ -10,7 +10,7 @@ from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from tvmlite.analysis.dataflow import Violation
-from tvmlite.analysis.memory import touched
+from tvmlite.analysis.memory import touched, with_sources
 from tvmlite.analysis.operations import Access, Operation, by_memory, operations, ranges_of, shape_vars, shared_depth
 from tvmlite.analysis.reductions import tuple_reduction
 from tvmlite.analysis.relations import Touch, element_text, last_writes
@@ -19,7 +19,7 @@ from tvmlite.arith.intervals import Interval, Sweep, hull
 from tvmlite.arith.solve import determined
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range
-from tvmlite.ir.expr import EQ, PrimExpr, Var
+from tvmlite.ir.expr import EQ, Or, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import For, ForKind
 from tvmlite.ir.traversal import substitute, unchanged
@@ -32,7 +32,9 @@ def may_share_sums(loop: For) -> bool:
 
 def find_race(func: PrimFunc, loop: For, memories: Set[Var] | None = None) -> Violation | None:
     """Two iterations of `loop` that must not run at the same time. May raise UndecidedError."""
-    written = touched(loop).writes if memories is None else touched(loop).writes & memories
+    written = with_sources(touched(loop).writes, func.body)
+    if memories is not None:
+        written &= with_sources(memories, func.body)
     for memory, users in by_memory(operations(func, written)).items():
         if memory in written and (race := race_on(func, loop, memory, users)):
             return race
@@ -183,7 +185,8 @@ def private_depth(func: PrimFunc, users: Sequence[Operation], memory: Var, least
     for depth in range(shared_depth(users), least, -1):
         try:
             if is_written_first(users, memory, depth) or (
-                not _is_carried(users, memory, depth) and is_private(func, users, memory, depth)
+                not (_is_carried(users, memory, depth) or _rolls(users, memory, depth))
+                and is_private(func, users, memory, depth)
             ):
                 return depth
         except UndecidedError:
@@ -202,6 +205,13 @@ def _is_carried(users: Sequence[Operation], memory: Var, depth: int) -> bool:
             ):
                 return True
     return False
+
+
+def _rolls(users: Sequence[Operation], memory: Var, depth: int) -> bool:
+    """A quick no: a writer that skips work after an outer loop's first iteration counts on what earlier ones left."""
+    outer = ranges_of(users[0].loops[:depth]).keys()
+    guards = [guard for op in users if op.writes_to(memory) for guard in op.place.guards if isinstance(guard, Or)]
+    return any(guard.a.vars and guard.a.vars <= outer and guard.b.vars - outer for guard in guards)
 
 
 def is_private(func: PrimFunc, users: Sequence[Operation], memory: Var, depth: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from typing import NamedTuple
 
 from tvmlite.ir import ops
@@ -62,3 +63,23 @@ def allocated_by(stmt: Stmt) -> dict[Var, Buffer]:
     """The buffers that `stmt` itself allocates, by their memory."""
     buffers = stmt.alloc_buffers if isinstance(stmt, Block) else (stmt.buffer,) if isinstance(stmt, Allocate) else ()
     return {buffer.data: buffer for buffer in buffers}
+
+
+@cached_on_node
+def _windows_in(stmt: Stmt) -> tuple[tuple[Var, Var], ...]:
+    """Each window's memory and that of its source, inner ones first."""
+    own = reversed(stmt.match_buffers) if isinstance(stmt, Block) else ()
+    inner = [pair for child in stmt.children for pair in _windows_in(child)]
+    return *inner, *[(window.buffer.data, window.source.buffer.data) for window in own]
+
+
+def with_sources(memories: Set[Var], around: Stmt) -> set[Var]:
+    """`memories`, and what lies beneath those that are windows declared in `around`.
+
+    `touched` cannot see through a window that is declared outside the statement it is given.
+    """
+    found = set(memories)
+    for window, source in _windows_in(around):
+        if window in found:
+            found.add(source)
+    return found

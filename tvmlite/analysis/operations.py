@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from tvmlite.analysis.memory import allocated_by, pointers, touched, touched_by_children
+from tvmlite.analysis.memory import allocated_by, pointers, touched, touched_by_children, with_sources
 from tvmlite.analysis.reductions import Combiner, accumulation
 from tvmlite.arith.analyzer import Analyzer, is_index_comparison, negated
 from tvmlite.arith.intervals import Interval, Sweep
@@ -310,7 +310,7 @@ def shape_vars(func: PrimFunc) -> list[Var]:
 
 def operations(func: PrimFunc, memories: Set[Var] | None = None) -> list[Operation]:
     """The operations that touch any of `memories` (by default, all), in the order of the text."""
-    return operations_in(func.body, function_place(func), memories)
+    return operations_in(func.body, function_place(func), memories and with_sources(memories, func.body))
 
 
 def operations_in(stmt: Stmt, place: Place, memories: Set[Var] | None = None) -> list[Operation]:

@@ -176,6 +176,7 @@ def _refusing(apply: Callable[[], R], state: State) -> R:
     """Run a step. Not knowing whether it is legal is a refusal too."""
     try:
         result = apply()
+        state.refuse_hidden_aliases()
         state.recheck_unordered_loops()
     except UndecidedError as error:
         raise ScheduleError(f"could not decide whether this keeps the result, because {error}") from None

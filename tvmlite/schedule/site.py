@@ -19,12 +19,15 @@ from tvmlite.ir.stmt import Allocate, Block, BlockRealize, DeclBuffer, For, IfTh
 S = TypeVar("S", bound=Stmt, covariant=True)
 
 UNORDERED = object()  # the key of every parallel, vectorized or bound loop
+WINDOWED = object()  # and of every block with a match_buffer
 
 
 def _own_keys(stmt: Stmt) -> tuple[object, ...]:
     if isinstance(stmt, For):
         return (stmt.uid, UNORDERED) if stmt.is_unordered else (stmt.uid,)
-    return (stmt.uid, stmt.name_hint) if isinstance(stmt, Block) else ()
+    if isinstance(stmt, Block):
+        return (stmt.uid, stmt.name_hint, WINDOWED) if stmt.match_buffers else (stmt.uid, stmt.name_hint)
+    return ()
 
 
 @cached_on_node

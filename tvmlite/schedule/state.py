@@ -5,11 +5,12 @@ from __future__ import annotations
 import difflib
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any, TypeVar
 
 from tvmlite.analysis.dataflow import Violation, changed_read
 from tvmlite.analysis.independence import find_race
-from tvmlite.analysis.memory import touched
+from tvmlite.analysis.memory import touched, with_sources
 from tvmlite.analysis.operations import function_place
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
@@ -19,7 +20,7 @@ from tvmlite.ir.stmt import Block, For, Stmt, sequence
 from tvmlite.ir.traversal import substitute
 from tvmlite.schedule.errors import UNDECIDED, ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, ExprRV, Handle, IntLike, LoopRV
-from tvmlite.schedule.site import UNORDERED, Site, body_blocks, child_blocks, keys_within
+from tvmlite.schedule.site import UNORDERED, WINDOWED, Site, body_blocks, child_blocks, keys_within
 from tvmlite.schedule.trace import Instruction
 
 S = TypeVar("S", bound=Stmt)
@@ -45,6 +46,7 @@ class State:
         self.default, self.history, self.handles = default, history, handles
         self.name: str | None = None  # of the function that this step's arguments point into
         self.disturbed: set[Var] = set()  # memory whose accesses moved, so unordered loops need a new check
+        self.is_compared = False  # whether the exact check ran
         self.instead: Advice = tuple  # what to suggest if that check fails
         self.recorded: dict[str, Any] = {}  # by name, the form of an argument that the trace should keep
 
@@ -199,11 +201,26 @@ class State:
 
     def violation(self, memories: Set[Var], after: PrimFunc | None = None) -> Violation | None:
         """How the draft breaks the rule of legality, given all the memory that changed statements touch."""
+        self.is_compared = True
         return changed_read(self.before, after or self.func, memories)
 
     def require_same_result(self, memories: Set[Var], instead: Advice = tuple, after: PrimFunc | None = None) -> None:
         if violation := self.violation(memories, after):
             raise refusal(violation, instead=instead)
+
+    def refuse_hidden_aliases(self) -> None:
+        """Proofs from structure go by the names of buffers, so they fail where one memory has two."""
+        if not self.disturbed or self.is_compared:
+            return
+        for site in root_site(self.before).find(WINDOWED):
+            body = sequence(site.stmt.children)
+            if not keys_within(body) or all(now.stmt is site.stmt for now in self.find(site.stmt.uid)):
+                continue
+            beneath = {name: with_sources({name}, self.before.body) for name in touched(body).all}
+            outer = [name for name in beneath if len(with_sources({name}, body)) == 1]  # no window of an inner block
+            for pair in combinations(sorted(outer, key=lambda name: name.name), 2):
+                if beneath[pair[0]] & beneath[pair[1]] and not touched(body).writes.isdisjoint(pair):
+                    raise ScheduleError(f"{UNDECIDED}, because {pair[0]} and {pair[1]} share memory", at=[site.stmt])
 
     def recheck_unordered_loops(self) -> None:
         """A loop that was marked parallel, vectorized or bound must stay so, whatever step came after.
@@ -212,8 +229,9 @@ class State:
         """
         sites = self.find(UNORDERED) if self.disturbed else []
         earlier = {site.stmt for site in root_site(self.before).find(UNORDERED)} if sites else set()
+        disturbed = with_sources(self.disturbed, self.func.body) if sites else set()
         for loop in [site.stmt for site in sites if site.stmt not in earlier or (site.scope and site.scope.scope)]:
-            if not self.disturbed.isdisjoint(touched(loop).writes) and (
+            if not disturbed.isdisjoint(with_sources(touched(loop).writes, self.func.body)) and (
                 race := find_race(self.func, loop, self.disturbed)
             ):
                 kind = f"bound to {loop.thread_binding}" if loop.thread_binding else loop.kind.name.lower()

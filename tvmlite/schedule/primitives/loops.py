@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 
 from tvmlite.analysis.independence import is_one_sum, is_written_first, separating_loops
-from tvmlite.analysis.memory import touched
+from tvmlite.analysis.memory import touched, with_sources
 from tvmlite.analysis.operations import by_memory, operations
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import PrimExpr, Var
@@ -191,7 +191,7 @@ def reorder(state: State, *ordered_loops: LoopRV) -> None:
 
 def _order_sensitive_memory(state: State, chain: Sequence[For], reordered: Sequence[For]) -> set[Var]:
     """The memory for which the shape of the indices does not show the new order to be harmless."""
-    written, doubtful = touched(chain[0]).writes, set()
+    written, doubtful = with_sources(touched(chain[0]).writes, state.func.body), set()
     for memory, users in by_memory(operations(state.func, written)).items():
         inside = [op for op in users if op.depth_of(chain[-1])]
         if memory not in written or not inside:

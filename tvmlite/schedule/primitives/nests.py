@@ -58,7 +58,7 @@ def merge(state: State, *loops: LoopRV) -> LoopRV:
         state.func = state.before
         state.replace(parent, arrangement)
         if not memories or not (violation := state.violation(memories)):
-            state.disturbed |= memories
+            state.disturbed |= touched(state.site(merged[0]).stmt).all
             return state.loop_handle(merged[-1])
         violations.append(violation)
     raise refusal(violations[0])
