@@ -7,17 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tvmlite.testing.strategies.nests import (
-    IRREGULARITIES,
-    Axis,
-    Nest,
-    branch,
-    guarded,
-    indented,
-    repeated,
-    time_loop,
-    while_loop,
-)
+from tvmlite.testing.strategies.nests import ENCLOSURES, IRREGULARITIES, Axis, Nest, guarded, indented, repeated
 from tvmlite.testing.strategies.scene import Pick
 
 V = TypeVar("V")
@@ -42,6 +32,11 @@ class Tensor:
     @property
     def axes(self) -> list[str]:
         return [f"v{name}" for name in "ijl"[: len(self.shape)]]
+
+    @property
+    def layout(self) -> str:
+        """The shape and type, as a declaration takes them."""
+        return f'({"".join(f"{size}, " for size in self.shape)}), "{self.dtype}"'
 
     @property
     def operand_limit(self) -> float:
@@ -168,14 +163,14 @@ class Draft:
         return f"{self.flags.at([f'{index} % 3'])} % 2 == 0"
 
     def enclose(self) -> None:
-        """Put the whole program in a time loop, or under a test."""
+        """Put the whole program in a time loop, under a test, or behind a view."""
         if all(tensor.dtype != "float16" for tensor in self.tensors):
-            self.lines = self.choose([time_loop, while_loop, branch])(self.lines, self)
+            self.lines = self.choose(ENCLOSURES)(self.lines, self)
 
     def script(self) -> str:
         parameters, declarations = [], []
         for tensor in self.tensors:
-            layout = f'({"".join(f"{size}, " for size in tensor.shape)}), "{tensor.dtype}"'
+            layout = tensor.layout
             if tensor.is_read and not tensor.is_parameter and tensor is not self.latest:
                 declarations.append(f"{tensor.name} = T.alloc_buffer({layout})")
             elif all(isinstance(size, int) for size in tensor.shape):

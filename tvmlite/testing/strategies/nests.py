@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Nest:
     where: list[str]
     init: list[str]
     body: list[str]
+    windows: list[str] = field(default_factory=list)
 
     def lines(self) -> list[str]:
         header = [
@@ -37,6 +39,7 @@ class Nest:
             for axis in self.axes
         ]
         header += [f"T.where({' and '.join(self.where)})"] if self.where else []
+        header += self.windows
         header += ["with T.init():", *indented(self.init)] if self.init else []
         lines = [f'with T.block("{self.name}"):', *indented([*header, *self.body])]
         for line in reversed(self.around):
@@ -86,8 +89,29 @@ def repeated(nest: Nest, axis: Axis, draft: Draft) -> None:
     nest.put_inside(axis, f"for again in range({count}):")
 
 
+def windowed(nest: Nest, axis: Axis, draft: Draft) -> None:
+    """The block reaches a tensor through a window of its own."""
+    window, nest.body = _through_view(nest.body, draft, f"{nest.name}_window", _WINDOW)
+    nest.windows.append(window)
+
+
+def _through_view(lines: list[str], draft: Draft, name: str, declaration: str) -> tuple[str, list[str]]:
+    """Declare a second name for one of the tensors in `lines`, and use it for all of the accesses or for some."""
+    tensor = draft.choose([t for t in draft.tensors if any(re.search(rf"\b{t.name}\[", line) for line in lines)])
+    is_mixed = draft.choose([False, True])
+
+    def renamed(access: re.Match[str]) -> str:
+        return access[0] if is_mixed and draft.choose([False, True]) else f"{name}["
+
+    whole = tensor.at([f"0:{size}" for size in tensor.shape])
+    view = declaration.format(whole=whole, layout=tensor.layout, name=tensor.name)
+    return f"{name} = {view}", [re.sub(rf"\b{tensor.name}\[", renamed, line) for line in lines]
+
+
+_WINDOW, _ALIAS = "T.match_buffer({whole}, {layout})", "T.decl_buffer({layout}, data={name}.data)"
+
 IRREGULARITIES: tuple[Callable[[Nest, Axis, Draft], None], ...] = (
-    shifted, backwards, borrowing, guarded, guarded, repeated,
+    shifted, backwards, borrowing, guarded, guarded, repeated, windowed,
 )  # fmt: skip
 
 
@@ -102,3 +126,16 @@ def while_loop(lines: list[str], draft: Draft) -> list[str]:
 
 def branch(lines: list[str], draft: Draft) -> list[str]:
     return [f"if {draft.flag('0')}:", *indented(lines)]
+
+
+def window_block(lines: list[str], draft: Draft) -> list[str]:
+    window, lines = _through_view(lines, draft, "window", _WINDOW)
+    return ['with T.block("outer"):', *indented([window, *lines])]
+
+
+def alias(lines: list[str], draft: Draft) -> list[str]:
+    view, lines = _through_view(lines, draft, "alias", _ALIAS)
+    return [view, *lines]
+
+
+ENCLOSURES: tuple[Callable[[list[str], Draft], list[str]], ...] = (time_loop, while_loop, branch, window_block, alias)
