@@ -29,9 +29,17 @@ __all__ = ["build", "compile", "lower"]
 
 
 def lower(
-    mod: Any, args: Any = None, name: str | None = None, *, simple_mode: bool = False, target: TargetLike = None
+    mod: Any,
+    args: Any = None,
+    name: str | None = None,
+    binds: None = None,
+    *,
+    simple_mode: bool = False,
+    target: TargetLike = None,
 ) -> IRModule:
     """The module as it goes to code generation: flat loops, with no blocks. `simple_mode` has no effect."""
+    if binds:
+        raise TypeError("binds is not supported; to give a buffer strides, declare them with T.match_buffer")
     args, target = _sorted_out(args, target)
     lowered = _lowered(_module_of(mod, args, name), Target(target).cpu)
     with room_to_recurse():  # the passes copy loops and buffers, and each may stand only once in a valid function

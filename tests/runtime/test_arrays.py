@@ -48,3 +48,14 @@ def test_time_evaluator_calls_as_often_as_it_says(wrap):
     assert "mean (ms)" in str(result)
     result = library.time_evaluator("count", tvmlite.cpu(), number=1, min_repeat_ms=5)(calls)
     assert result.mean * np.asarray(calls)[0] >= 0.005
+
+
+def test_the_names_of_older_scripts():
+    assert runtime.enabled("llvm") and not runtime.enabled("cuda")
+    library = tvmlite.build(tvmlite.lower(two_stages(2, 2), binds=None))
+    library(nd.array(np.eye(2, dtype="float32"), ctx=tvmlite.cpu()), result := nd.empty((2, 2), ctx=tvmlite.cpu()))
+    assert (result.numpy().tolist(), library.imported_modules) == ([[3, 1], [1, 3]], [])
+    with pytest.raises(ValueError, match="only on the CPU"):
+        nd.array([1], ctx=runtime.cuda())
+    with pytest.raises(TypeError, match="binds"):
+        tvmlite.lower(two_stages(), binds={"A": None})

@@ -1,6 +1,6 @@
 """Running compiled kernels."""
 
-from tvmlite.runtime.arrays import Device, Tensor, cpu, cuda, device, empty, from_dlpack, tensor
+from tvmlite.runtime.arrays import Device, Tensor, cpu, cuda, device, empty, enabled, from_dlpack, tensor
 from tvmlite.runtime.conversion import convert
 from tvmlite.runtime.jit import num_threads
 from tvmlite.runtime.library import Kernel, Module, load_module
@@ -21,6 +21,7 @@ __all__ = [
     "cuda",
     "device",
     "empty",
+    "enabled",
     "from_dlpack",
     "load_module",
     "num_threads",

@@ -54,6 +54,11 @@ def cuda(dev_id: int = 0) -> Device:
     return Device("cuda", dev_id)
 
 
+def enabled(target: object) -> bool:
+    """Whether code can be run on that kind of device."""
+    return device(target).exist
+
+
 def require_cpu(place: object) -> None:
     if place is not None and not device(place).exist:
         raise ValueError(f"tvmlite runs only on the CPU, not on {device(place)}; use tvmlite.cpu()")
@@ -117,9 +122,11 @@ class Tensor:
         return str(self._array)
 
 
-def empty(shape: Sequence[Any] | int, dtype: object = "float32", device: object = None) -> Tensor:
-    """The lanes of a vector type are one more dimension."""
-    require_cpu(device)
+def empty(
+    shape: Sequence[Any] | int, dtype: object = "float32", device: object = None, *, ctx: object = None
+) -> Tensor:
+    """The lanes of a vector type are one more dimension. `ctx` is TVM's old name for `device`."""
+    require_cpu(device or ctx)
     name = dtypes.normalize(dtype)
     sizes = [operator.index(size) for size in (shape if np.iterable(shape) else [shape])]
     if any(size < 0 for size in sizes):
@@ -132,10 +139,10 @@ def empty(shape: Sequence[Any] | int, dtype: object = "float32", device: object 
     return Tensor(np.ndarray(sizes, dtypes.element(name), memory, -memory.ctypes.data % _ALIGNMENT))
 
 
-def tensor(arr: ArrayLike, device: object = None) -> Tensor:
+def tensor(arr: ArrayLike, device: object = None, *, ctx: object = None) -> Tensor:
     """A copy of an array."""
     source = np.asarray(arr)
-    return empty(source.shape, source.dtype.name, device).copyfrom(source)
+    return empty(source.shape, source.dtype.name, device, ctx=ctx).copyfrom(source)
 
 
 def from_dlpack(ext_tensor: object) -> Tensor:

@@ -129,6 +129,11 @@ class Module:
         """TVM's `compile` wraps its module; here the module stands for the wrapper too."""
         return self
 
+    @property
+    def imported_modules(self) -> list[Module]:
+        """Where TVM keeps a GPU's code; there is none."""
+        return []
+
     def jit(self) -> Self:
         return self
 
