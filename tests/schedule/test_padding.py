@@ -1,7 +1,7 @@
 import pytest
 from programs import blur, check, matmul, outline, refusal, schedule, script, two_stages
 
-from tvmlite import te
+from tvmlite import te, tir
 
 
 def reduction(init, update):
@@ -162,6 +162,26 @@ def test_rolling_a_cascade_of_pools():
     sch.rolling_buffer("B", 0)
     sch.rolling_buffer("C", 0)
     assert [int(sch.get(name).writes[0].buffer.shape[0]) for name in "BC"] == [13, 6]
+    check(func, sch)
+
+
+def test_rolling_under_an_upscale_with_uneven_steps():
+    A, r, s = te.placeholder((16, 16, 2), name="A"), te.reduce_axis((0, 3), "r"), te.reduce_axis((0, 3), "s")
+    B = te.compute((14, 14, 2), lambda i, j, c: te.max(A[i + r, j + s, c], [r, s]), name="B")
+    C = te.compute((24, 24, 2), lambda i, j, c: te.max(B[i // 2 + r, j // 2 + s, c], [r, s]), name="C")
+    sch = schedule(func := te.create_prim_func([A, C]))
+    (i0, i1), (j0, j1) = (sch.split(loop, [None, 5]) for loop in sch.get_loops("C")[:2])
+    sch.reorder(i0, j0, i1, j1)
+    sch.compute_at("B", j0)
+    sch.rolling_buffer("B", 0)
+    assert int(sch.get("B").writes[0].buffer.shape[0]) == 5
+    check(func, sch)
+
+
+def test_an_undefined_pad_value_leaves_the_gaps_unwritten():
+    sch = schedule(func := blur())
+    sch.transform_layout("X", ("write", 0), lambda i, j: (i, j // 5, j % 5), pad_value=tir.undef())
+    assert outline(sch) == outline(schedule(func))
     check(func, sch)
 
 

@@ -98,9 +98,9 @@ def _compare(
         names = _Names(old_ops, new_ops, with_loops)
         old, new = _Flow(q, before, old_ops, memories, names), _Flow(q, after, new_ops, memories, names)
         _require_same_unknown_guards([*old.writes, *new.writes])
-        expected = new.read_names.apply_range(old.values_by_name())
+        expected, values = new.read_names.apply_range(old.values_by_name()).coalesce(), new.values.coalesce()
         was_undefined = expected.intersect_range(old.undefined).domain()
-        missing, extra = expected.subtract(new.values), new.values.subtract(expected)
+        missing, extra = expected.subtract(values), values.subtract(expected)
         wrong = missing.domain().union(extra.domain()).union(new.counted_twice.domain()).subtract(was_undefined)
         if not wrong.is_empty() and not (wrong := wrong.intersect(new.live_reads)).is_empty():
             return new.explain(*[pairs.intersect_domain(wrong) for pairs in (missing, extra, new.counted_twice)])

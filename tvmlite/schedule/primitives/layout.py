@@ -11,7 +11,7 @@ from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer, Range
-from tvmlite.ir.expr import PrimExpr
+from tvmlite.ir.expr import Call, PrimExpr
 from tvmlite.ir.stmt import Block, BlockRealize, For, Stmt
 from tvmlite.ir.traversal import Rewriter, with_children
 from tvmlite.ir.verify import size_vars
@@ -46,7 +46,7 @@ def transform_layout(
     is_tight = pad_value is None and not assume_injective_transform
     shape = mapping.tight_shape(old.shape, known) if is_tight else mapping.map_shape(old.shape, known)
     new = replace(old, shape=tuple(shape), strides=(), axis_separators=mapping.axis_separators)
-    if pad_value is None:
+    if pad_value is None or (isinstance(pad_value, Call) and pad_value.op == "undef"):
         return move_elements(state, old, new, mapping.applied_to)
 
     padding = Padding(old, new, *mapping.inverse_within(old.shape, shape, known), pad_function(pad_value, new))
