@@ -54,3 +54,31 @@ def test_a_producer_does_not_pass_a_write_through_a_window(source):
     sch = schedule(windowed(f"X[v, u] = {source}", "W[v * 4 + u] = 0", "C[v, u] = X[v, u]"))
     refusal(sch, sch.compute_inline, "S0")
     refusal(sch, sch.compute_at, "S0", sch.get_loops("S2")[0])
+
+
+def test_a_region_does_not_mention_a_window_of_its_own_block():
+    func = script(
+        'A: T.Buffer((8,), "int32"), B: T.Buffer((8,), "int32"), C: T.Buffer((8,), "int32")',
+        """
+    for i in range(8):
+        with T.block("C"):
+            v = T.axis.spatial(8, i)
+            W = T.match_buffer(B[0:8], (8,), "int32")
+            C[v] = A[W[v] % 8]""",
+    )
+    assert "T.reads(A[0:8], B[v])" in func.script()
+    check(func, schedule(func))
+
+
+def test_a_view_is_not_padded_outside_its_declaration():
+    func = script(
+        'A: T.Buffer((5,), "int32"), C: T.Buffer((5,), "int32")',
+        """
+    V = T.decl_buffer((5,), "int32", data=A.data)
+    for i in range(5):
+        with T.block("C"):
+            v = T.axis.spatial(5, i)
+            C[v] = V[v]""",
+    )
+    sch = schedule(func)
+    assert "definition of V" in refusal(sch, sch.pad_einsum, "C", [4]).cause

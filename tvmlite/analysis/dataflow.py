@@ -12,7 +12,7 @@ nobody needs. Three refinements:
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -103,8 +103,14 @@ def _compare(
         missing, extra = expected.subtract(values), values.subtract(expected)
         wrong = missing.domain().union(extra.domain()).union(new.counted_twice.domain()).subtract(was_undefined)
         if not wrong.is_empty() and not (wrong := wrong.intersect(new.live_reads)).is_empty():
-            return new.explain(*[pairs.intersect_domain(wrong) for pairs in (missing, extra, new.counted_twice)])
-        return new.stray_access(old)
+            found: Violation | None = new.explain(
+                *[pairs.intersect_domain(wrong) for pairs in (missing, extra, new.counted_twice)]
+            )
+        else:
+            found = new.stray_access(old)
+        if found and not all(isinstance(parameter, Var) for parameter in q.parameters):
+            return replace(found, is_certain=False)  # isl takes `n * m` for a number of its own
+        return found
 
 
 def _require_same_unknown_guards(writes: Iterable[Touch]) -> None:

@@ -13,7 +13,7 @@ from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import READ_MASK, WRITE_MASK, Buffer, BufferRegion, Range
 from tvmlite.ir.expr import BufferLoad, PrimExpr, Ramp, Var
 from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, DeclBuffer, For, IfThenElse, LetStmt, Stmt
-from tvmlite.ir.traversal import own_expressions, subexpressions, substitute
+from tvmlite.ir.traversal import loads_in, own_expressions, subexpressions, substitute
 
 Boxes = dict[Buffer, list[tuple[Range, ...]]]
 _MAX_DEPTH = 12  # a bound that is more involved than this gives way to the whole dimension
@@ -116,8 +116,15 @@ class _RegionFinder:
             box = []
             for span, whole in zip(spans, buffer.whole().region, strict=True):
                 swept = _swept(span, whole, loops)
-                box.append(swept if self.unknown.isdisjoint(swept.min.vars | swept.extent.vars) else whole)
+                box.append(swept if self.is_visible(swept.min) and self.is_visible(swept.extent) else whole)
             into.setdefault(buffer, []).append(tuple(box))
+
+    def is_visible(self, bound: PrimExpr) -> bool:
+        """Whether a bound can be written in the block's header, outside what the block itself declares."""
+        return self.unknown.isdisjoint(bound.vars) and not any(
+            load.buffer.data in self.local or load.buffer.data in self.windows or load.buffer in self.views
+            for load in ([] if bound.is_pure else loads_in(bound))
+        )
 
 
 def _narrowed(loops: dict[Var, Range], test: PrimExpr) -> dict[Var, Range]:

@@ -43,7 +43,7 @@ def _cuts(bodies: Sequence[Stmt], memories: Set[Var], known: Analyzer) -> Iterat
         if all(ops.as_int(loop.min) == 0 and loop.extent is extent for loop in versions[var]) and (
             (count := cofactor(extent, size, known)) is not None
         ):
-            high, low = Var(f"{var.name} // {size}", var.dtype), Var(f"{var.name} % {size}", var.dtype)
+            high, low = Var(str(var // size), var.dtype), Var(str(var % size), var.dtype)
             yield var, serial(high, count), serial(low, size)
 
 

@@ -51,6 +51,8 @@ def pad_einsum(state: State, block: BlockLike, padding: Sequence[IntLike]) -> No
     always_runs = [blocks.instance_condition(site), *[axis.dom.extent > 0 for axis in old.iter_vars if axis.is_reduce]]
     needs_old = store.target in loads_in(first.value) or not all(map(known.can_prove, always_runs))
     top = site.path_from(scope.stmt)
+    if free := site.left_behind(top, {copy.source.data for copy in copies.values()}):
+        raise ScheduleError(f"the padded copies would stand outside the definition of {', '.join(free)}", at=[old])
 
     def around(new: Block, longer: Mapping[object, PrimExpr], fills: Mapping[Buffer, PrimExpr] | None) -> Stmt:
         def edit(stmt: Stmt) -> Stmt:
