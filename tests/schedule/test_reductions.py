@@ -32,6 +32,13 @@ def test_the_init_stays_outside_the_reduce_loops():
     assert error.suggestions[0] == "sch.decompose_reduction('C', sch.get_loops('C')[2])"
 
 
+def test_the_init_stays_outside_a_loop_that_is_partly_a_reduce_loop():
+    sch = schedule(matmul())
+    i, j, k = sch.get_loops("C")
+    sch.reorder(sch.fuse(j, k), i)
+    assert not refusal(sch, sch.decompose_reduction, "C", i).is_undecided
+
+
 def test_only_a_reduction_is_decomposed_or_factored():
     sch = schedule(two_stages())
     refusal(sch, sch.decompose_reduction, "B", loop := sch.get_loops("B")[0])

@@ -17,6 +17,7 @@ class Touched(NamedTuple):
     reads: frozenset[Var]
     writes: frozenset[Var]
     all: frozenset[Var]
+    windows: tuple[tuple[Var, Var], ...]  # those declared inside, with their sources, inner ones first
 
 
 @cached_on_node
@@ -46,11 +47,13 @@ def touched(stmt: Stmt) -> Touched:
     writes = {stmt.buffer.data} if isinstance(stmt, BufferStore) else set()
     reads.update([data for data, mask in pointers(stmt).items() if mask & READ_MASK], *[t.reads for t in inner])
     writes.update([data for data, mask in pointers(stmt).items() if mask & WRITE_MASK], *[t.writes for t in inner])
+    windows = [pair for t in inner for pair in t.windows]
     for window in reversed(stmt.match_buffers) if isinstance(stmt, Block) else ():
+        windows.append((window.buffer.data, window.source.buffer.data))
         for memory in (reads, writes):
             if window.buffer.data in memory:
                 memory.add(window.source.buffer.data)
-    return Touched(frozenset(reads), frozenset(writes), frozenset(reads | writes))
+    return Touched(frozenset(reads), frozenset(writes), frozenset(reads | writes), tuple(windows))
 
 
 @cached_on_node
@@ -65,21 +68,13 @@ def allocated_by(stmt: Stmt) -> dict[Var, Buffer]:
     return {buffer.data: buffer for buffer in buffers}
 
 
-@cached_on_node
-def _windows_in(stmt: Stmt) -> tuple[tuple[Var, Var], ...]:
-    """Each window's memory and that of its source, inner ones first."""
-    own = reversed(stmt.match_buffers) if isinstance(stmt, Block) else ()
-    inner = [pair for child in stmt.children for pair in _windows_in(child)]
-    return *inner, *[(window.buffer.data, window.source.buffer.data) for window in own]
-
-
 def with_sources(memories: Set[Var], around: Stmt) -> set[Var]:
     """`memories`, and what lies beneath those that are windows declared in `around`.
 
     `touched` cannot see through a window that is declared outside the statement it is given.
     """
     found = set(memories)
-    for window, source in _windows_in(around):
+    for window, source in touched(around).windows:
         if window in found:
             found.add(source)
     return found

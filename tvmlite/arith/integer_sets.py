@@ -110,11 +110,15 @@ class Query:
         piece = min((m for m in maps if not m.is_empty()), key=lambda m: str(m.get_space()))
         kinds = self.isl.dim_type
         points = piece.wrap().flatten()
-        points, values = points.intersect_params(points.params().sample_point().to_set()), []
-        for n in range(points.dim(kinds.set)):  # isl's own lexmin fails on some sets with divisions
+        points = points.intersect_params(points.params().sample_point().to_set())
+        dimensions = range(points.dim(kinds.set))
+        # isl's lexmin fails on some sets with divisions, and its minimum on some with an empty part.
+        for n in dimensions:
             least = points.dim_min_val(n)
-            points = points.fix_val(kinds.set, n, least)
-            values.append(least.to_python())
+            if least.is_int() and not (fixed := points.fix_val(kinds.set, n, least)).is_empty():
+                points = fixed
+        point = points.sample_point()
+        values = [point.get_coordinate_val(kinds.set, n).to_python() for n in dimensions]
         cut = piece.dim(kinds.in_)
         return piece.get_tuple_name(kinds.in_) or "", values[:cut], piece.get_tuple_name(kinds.out) or "", values[cut:]
 

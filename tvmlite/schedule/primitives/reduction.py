@@ -177,7 +177,8 @@ def _init_is_independent(state: State, site: Site[Block], loop: For) -> bool:
         or not init.reads.isdisjoint(touched(loop).writes)
     ):
         return False
-    at_start = {own.loop_var: own.min for own in site.loops if own.loop_var in loop_roles(realize)[1]}
+    inner = site.loops[site.loops.index(loop) :]  # the new init runs in every iteration of the loops outside these
+    at_start = {own.loop_var: own.min for own in inner if own.loop_var in loop_roles(realize)[1]}
     starts = [
         substitute(realize.bindings[axis.var], at_start).equal(axis.dom.min)
         for axis in site.stmt.iter_vars
