@@ -252,3 +252,17 @@ def test_bindings_of_symbolic_size_keep_their_history():
     sch.split(sch.fuse(*sch.get_loops("B")), [None, 8])
     assert "T.axis.spatial(n, (i_j_fused_0 * 8 + i_j_fused_1) // 32)" in sch.mod.script()
     check(func, sch)
+
+
+@pytest.mark.parametrize(("bound", "written"), [("N", "N"), ("N", "W"), ("W", "N")])
+def test_a_loop_that_writes_its_own_bound_is_not_split(bound, written):
+    body = f"""
+    with T.block("outer"):
+        W = T.match_buffer(N[0:4], (4,), "int32")
+        for i in range({bound}[0] % 4):
+            with T.block("B"):
+                {written}[i] = 0
+    """
+    sch = tvmlite.tir.Schedule(script('N: T.Buffer(4, "int32")', body))
+    with pytest.raises(tvmlite.tir.ScheduleError, match="writes what its own bounds read"):
+        sch.split(sch.get_loops("B")[0], [None, 2])

@@ -213,3 +213,9 @@ def test_a_cooperative_fetch_just_runs():
         2,
         1,
     ]
+
+
+@pytest.mark.parametrize(("factor", "offset"), [("", ""), (", offset_factor=1", ", elem_offset=W.elem_offset")])
+def test_a_view_of_a_window_starts_where_the_window_does(factor, offset):
+    window, view = f"W = T.match_buffer(B[2:4], (2,){factor})", f"V = T.decl_buffer((2,), data=W.data{offset})"
+    assert run(f'with T.block("b"):\n  {window}\n  {view}\n  V[1] = 7.0') == [0, 0, 0, 7]

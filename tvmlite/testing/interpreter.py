@@ -73,6 +73,7 @@ class _Compiler(Evaluator):
         self.spoiled = spoiled
         self.numbers = itertools.count()  # for allocations and runs of loops
         self.bound: set[Var] = set()
+        self.origins: dict[Var, Callable[[], int]] = {}  # where in its memory the `data` of a window points
 
     def statement(self, stmt: S.Stmt) -> Step:
         match stmt:
@@ -196,6 +197,7 @@ class _Compiler(Evaluator):
         role = f"the layout of {buffer.name}:"
         shape, strides = self._integers(buffer.shape, role), self._integers(buffer.strides, role)
         offset, data, view = self.defined(buffer.elem_offset, role), self.slot(buffer.data), self.views[buffer]
+        origin = self.origins.get(buffer.data, lambda: 0)
 
         def run() -> None:
             if allocates:
@@ -203,7 +205,7 @@ class _Compiler(Evaluator):
                 data[0] = Memory(next(self.numbers), dtypes.element(buffer.dtype), cells, is_temporary=True)
             if not isinstance(data[0], Memory):
                 raise ExecutionError(f"the data of {buffer.name} points to no memory that the interpreter knows")
-            view[0] = View.of(data[0], offset(), shape(), strides())
+            view[0] = View.of(data[0], origin() + offset(), shape(), strides())
 
         return run
 
@@ -217,6 +219,8 @@ class _Compiler(Evaluator):
         symbols = [(n, var) for n, var in enumerate(layout) if isinstance(var, Var) and var not in self.bound]
         self.bound.update(var for _, var in symbols)
         slots = [(n, self.slot(var)) for n, var in symbols]
+        declared = self.defined(buffer.elem_offset, role)
+        self.origins[buffer.data] = lambda: view[0].offset - declared()
 
         def run() -> None:
             view[0] = window = source[0].window(starts(), shape())

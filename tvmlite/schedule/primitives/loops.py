@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from tvmlite.analysis.independence import is_one_sum, is_written_first, separating_loops
 from tvmlite.analysis.memory import touched, with_sources
@@ -37,7 +37,7 @@ def split(
     The iterations keep their order, so this is always legal.
     """
     site = state.loop(loop)
-    old = replaceable(site.stmt, "split")
+    old = replaceable(state, site.stmt, "split")
     extents = _extents(state, site, factors)
     dtype = _counter_type(old.loop_var.dtype, extents)
     loops = [serial(Var(f"{old.loop_var.name}_{n}", dtype), extent) for n, extent in enumerate(extents)]
@@ -98,7 +98,7 @@ def fuse(state: State, *loops: LoopRV, preserve_unit_iters: bool = True) -> Loop
     if not loops:
         raise ScheduleError("give the loops to fuse")
     sites = [state.loop(loop) for loop in loops]
-    chain = list(map(replaceable, [site.stmt for site in sites], itertools.repeat("fuse")))
+    chain = list(map(partial(replaceable, state, verb="fuse"), [site.stmt for site in sites]))
     for n, inner in enumerate(chain[1:]):
         if chain[n].body is not inner:
             raise ScheduleError(
@@ -124,16 +124,16 @@ def fuse(state: State, *loops: LoopRV, preserve_unit_iters: bool = True) -> Loop
     return state.loop_handle(fused)
 
 
-def replaceable(loop: For, verb: str) -> For:
+def replaceable(state: State, loop: For, verb: str) -> For:
     if loop.annotations or loop.thread_binding is not None:
         raise ScheduleError(
             f"loop {loop.loop_var} is annotated or bound to a thread, which the new loops would lose; {verb} it first",
             at=[loop],
         )
-    if not (loop.min.is_pure and loop.extent.is_pure) and not touched(loop).writes.isdisjoint(
-        touched(serial(loop.loop_var, loop.min + loop.extent)).reads
-    ):
-        raise ScheduleError(f"loop {loop.loop_var} writes what its own bounds read", at=[loop])
+    if not (loop.min.is_pure and loop.extent.is_pure):
+        bounds = touched(serial(loop.loop_var, loop.min + loop.extent)).reads
+        if with_sources(bounds, state.func.body) & with_sources(touched(loop).writes, state.func.body):
+            raise ScheduleError(f"loop {loop.loop_var} writes what its own bounds read", at=[loop])
     if loop.kind != ForKind.SERIAL:
         warnings.warn(
             f"{verb} makes the {loop.kind.name.lower()} loop {loop.loop_var} serial again", stacklevel=_USER_FRAME

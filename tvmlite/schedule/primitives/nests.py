@@ -48,7 +48,7 @@ def merge(state: State, *loops: LoopRV) -> LoopRV:
             "the loops must lie equally deep, each in a nest of its own", at=[site.stmt for site in sites]
         )
     for loop in itertools.chain(*chains):
-        replaceable(loop, "merge")
+        replaceable(state, loop, "merge")
     merged, bodies = _shared_loops(chains, parent.known)
     by_position = {top.position: body for top, body in zip(tops, bodies, strict=True)}
     passed = parent.stmt.seq[min(by_position) : max(by_position) + 1]
@@ -111,7 +111,7 @@ def loop_partition(
     None stands for the rest, which otherwise comes last. The iterations keep their order, so this is always legal.
     """
     site = state.loop(loop)
-    old = replaceable(site.stmt, "partition")
+    old = replaceable(state, site.stmt, "partition")
     if not (old.min.is_pure and old.extent.is_pure):
         raise ScheduleError(f"the range of loop {old.loop_var} is read from memory", at=[old])
     spans = [Range.between(*ends) for ends in itertools.pairwise(_cuts(state, site, factors))]
