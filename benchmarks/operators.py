@@ -184,6 +184,7 @@ SUITE = {
     "gemm 128": (gemm, 128, 128, 128),
     "gemm prime 509x251x1021": (gemm, 509, 251, 1021),
     "gemm thin 4096x16x512": (gemm, 4096, 16, 512),
+    "gemm thin 8x2048x2048": (gemm, 8, 2048, 2048),
     "gemm deep 64x64x16384": (gemm, 64, 64, 16384),
     "gemm tiny 7x9x11": (gemm, 7, 9, 11),
     "gemm float64 512": (gemm, 512, 512, 512, "float64"),

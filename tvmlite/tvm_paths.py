@@ -24,6 +24,9 @@ _ABSENT = {
     "relay": "graph-level compilation is out of scope; write each operator with te or TVMScript",
     "rpc": "export the library and load it on the other machine, or give tvmlite.tune an executor",
     "script.ir_builder": "write the function as text for from_source, with macros, or with tir.ir_builder",
+    "tir.analysis": "sch.report() measures a schedule, and tvmlite.testing.interpret checks a function",
+    "tir.schedule.analysis": "tensorize matches a nest by what it computes, so it needs no mapping",
+    "tir.schedule.transform": "split and reorder the loops to the intrinsic's size, then tensorize",
     "tir.transform": "tvmlite.lower runs all the passes, and tir.stmt_functor rewrites a function",
 }
 

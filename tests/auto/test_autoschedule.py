@@ -108,3 +108,13 @@ def test_operands_beyond_the_caches_are_taken_in_slabs_and_groups(name, seed):
     a, b, got = (np.random.default_rng(0).integers(-4, 5, list(map(int, x.shape))).astype("f") for x in func.buffers)
     scheduled(a, b, got)
     np.testing.assert_array_equal(got, a @ b if name == "product" else np.maximum(a @ b.T, 0))
+
+
+@pytest.mark.parametrize("rows", [2, 7])
+def test_a_large_operand_with_few_uses_is_read_in_place(rows):
+    func = operator(lambda x, w: topi.nn.relu(topi.nn.matmul(x, w)), (rows, 1100), (1100, 1030))
+    sch = tvmlite.autoschedule(func, "llvm -mcpu=haswell -mtriple=x86_64-linux-gnu")
+    assert {"CacheRead", "CacheWrite"}.isdisjoint(instruction.kind.name for instruction in sch.trace.insts)
+    x, w, got = (np.random.default_rng(0).integers(-4, 5, list(map(int, b.shape))).astype("f") for b in func.buffers)
+    tvmlite.build(sch.mod)(x, w, got)
+    np.testing.assert_array_equal(got, np.maximum(x @ w, 0))

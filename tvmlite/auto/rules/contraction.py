@@ -28,6 +28,7 @@ from tvmlite.schedule.handles import BlockRV, LoopRV
 from tvmlite.schedule.index_map import IndexMap
 
 _CANDIDATES = 16
+_STREAMS = (16, 8, 32, 64)  # rows that are read side by side; the prefetcher follows only so many
 _UNROLLED_WINDOW = 9  # terms
 _SHORT_STEP = 16  # multiply-adds, beside which the loop's own instructions still count
 
@@ -41,6 +42,8 @@ def candidate_tiles(plan: Planner, block: BlockRV, epilogue: BlockRV | None = No
         return []
     result = stage.output if epilogue is None else _final_place(stage, plan.stage(epilogue))
     tiles, axis = tile_model.tiles(stage, result, plan.cpu, plan.threads), summed_axis(stage)
+    if streamed := tile_model.streamed_axis(stage, plan.cpu):  # its sums wait in memory, so no epilogue can be fused
+        tiles = [t for t in tiles if t.lane_axis is streamed and not t.packs and t.row_tasks == 1 and not epilogue]
     if not tiles or (axis and tile_model.dot_cycles(stage, axis, plan.lanes(stage), plan.threads) < tiles[0].cycles):
         return []
     by_layout = {(tile.lane_axis, tile.packs): tile for tile in reversed(tiles) if tile.cycles < 1.5 * tiles[0].cycles}
@@ -131,6 +134,8 @@ def _slab_depth(plan: Planner, stage: Stage, tile: Tile) -> int:
 
     Between slabs the sums wait in the output itself, so the lanes must run along that.
     """
+    if tile_model.streamed_axis(stage, plan.cpu):
+        return plan.choose(stage, "slab", _STREAMS)
     first, is_in_place = stage.reduced[0], stage.stride(stage.output, tile.lane_axis) == 1
     panel_bytes = size_of(*stage.reduced) * tile.vectors * plan.cpu.vector_bytes
     if not (tile.packs and is_in_place) or first.dom.extent.vars or panel_bytes <= plan.cpu.l2_bytes // 4:
@@ -140,7 +145,10 @@ def _slab_depth(plan: Planner, stage: Stage, tile: Tile) -> int:
 
 
 def _group_size(plan: Planner, stage: Stage, tile: Tile, slab: int) -> int:
-    """How many panels to pack at once, so that rows which come from beyond L2 are fetched once for them all."""
+    """How many panels to take at once, so that rows which come from beyond L2 are fetched once for them all."""
+    panels = math.ceil(size_of(tile.lane_axis) / (tile.vectors * plan.lanes(stage)))
+    if tile_model.streamed_axis(stage, plan.cpu):
+        return math.ceil(panels / plan.threads)
     moving = tile_model.lane_operands(stage, tile.lane_axis)
     batches = size_of(*tile_model.panel_axes(stage, tile.lane_axis))
     row_bytes = sum(stage.footprint(read) for read in stage.inputs if read not in moving) * stage.element_bytes
@@ -148,7 +156,6 @@ def _group_size(plan: Planner, stage: Stage, tile: Tile, slab: int) -> int:
         return 1
     depth = size_of(*stage.reduced[1:]) * (slab or size_of(stage.reduced[0]))
     room = plan.cpu.l2_bytes // 2 // (depth * tile.vectors * plan.cpu.vector_bytes)
-    panels = math.ceil(size_of(tile.lane_axis) / (tile.vectors * plan.lanes(stage)))
 
     def is_balanced(size: int) -> bool:
         tasks = batches * tile.row_tasks * panels / size

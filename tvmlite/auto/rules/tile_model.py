@@ -20,6 +20,7 @@ _COPY, _TRANSPOSE = 3.0, 8.0  # cycles to move one vector through memory
 _HORIZONTAL_SUM = 20
 _TILE_OVERHEAD = 12
 _PAGE, _WAYS = 4096, 7  # one way is left for the panel
+_FEW_ROWS = 12
 _UNSHARED_SUMS = 8  # are enough where rows share no loads
 _ROWS, _VECTORS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 14), (1, 2, 3, 4, 6, 8)
 
@@ -52,6 +53,18 @@ def is_read_once_by_rows(stage: Stage, cpu: Cpu) -> bool:
     is_long = along is not None and not along.is_reduce and size_of(along) * stage.element_bytes >= _PAGE // 2
     is_large = size_of(*stage.reduced) * _PAGE > cpu.l2_bytes // 8
     return is_long and is_large and stage.footprint(largest) == stage.instances
+
+
+def streamed_axis(stage: Stage, cpu: Cpu) -> IterVar | None:
+    """The axis along the rows of a large operand that serves too few results to be worth packing, if there is one."""
+    largest = max(stage.inputs, key=stage.footprint)
+    along, elements = stage.contiguous_axis(largest), stage.footprint(largest)
+    if along is None or along.is_reduce or any(axis.dom.extent.vars for axis in stage.block.iter_vars):
+        return None
+    is_dense = stage.stride(largest, along) == stage.stride(stage.output, along) == 1
+    is_large = size_of(along) * stage.element_bytes >= _PAGE // 2 and elements * stage.element_bytes > 2 * cpu.l2_bytes
+    is_thin = len(stage.reduced) == 1 and has_reuse(stage) and stage.instances <= _FEW_ROWS * elements
+    return along if is_dense and is_large and is_thin else None
 
 
 def lane_operands(stage: Stage, axis: IterVar) -> list[Access]:
