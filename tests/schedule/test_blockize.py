@@ -115,3 +115,9 @@ def test_a_block_inside_an_init_cannot_be_cached_in_the_body():
     sch, _, inner = tiled(matmul())
     sch.blockize(inner[0])
     assert "decompose_reduction" in refusal(sch, sch.cache_write, "C_init", 0, "local").cause
+
+
+def test_an_init_is_not_wrapped_together_with_its_body():
+    sch = schedule(matmul())
+    sch.blockize(sch.get_loops("C")[1])
+    assert "in the init of C_o" in refusal(sch, sch.blockize, ["C_init", "C"]).cause

@@ -82,3 +82,33 @@ def test_a_view_is_not_padded_outside_its_declaration():
     )
     sch = schedule(func)
     assert "definition of V" in refusal(sch, sch.pad_einsum, "C", [4]).cause
+
+
+def test_a_copy_of_a_view_is_not_put_before_its_declaration():
+    body = """
+    V = T.decl_buffer((8,), data=A.data)
+    for i in range(8):
+        with T.block("B"):
+            v = T.axis.spatial(8, i)
+            B[v] = V[v]
+    """
+    sch = schedule(script("A: T.Buffer((2, 4)), B: T.Buffer(8)", body))
+    assert "uses the buffer V" in refusal(sch, sch.cache_read, "B", 0, "local").cause
+
+
+def test_a_new_layout_reaches_a_block_that_only_claims_to_read():
+    body = """
+    X = T.alloc_buffer(8)
+    for i in range(8):
+        with T.block("X"):
+            v = T.axis.spatial(8, i)
+            X[v] = A[v]
+    for i in range(8):
+        with T.block("B"):
+            v = T.axis.spatial(8, i)
+            T.reads(A[v], X[v])
+            B[v] = A[v]
+    """
+    sch = schedule(func := script("A: T.Buffer(8), B: T.Buffer(8)", body))
+    sch.transform_layout("X", ("write", 0), lambda i: (i // 4, i % 4))
+    check(func, sch)

@@ -176,6 +176,7 @@ def _refusing(apply: Callable[[], R], state: State) -> R:
     """Run a step. Not knowing whether it is legal is a refusal too."""
     try:
         result = apply()
+        state.refuse_stranded_names()
         state.refuse_hidden_aliases()
         state.recheck_unordered_loops()
     except UndecidedError as error:

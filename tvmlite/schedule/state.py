@@ -12,15 +12,17 @@ from tvmlite.analysis.dataflow import Violation, changed_read
 from tvmlite.analysis.independence import find_race
 from tvmlite.analysis.memory import touched, with_sources
 from tvmlite.analysis.operations import function_place
+from tvmlite.error import InvalidIRError
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Block, For, Stmt, sequence
 from tvmlite.ir.traversal import substitute
+from tvmlite.ir.verify import verify
 from tvmlite.schedule.errors import UNDECIDED, ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, ExprRV, Handle, IntLike, LoopRV
-from tvmlite.schedule.site import UNORDERED, WINDOWED, Site, body_blocks, child_blocks, keys_within
+from tvmlite.schedule.site import UNORDERED, UNTRACKED, WINDOWED, Site, body_blocks, child_blocks, keys_within
 from tvmlite.schedule.trace import Instruction
 
 S = TypeVar("S", bound=Stmt)
@@ -207,6 +209,14 @@ class State:
     def require_same_result(self, memories: Set[Var], instead: Advice = tuple, after: PrimFunc | None = None) -> None:
         if violation := self.violation(memories, after):
             raise refusal(violation, instead=instead)
+
+    def refuse_stranded_names(self) -> None:
+        """Primitives follow accesses, so one may part a declaration from what merely names it."""
+        if self.name is not None and self.func is not self.before and UNTRACKED in keys_within(self.before.body):
+            try:
+                verify(self.func)
+            except InvalidIRError as error:
+                raise ScheduleError(f"afterwards {error}; use the buffer itself, in place of a view or claim") from None
 
     def refuse_hidden_aliases(self) -> None:
         """Proofs from structure go by the names of buffers, so they fail where one memory has two."""

@@ -84,6 +84,8 @@ def _wrap_blocks(state: State, blocks: Sequence[BlockLike], preserve_unit_iters:
         return {stmt.block} if isinstance(stmt, BlockRealize) else {realize.block for realize in child_blocks(stmt)}
 
     site = next(s for s in sites[0].outward() if chosen <= blocks_in(s.stmt)) if len(chosen) > 1 else sites[0].alone()
+    if isinstance(site.stmt, Block):
+        raise ScheduleError(f"some of the blocks are in the init of {site.stmt.name_hint}, and some not", at=[*chosen])
     parts = site.stmt.seq if isinstance(site.stmt, SeqStmt) else (site.stmt,)
     held = [n for n, part in enumerate(parts) if chosen & blocks_in(part)]
     body = sequence(parts[held[0] : held[-1] + 1])

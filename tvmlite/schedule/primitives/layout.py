@@ -21,6 +21,7 @@ from tvmlite.schedule.index_map import IndexMap, index_dtype
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives import blocks
 from tvmlite.schedule.primitives.layout_padding import Padding, PadValue, add_padding_block, pad_function, widen_writers
+from tvmlite.schedule.site import UNTRACKED, keys_within
 from tvmlite.schedule.state import State, root_site
 
 
@@ -104,7 +105,8 @@ class _Relocator(Rewriter):
         declares = self.old.data in allocated_by(stmt)
         if isinstance(stmt, Block) and any(window.buffer is self.old for window in stmt.match_buffers):
             raise ScheduleError(f"{self.old.name} is a window onto another buffer; change that one", at=[stmt])
-        if self.old.data not in touched(stmt).all and not declares and not isinstance(stmt, BlockRealize):
+        may_name = declares or self.old.data in touched(stmt).all or UNTRACKED in keys_within(stmt)
+        if not may_name and not isinstance(stmt, BlockRealize):
             return stmt
         inner = self
         if isinstance(stmt, For | BlockRealize):
