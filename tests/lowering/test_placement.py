@@ -1,5 +1,6 @@
 """Temporaries shrink to what is live, and never lose a value that is."""
 
+import numpy as np
 import pytest
 from programs import blur, check, matmul, schedule, script, two_stages
 
@@ -61,3 +62,25 @@ def test_each_thread_has_its_own_large_temporary():
     sch.compute_at("B", row := sch.get_loops("C")[0])
     sch.parallel(row)
     check(func, sch)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "int16", "uint32"])
+@pytest.mark.parametrize("index", ["K[v] // 2", "K[v] // 4 * 2", "K[v] // 4 + K[3 - v] // 4 + v", "K[v] // 3"])
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_an_index_from_data_whose_range_would_overflow(dtype, index, is_fused):
+    body = f"""
+    X = T.alloc_buffer(8)
+    for i in range(8):
+        with T.block("X"):
+            v = T.axis.spatial(8, i)
+            X[v] = A[v] + 1.0
+    for i in range(4):
+        with T.block("B"):
+            v = T.axis.spatial(4, i)
+            B[v] = X[{index}]
+    """
+    sch = schedule(func := script(f'A: T.Buffer(8), K: T.Buffer(4, "{dtype}"), B: T.Buffer(4)', body))
+    if is_fused:
+        sch.compute_at("X", sch.get_loops("B")[0])
+    inputs = [np.arange(8, dtype="float32"), np.array([9, 0, 4, 7], dtype), np.zeros(4, "float32")]
+    tvmlite.testing.assert_equivalent(func, sch.mod, inputs=inputs)

@@ -144,11 +144,9 @@ def separating_loops(users: Sequence[Operation], memory: Var, outer: int, depth:
     known, unknowns, corners = first.place.known_at(depth), ranges_of(first.loops[outer:depth]), []
     for sides in zip(*[op.box(access, depth) for op, access in accesses], strict=True):
         span = hull(sides, known)
-        if span.low is not None and span.high is not None:
-            extent = known.simplify(span.high - span.low + 1)
-            if extent.vars.isdisjoint(unknowns):
-                unknowns[offset := Var("offset", extent.dtype)] = Range.from_min_extent(0, extent)
-                corners.append(span.low + offset)
+        if span.low is not None and (extent := span.length(known)) is not None and extent.vars.isdisjoint(unknowns):
+            unknowns[offset := Var("offset", extent.dtype)] = Range.from_min_extent(0, extent)
+            corners.append(span.low + offset)
     return determined(corners, unknowns, first.place.known_at(outer).with_ranges(unknowns.items()))
 
 

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.arith.linear import Linear
-from tvmlite.ir import ops
+from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Range
 from tvmlite.ir.expr import FloorDiv, FloorMod, IntImm, Max, Min, Mul, PrimExpr, Var
 from tvmlite.ir.traversal import subexpressions, substitute
+
+_LONGEST = {dtype: dtypes.integer_range(dtype)[1] for dtype in ("int32", "int64")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +31,20 @@ class Interval:
         return _in_order(self.low, other.low, known, self.low) and _in_order(other.high, self.high, known, self.high)
 
     def as_range(self, within: Range, known: Analyzer) -> Range:
-        """This interval, with the ends of `within` where it has no bound."""
+        """This interval, with the ends of `within` where it has no bound. All of that if its extent would overflow."""
         low = within.min if self.low is None else self.low
         high = within.stop - 1 if self.high is None else self.high
-        return Range.from_min_extent(known.simplify(low), known.simplify(high - low + 1))
+        extent = Interval(low, high).length(known)
+        return within if extent is None else Range.from_min_extent(known.simplify(low), extent)
+
+    def length(self, known: Analyzer) -> PrimExpr | None:
+        """None if an end is missing, or if the number would overflow."""
+        if self.low is None or self.high is None:
+            return None
+        count, exact = self.high - self.low + 1, known.exact(self.high) - known.exact(self.low) + 1
+        most = dtypes.integer_range(count.dtype)[1]
+        overflows = any(most < bound < math.inf for bound in (exact.constant, *known.bounds(exact)))
+        return None if overflows else known.simplify(count)
 
 
 def _in_order(small: PrimExpr | None, large: PrimExpr | None, known: Analyzer, limit: PrimExpr | None) -> bool:
@@ -67,7 +79,10 @@ class Sweep:
 
     def interval(self, index: PrimExpr) -> Interval:
         form = self.inside.exact(index)
-        return Interval(*[self._build(self.extreme(form, upper), index.dtype) for upper in (False, True)])
+        low, high = (self.extreme(form, upper) for upper in (False, True))
+        if low is not None and high is not None and high.constant - low.constant >= _LONGEST.get(index.dtype, math.inf):
+            return Interval(None, None)  # such ends tell only of a type's range, and their difference would wrap
+        return Interval(self._build(low, index.dtype), self._build(high, index.dtype))
 
     def _build(self, form: Linear | None, dtype: str) -> PrimExpr | None:
         return None if form is None else self.outside.build(form, dtype)

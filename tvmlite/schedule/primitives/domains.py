@@ -75,7 +75,7 @@ class Footprint:
         for order in itertools.islice(itertools.permutations(digits), _MAX_ORDERS if len(digits) > 1 else 0):
             if not any(_divides_running(self.flat(own, order), its) for its, own in self.sweeps):
                 span = self.interval(order)
-                length, *sides = [_length(part, self.known) for part in (span, *[self.box[n] for n in order])]
+                length, *sides = [part.length(self.known) for part in (span, *[self.box[n] for n in order])]
                 if length is not None and not (
                     None not in sides and self.known.can_prove(ops.product(s for s in sides if s is not None) <= length)
                 ):
@@ -97,10 +97,6 @@ def _sweep(op: Operation, access: Access, depth: int, threads: tuple[str, ...]) 
 def _divides_running(index: PrimExpr, sweep: Sweep) -> bool:
     parts = subexpressions(sweep.inside.simplify(index))
     return any(isinstance(part, FloorDiv | FloorMod) and not part.vars.isdisjoint(sweep.running) for part in parts)
-
-
-def _length(span: Interval, known: Analyzer) -> PrimExpr | None:
-    return None if span.low is None or span.high is None else known.simplify(span.high - span.low + 1)
 
 
 def domain_for(
