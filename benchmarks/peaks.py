@@ -20,13 +20,24 @@ def random_array(shape, dtype):
     return array
 
 
-def best_seconds(calls, rounds=3):
-    """Each call's best time, over alternating rounds with a pause in which the others' threads fall asleep."""
+def wait_until_idle():
+    """A library's threads spin for a while after its last call, and would take a core from the next."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.02)
+        if time.process_time() - before < 0.002:
+            return
+
+
+def best_seconds(calls, rounds=6):
+    """Each call's best time, over alternating rounds. A call of a second or so gets fewer."""
     best = dict.fromkeys(calls, math.inf)
-    for _ in range(rounds):
+    for done in range(rounds):
+        if done >= 2 and min(best.values()) > 0.5:
+            break
         for name, call in calls.items():
-            time.sleep(0.12)
-            until = time.perf_counter() + 0.12
+            wait_until_idle()
+            until = time.perf_counter() + 0.08
             while (start := time.perf_counter()) < until:
                 call()
                 best[name] = min(best[name], time.perf_counter() - start)
@@ -72,4 +83,4 @@ def copy_seconds(total_bytes):
                 B[piece, lane] = A[piece, lane] + 1.0
 
     kernel, a, b = tvmlite.build(copy), random_array((pieces, 16), "float32"), random_array((pieces, 16), "float32")
-    return best_seconds({"copy": lambda: kernel(a, b)}, rounds=1)["copy"]
+    return best_seconds({"copy": lambda: kernel(a, b)}, rounds=2)["copy"]

@@ -20,6 +20,7 @@ parser.add_argument("--chart", metavar="FILE.svg", help="also draw the ratios")
 options = parser.parse_args()
 for pool in ("TVMLITE", "TVM", "OPENBLAS", "OMP", "MKL"):  # each library reads these when it is loaded
     os.environ[f"{pool}_NUM_THREADS"] = options.threads
+os.environ["TVM_BIND_THREADS"] = "0"  # or it would pin the thread that all the others call from
 for holds_numpy_back in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(holds_numpy_back, None)
 
