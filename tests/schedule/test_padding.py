@@ -235,3 +235,9 @@ def test_a_refused_clamp_suggests_moving_it():
     sch = schedule(with_epilogue("T.max(P[vi], 0.0)"))
     error = refusal(sch, sch.fuse_reduction_epilogue, "P", "Y")
     assert "sch.reverse_compute_at('Y', sch.get_loops('P')[0])" in error.suggestions
+
+
+def test_a_block_that_writes_whole_tiles_is_not_rolled():
+    sch = schedule(blur())
+    sch.read_at(sch.get_loops("Y")[0], "Y", 0, "local")
+    assert "a whole tile" in refusal(sch, sch.rolling_buffer, "X_local", 0).cause

@@ -57,6 +57,13 @@ def rolling_buffer(state: State, block: BlockLike, write_buffer_index: int | str
             "reuse; tile its consumer, then compute_at a tile loop",
             at=[producer],
         )
+    inner = {part.loop_var for part in walk(producer) if isinstance(part, For)}
+    if any(slide.offset.vars & inner for slide in slides):
+        raise ScheduleError(
+            f"block {producer.name_hint} writes a whole tile of {old.name} at a time, so it cannot skip a part; roll "
+            "a block that writes one element",
+            at=[producer],
+        )
     rolled = min(slides, key=lambda slide: own[-1].depth_of(slide.loop))
     is_new = [
         ops.any_of([s.loop.loop_var < s.loop.min + 1, ops.const(s.overlap, s.offset.dtype) <= s.offset]) for s in slides
