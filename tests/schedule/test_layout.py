@@ -239,3 +239,16 @@ def test_another_dtype_rounds_the_temporary():
 def test_bad_storage_is_refused(step, arguments, cause):
     sch = schedule(two_stages())
     assert cause in refusal(sch, getattr(sch, step), *arguments).cause
+
+
+def test_new_axes_do_not_run_a_block_where_its_loop_was_empty():
+    body = """
+    for j in range(3):
+        with T.block("outer"):
+            for again in range(T.max(j - 1, 0), j):
+                with T.block("B"):
+                    v = T.axis.spatial(3, j)
+                    B[v] = A[v] + 1.0
+    """
+    sch = schedule(script("A: T.Buffer(3), B: T.Buffer(3)", body))
+    assert "B[0]" in refusal(sch, sch.transform_block_layout, "B", lambda v: [v]).cause

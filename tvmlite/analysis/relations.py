@@ -36,8 +36,10 @@ class Touch:
                 self.is_exact = False
         self.offsets = list(ranges)[len(op.loops) :]  # tell apart the elements that one instance touches
         self.space = space = Space(query, list(ranges), known)
-        for var, span in ranges.items():
+        for depth, (var, span) in enumerate(ranges.items()):
+            space.known = op.place.known_at(min(depth, len(op.loops)))  # inside a loop, it is taken to run
             space.constraints.append(f"{space.index(span.min)} <= {space.names[var]} < {space.index(span.stop)}")
+        space.known = known
         self.unstated: list[PrimExpr] = []
         for guard in (*op.place.guards, *access.guards):
             try:
