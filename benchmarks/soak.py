@@ -36,8 +36,8 @@ from tvmlite.tir import ScheduleError
 
 SCHEDULES_PER_PROGRAM = 8  # each adds a few steps to one of the latest
 SHORTCUTS = {  # each proof by structure, and what it returns when it proves nothing
-    "tvmlite.schedule.primitives.purity.defines_its_buffer": False,
-    "tvmlite.schedule.primitives.purity.fills_buffer": False,
+    "tvmlite.schedule.rewrite.purity.defines_its_buffer": False,
+    "tvmlite.schedule.rewrite.purity.fills_buffer": False,
     "tvmlite.schedule.primitives.reduction._init_is_independent": False,
     "tvmlite.schedule.primitives.loops.separating_loops": frozenset(),
     "tvmlite.schedule.primitives.loops.is_written_first": False,

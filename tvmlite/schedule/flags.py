@@ -11,8 +11,8 @@ from tvmlite.analysis.relations import Touch
 from tvmlite.arith.integer_sets import UndecidedError, query
 from tvmlite.arith.intervals import Sweep
 from tvmlite.ir.stmt import Block
-from tvmlite.schedule.primitives.blocks import operations_of, scope_operations
-from tvmlite.schedule.primitives.domains import sharing_threads
+from tvmlite.schedule.rewrite.blocks import operations_of, scope_operations
+from tvmlite.schedule.rewrite.domains import sharing_threads
 from tvmlite.schedule.site import Site, child_blocks
 from tvmlite.schedule.sref import DepKind, block_scope
 

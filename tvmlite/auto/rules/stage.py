@@ -12,7 +12,7 @@ from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import BinaryOp, BufferLoad, Call, Div, PrimExpr, Var
 from tvmlite.ir.stmt import Block, BufferStore, IterVar
 from tvmlite.ir.traversal import all_expressions, substitute, walk
-from tvmlite.schedule.primitives.blocks import own_operations
+from tvmlite.schedule.rewrite.blocks import own_operations
 
 ASSUMED_SIZE = 256  # of a symbolic extent
 FAR = 1 << 20  # the stride of an access that moves irregularly

@@ -15,7 +15,7 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, ExprRV, LoopRV
 from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks
+from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State
 from tvmlite.script.directives import plain_value

@@ -19,8 +19,8 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike
 from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks
 from tvmlite.schedule.primitives.layout import one_to_one
+from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State
 

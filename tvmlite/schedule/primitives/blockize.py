@@ -42,7 +42,7 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.reduction import copied_loops, loop_roles, needed_loops
-from tvmlite.schedule.primitives.untangle import plain_nest, untangled
+from tvmlite.schedule.rewrite.untangle import plain_nest, untangled
 from tvmlite.schedule.site import Site, child_blocks
 from tvmlite.schedule.state import State
 

@@ -19,7 +19,7 @@ from tvmlite.ir.stmt import (
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks, copies, purity
+from tvmlite.schedule.rewrite import blocks, copies, purity
 from tvmlite.schedule.site import Site, child_blocks
 from tvmlite.schedule.state import State
 

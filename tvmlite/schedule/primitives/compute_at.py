@@ -18,8 +18,9 @@ from tvmlite.ir.traversal import vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, Location, LoopRV
 from tvmlite.schedule.primitive import Steps, on_draft, primitive
-from tvmlite.schedule.primitives import domains, inline, purity
-from tvmlite.schedule.primitives.blocks import (
+from tvmlite.schedule.primitives import inline
+from tvmlite.schedule.rewrite import domains, purity
+from tvmlite.schedule.rewrite.blocks import (
     instance_condition,
     memory_written,
     operations_of,
@@ -27,7 +28,7 @@ from tvmlite.schedule.primitives.blocks import (
     own_operations,
     scope_operations,
 )
-from tvmlite.schedule.primitives.places import other_places
+from tvmlite.schedule.rewrite.destinations import other_destinations
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State, refusal
 
@@ -49,7 +50,7 @@ def compute_at(
             f"{move.block.name_hint} is an output block: it writes {', '.join(outputs)}. compute_at computes only what "
             "consumers need, and the caller needs all of an output; move it after its producer with reverse_compute_at",
             at=[move.block],
-            instead=lambda: other_places(state.before, move.block, is_producer=False, first=move.loop),
+            instead=lambda: other_destinations(state.before, move.block, is_producer=False, first=move.loop),
         )
     move.run(preserve_unit_loops, index)
 
@@ -91,8 +92,8 @@ class _Move:
         return own, [op for op in found if op not in own]
 
     def instead(self) -> Iterator[str]:
-        yield from other_places(self.state.before, self.block, self.is_producer)
-        yield from other_places(self.state.before, self.block, not self.is_producer, first=self.loop)
+        yield from other_destinations(self.state.before, self.block, self.is_producer)
+        yield from other_destinations(self.state.before, self.block, not self.is_producer, first=self.loop)
 
     def refuse(self, cause: str) -> ScheduleError:
         return ScheduleError(cause, at=[self.block, self.loop], instead=self.instead)

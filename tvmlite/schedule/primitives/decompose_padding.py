@@ -18,8 +18,8 @@ from tvmlite.ir.traversal import Renewer, map_statements, substitute, vars_used,
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks
 from tvmlite.schedule.primitives.block_layout import Reindexer
+from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State, block_source, loop_source, refusal
 

@@ -14,8 +14,8 @@ from tvmlite.ir.traversal import loads_in, substitute, vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks, purity
-from tvmlite.schedule.primitives.domains import Domain, loops_over
+from tvmlite.schedule.rewrite import blocks, purity
+from tvmlite.schedule.rewrite.domains import Domain, loops_over
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State, block_source, loop_source
 

@@ -16,7 +16,7 @@ from tvmlite.ir.traversal import Rewriter, ordered_vars, substitute, walk
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import copies
+from tvmlite.schedule.rewrite import copies
 from tvmlite.schedule.state import State
 
 

@@ -20,8 +20,8 @@ from tvmlite.ir.traversal import Rewriter, loads_in, own_expressions, substitute
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks, purity
-from tvmlite.schedule.primitives.places import other_places
+from tvmlite.schedule.rewrite import blocks, purity
+from tvmlite.schedule.rewrite.destinations import other_destinations
 from tvmlite.schedule.site import Site, child_blocks
 from tvmlite.schedule.state import Advice, State, block_source
 
@@ -31,7 +31,7 @@ def compute_inline(state: State, block: BlockLike) -> None:
     """Replace every read of a block's buffer by the expression that the block stores, and drop both."""
     site, scope = state.inner_block(block)
     producer = site.stmt
-    store = _formula(producer, "be inlined", lambda: other_places(state.before, producer, is_producer=True))
+    store = _formula(producer, "be inlined", lambda: other_destinations(state.before, producer, is_producer=True))
     if blocks.outputs_of(producer, scope.stmt):
         raise ScheduleError(
             f"{producer.name_hint} is an output block: the caller needs {store.buffer.name}, which inlining "
@@ -128,7 +128,7 @@ def reverse_compute_inline(state: State, block: BlockLike) -> None:
     consumer = site.stmt
 
     def instead() -> Iterator[str]:
-        return other_places(state.before, consumer, is_producer=False)
+        return other_destinations(state.before, consumer, is_producer=False)
 
     store = _formula(consumer, "be inlined", instead)
     _require_closed(site, scope)

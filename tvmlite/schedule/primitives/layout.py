@@ -19,8 +19,8 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, ExprRV
 from tvmlite.schedule.index_map import IndexMap, index_dtype
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks
-from tvmlite.schedule.primitives.layout_padding import Padding, PadValue, add_padding_block, pad_function, widen_writers
+from tvmlite.schedule.rewrite import blocks
+from tvmlite.schedule.rewrite.layout_padding import Padding, PadValue, add_padding_block, pad_function, widen_writers
 from tvmlite.schedule.site import UNTRACKED, keys_within
 from tvmlite.schedule.state import State, root_site
 

@@ -16,8 +16,8 @@ from tvmlite.ir.traversal import Rewriter
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import IntLike, LoopRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives.bindings import tidy_bindings
-from tvmlite.schedule.primitives.blocks import guard_leaves
+from tvmlite.schedule.rewrite.bindings import tidy_bindings
+from tvmlite.schedule.rewrite.blocks import guard_leaves
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State
 

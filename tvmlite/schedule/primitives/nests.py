@@ -19,8 +19,8 @@ from tvmlite.ir.traversal import Renewer, Rewriter, map_statements, substitute, 
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, IntLike, LoopRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives.blocks import axis_ranges
 from tvmlite.schedule.primitives.loops import replaceable
+from tvmlite.schedule.rewrite.blocks import axis_ranges
 from tvmlite.schedule.site import Site, child_blocks
 from tvmlite.schedule.state import State, refusal
 

@@ -22,7 +22,7 @@ from tvmlite.ir.traversal import Rewriter, all_expressions, loads_in, map_statem
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, IntLike
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks
+from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State
 

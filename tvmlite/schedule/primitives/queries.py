@@ -5,7 +5,7 @@ from __future__ import annotations
 from tvmlite.ir.stmt import Block
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives.blocks import outputs_of
+from tvmlite.schedule.rewrite.blocks import outputs_of
 from tvmlite.schedule.site import body_blocks, child_blocks
 from tvmlite.schedule.sref import DepKind, block_scope
 from tvmlite.schedule.state import State

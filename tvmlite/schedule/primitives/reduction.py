@@ -17,7 +17,7 @@ from tvmlite.ir.traversal import Renewer, Rewriter, substitute, vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks
+from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State, block_source
 

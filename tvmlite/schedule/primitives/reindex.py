@@ -19,7 +19,7 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV
 from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks, copies
+from tvmlite.schedule.rewrite import blocks, copies
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State
 

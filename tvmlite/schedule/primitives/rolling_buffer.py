@@ -20,9 +20,9 @@ from tvmlite.ir.traversal import loads_in, map_statements, own_expressions, subs
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks
 from tvmlite.schedule.primitives.layout import move_elements
 from tvmlite.schedule.primitives.storage import written_temporary
+from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.state import State, refusal
 
 _SAMPLED_STEPS = 64  # the exact check covers the rest

@@ -15,8 +15,8 @@ from tvmlite.ir.traversal import Rewriter, walk
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks
-from tvmlite.schedule.primitives.copies import require_scope
+from tvmlite.schedule.rewrite import blocks
+from tvmlite.schedule.rewrite.copies import require_scope
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State, block_source
 

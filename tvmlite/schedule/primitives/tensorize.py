@@ -24,8 +24,8 @@ from tvmlite.schedule.handles import BlockLike, LoopRV
 from tvmlite.schedule.intrinsics import TensorIntrin, intrinsic_named
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.blockize import wrap_loop
-from tvmlite.schedule.primitives.matching import Match, match, stores_in
-from tvmlite.schedule.primitives.untangle import untangled
+from tvmlite.schedule.rewrite.matching import Match, match, stores_in
+from tvmlite.schedule.rewrite.untangle import untangled
 from tvmlite.schedule.site import Site, child_blocks
 from tvmlite.schedule.state import State, block_source
 

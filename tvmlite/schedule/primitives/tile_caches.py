@@ -14,7 +14,7 @@ from tvmlite.ir.traversal import Rewriter, ordered_vars
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives import blocks, copies
+from tvmlite.schedule.rewrite import blocks, copies
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State
 

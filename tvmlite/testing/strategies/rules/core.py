@@ -5,8 +5,8 @@ from __future__ import annotations
 from tvmlite.analysis.memory import touched
 from tvmlite.ir import ops
 from tvmlite.ir.stmt import Block, BufferStore, For, ForKind
-from tvmlite.schedule.primitives.blocks import outputs_of
 from tvmlite.schedule.primitives.reduction import loop_roles
+from tvmlite.schedule.rewrite.blocks import outputs_of
 from tvmlite.schedule.site import Site, child_blocks
 from tvmlite.testing.strategies.scene import Scene, rule
 

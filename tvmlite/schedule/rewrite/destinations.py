@@ -10,7 +10,7 @@ from tvmlite.schedule.sref import DepKind, block_scope
 from tvmlite.schedule.state import block_source, root_site
 
 
-def other_places(func: PrimFunc, block: Block, is_producer: bool, first: For | None = None) -> Iterator[str]:
+def other_destinations(func: PrimFunc, block: Block, is_producer: bool, first: For | None = None) -> Iterator[str]:
     """Calls that move `block` into each loop of its consumers, or of its producers; to `first` before the others."""
     root = root_site(func)
     scope = next(root.find(block.uid)).scope

@@ -30,8 +30,8 @@ from tvmlite.ir.stmt import (
 )
 from tvmlite.ir.traversal import Rewriter, layout_expressions, walk
 from tvmlite.schedule.errors import ScheduleError
-from tvmlite.schedule.primitives import blocks, purity
-from tvmlite.schedule.primitives.domains import Footprint, clipped
+from tvmlite.schedule.rewrite import blocks, purity
+from tvmlite.schedule.rewrite.domains import Footprint, clipped
 from tvmlite.schedule.site import Site, child_blocks
 from tvmlite.schedule.state import State
 

@@ -18,7 +18,7 @@ from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.expr import FloorDiv, FloorMod, PrimExpr, Var
 from tvmlite.ir.stmt import Block, BlockRealize, For, Stmt, nest, serial
 from tvmlite.ir.traversal import subexpressions, substitute
-from tvmlite.schedule.primitives.blocks import axis_ranges, in_range
+from tvmlite.schedule.rewrite.blocks import axis_ranges, in_range
 
 _MAX_ORDERS = 120  # of dimensions to try as a run; the buffer's own comes first
 _SHARED_BY = {"shared": ("threadIdx", "vthread"), "warp": ("threadIdx.x",)}  # scope: the threads that share it

@@ -30,7 +30,7 @@ from tvmlite.ir.stmt import (
 from tvmlite.ir.traversal import Rewriter, all_expressions, loads_in, own_expressions, substitute, walk, with_children
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.index_map import IndexMap, index_dtype
-from tvmlite.schedule.primitives import blocks
+from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.site import Site
 from tvmlite.schedule.state import State, root_site
 
