@@ -19,12 +19,12 @@ import tvmlite
 from tvmlite import driver, limits, tir
 from tvmlite.codegen import machine
 from tvmlite.error import DiagnosticError, TVMError
+from tvmlite.interpreter import inputs
 from tvmlite.ir.function import IRModule, PrimFunc, as_module
 from tvmlite.lowering.inline_calls import inline_calls
 from tvmlite.runtime.compiled import Compiled
 from tvmlite.script import display, from_source
 from tvmlite.target import Target
-from tvmlite.testing import inputs
 
 _LEXERS = {"script": "python", "lowered": "python", "ll": "llvm", "asm": "gas", "report": "text"}
 _REPEATS = 5

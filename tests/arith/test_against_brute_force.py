@@ -12,10 +12,10 @@ import pytest
 from tvmlite.arith import Analyzer
 from tvmlite.arith.intervals import Sweep
 from tvmlite.arith.solve import determined, solve
+from tvmlite.interpreter.evaluation import Evaluator
 from tvmlite.ir import expr as E
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range
-from tvmlite.testing.evaluation import Evaluator
 
 SEEDS = range(int(os.environ.get("ARITH_FIRST", 0)), int(os.environ.get("ARITH_SEEDS", 300)))
 SMALL = [1, 2, 2, 3, 4, 4, 5, 6, 8, 12, 16, 24, 0, -1, -2, -3]

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from tvmlite.error import InvalidIRError
+from tvmlite.interpreter import scalars
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import expr as E
 from tvmlite.ir.buffer import Range, decl_buffer
 from tvmlite.ir.traversal import substitute
-from tvmlite.testing import scalars
 
 i, j, x = E.Var("i"), E.Var("j"), E.Var("x", "float32")
 

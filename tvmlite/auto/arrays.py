@@ -8,13 +8,13 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from tvmlite.interpreter.memory import row_major, span
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import BufferLoad, Cast, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import BlockRealize, BufferStore, For, LetStmt
 from tvmlite.ir.traversal import all_expressions, own_expressions, walk
-from tvmlite.testing.memory import row_major, span
 
 _ALIGNMENT = 64
 _PERIOD = 262_139  # of the random values, which repeat to fill a large array quickly; a prime, so no two rows agree

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tvmlite.interpreter.inputs import VALUE_RANGES, copy_of, draw_arguments, symbols
+from tvmlite.interpreter.memory import ExecutionError, element_name
+from tvmlite.interpreter.statements import interpret, main_function
 from tvmlite.ir import dtypes
 from tvmlite.ir.expr import Var
 from tvmlite.ir.function import IRModule, PrimFunc
 from tvmlite.ir.traversal import all_expressions
-from tvmlite.testing.inputs import VALUE_RANGES, copy_of, draw_arguments, symbols
-from tvmlite.testing.interpreter import interpret, main_function
-from tvmlite.testing.memory import ExecutionError, element_name
 
 Case = tuple[list[Any], list[Any]]  # arguments, and what the original leaves in them
 

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.driver import build
+from tvmlite.interpreter.memory import element_name
+from tvmlite.interpreter.statements import interpret
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import BufferRegion, Range, decl_buffer
 from tvmlite.ir.expr import Var
@@ -18,8 +20,6 @@ from tvmlite.ir.stmt import BlockRealize, root_block
 from tvmlite.ir.traversal import substitute
 from tvmlite.schedule.intrinsics import TensorIntrin, intrinsic_named
 from tvmlite.schedule.primitives.tensorize import applied_to
-from tvmlite.testing.interpreter import interpret
-from tvmlite.testing.memory import element_name
 
 _SYMBOLIC_SIZE = 7
 _ROUNDS = 4

@@ -8,10 +8,10 @@ from collections.abc import Collection
 from hypothesis import strategies as st
 
 import tvmlite.testing.strategies.rules  # noqa: F401  (declares them)
+from tvmlite.interpreter.statements import main_function
 from tvmlite.ir.function import IRModule, PrimFunc
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.schedule import Schedule
-from tvmlite.testing.interpreter import main_function
 from tvmlite.testing.strategies.scene import RULES, NothingToChooseError, Pick, Rule, Scene, picking
 
 _TRIES = 4  # to find a rule that applies

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from tvmlite.interpreter.evaluation import Evaluator
+from tvmlite.interpreter.memory import row_major, span
 from tvmlite.ir import dtypes
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.traversal import ordered_vars
-from tvmlite.testing.evaluation import Evaluator
-from tvmlite.testing.memory import row_major, span
 
 # Whole numbers add up exactly in any order. Each range is tamer than the last: safer as indices, or under a logarithm.
 VALUE_RANGES = (range(-4, 9), range(9), range(4), range(2), range(1))

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from tvmlite.interpreter.memory import Memory, Undefined
 from tvmlite.ir import expr as E
 from tvmlite.ir.stmt import Block, BufferStore, For, ForKind, IfThenElse, LetStmt
 from tvmlite.ir.traversal import loads_in, own_expressions, subexpressions, substitute, walk
-from tvmlite.testing.memory import Memory, Undefined
 
 Spoiled = dict[tuple[int, int, int, int], Undefined]  # by run of a loop, iteration, allocation and cell
 Describe = Callable[[], str]

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tvmlite.interpreter import scalars
+from tvmlite.interpreter.memory import ExecutionError, Memory, Undefined, View, element_name
+from tvmlite.interpreter.races import RaceDetector
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import expr as E
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.lanes import lane_indices, picked_lanes, runs_over_rows
-from tvmlite.testing import scalars
-from tvmlite.testing.memory import ExecutionError, Memory, Undefined, View, element_name
-from tvmlite.testing.races import RaceDetector
 
 Thunk = Callable[[], Any]
 Slot = list[Any]  # holds one value, which closures share

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from tvmlite.interpreter import scalars
+from tvmlite.interpreter.evaluation import Evaluator
+from tvmlite.interpreter.memory import Memory, Undefined, View, element_name, span
 from tvmlite.ir import dtypes
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.testing import scalars
-from tvmlite.testing.evaluation import Evaluator
-from tvmlite.testing.memory import Memory, Undefined, View, element_name, span
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from tvmlite.interpreter import races
+from tvmlite.interpreter.arguments import bind_arguments
+from tvmlite.interpreter.evaluation import Access, Evaluator
+from tvmlite.interpreter.memory import ExecutionError, Memory, View, span
 from tvmlite.ir import dtypes
 from tvmlite.ir import stmt as S
 from tvmlite.ir.buffer import Buffer
@@ -16,10 +20,6 @@ from tvmlite.ir.expr import Call, PrimExpr, Var
 from tvmlite.ir.function import IRModule, PrimFunc, as_module
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.traversal import walk
-from tvmlite.testing import races
-from tvmlite.testing.arguments import bind_arguments
-from tvmlite.testing.evaluation import Access, Evaluator
-from tvmlite.testing.memory import ExecutionError, Memory, View, span
 
 Step = Callable[[], None]
 
