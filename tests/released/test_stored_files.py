@@ -37,9 +37,9 @@ def test_a_pickled_trace_and_a_json_trace_give_the_stored_module(stored):
         assert_structural_equal(sch.mod, stored["module"])
 
 
-@pytest.mark.parametrize("number", range(len(RECORDS)))
-def test_a_tuning_record_has_its_key_and_replays_to_its_result(number):
-    record = RECORDS[number]
-    tir.Trace.apply_json_to_schedule(record.trace, sch := tir.Schedule(PROGRAM))
-    assert record.key.program == digest(IRModule({"main": PROGRAM}))
-    assert record.result == digest(sch.mod)
+def test_tuning_records_have_their_keys_and_replay_to_their_results():
+    assert len(RECORDS) == 3
+    for record in RECORDS:
+        tir.Trace.apply_json_to_schedule(record.trace, sch := tir.Schedule(PROGRAM))
+        assert record.key.program == digest(IRModule({"main": PROGRAM}))
+        assert record.result == digest(sch.mod)
