@@ -3,16 +3,20 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tvmlite import error, ir, nd, oldest, runtime, script, target, te, tir, transform, tvm_paths
+from tvmlite import error, ir, runtime, script, target, te
+from tvmlite.compat import nd, oldest, tir, transform
+from tvmlite.compat import paths as _paths
 from tvmlite.driver import build, compile, lower
 from tvmlite.error import TVMError
 from tvmlite.ir.function import IRModule
 from tvmlite.runtime import cpu, cuda, device
 
 if TYPE_CHECKING:
-    from tvmlite import meta_schedule, relax, s_tir, testing, tirx, topi
+    from tvmlite import testing, topi
     from tvmlite.auto.autoschedule import autoschedule
     from tvmlite.auto.tuning import tune
+    from tvmlite.compat import contrib, meta_schedule, relax, s_tir
+    from tvmlite.compat import tir as tirx
 
 __version__ = "0.1.0"
 __all__ = [
@@ -46,7 +50,7 @@ __all__ = [
 ]
 
 gpu = cuda
-tvm_paths.install()
+_paths.install()
 
 _LAZY_FUNCTIONS = {"autoschedule": "tvmlite.auto.autoschedule", "tune": "tvmlite.auto.tuning"}  # and their modules
 _LAZY_FUNCTIONS |= dict.fromkeys(oldest.__all__, "tvmlite.oldest")  # not in __all__: `sum` would hide Python's

@@ -16,8 +16,9 @@ from typing import NoReturn
 import numpy as np
 
 import tvmlite
-from tvmlite import driver, limits, tir
+from tvmlite import driver, limits
 from tvmlite.codegen import machine
+from tvmlite.compat import tir
 from tvmlite.error import DiagnosticError, TVMError
 from tvmlite.interpreter import inputs
 from tvmlite.ir.function import IRModule, PrimFunc, as_module

@@ -1,6 +1,6 @@
 """TVM's names for its Arm dot products. Here they run on any CPU."""
 
-from tvmlite.tir.tensor_intrin.dot_product import register_dot_product
+from tvmlite.compat.tir.tensor_intrin.dot_product import register_dot_product
 
 __all__ = ["ARM_DOT_4x4_i8_NEON_INTRIN", "ARM_DOT_4x4_i8_SDOT_INTRIN"]
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from tvmlite.auto.space import AUTOSCHEDULE, sampled_space
 from tvmlite.auto.tuning import Tuner
+from tvmlite.compat.meta_schedule.database import Database, JSONDatabase, MemoryDatabase
+from tvmlite.compat.meta_schedule.space_generator import PostOrderApply, ScheduleFn
 from tvmlite.ir.function import IRModule, PrimFunc
-from tvmlite.meta_schedule.database import Database, JSONDatabase, MemoryDatabase
-from tvmlite.meta_schedule.space_generator import PostOrderApply, ScheduleFn
 from tvmlite.schedule.schedule import Schedule
 from tvmlite.target.options import TargetLike
 

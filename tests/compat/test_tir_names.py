@@ -4,12 +4,12 @@ import pickle
 import numpy as np
 import pytest
 from programs import matmul, softmax, two_stages
-
-import tvmlite
-from tvmlite import ir, testing, tir
 from tvmlite.tir import stmt_functor
 from tvmlite.tir.schedule import DepKind
 from tvmlite.tir.schedule.testing import assert_structural_equal_ignore_global_symbol
+
+import tvmlite
+from tvmlite import ir, testing, tir
 
 
 def test_a_function_built_by_hand_is_scheduled_and_runs():

@@ -1,6 +1,6 @@
 """TVM's names for its x86 dot products. Here they run on any CPU."""
 
-from tvmlite.tir.tensor_intrin.dot_product import register_dot_product
+from tvmlite.compat.tir.tensor_intrin.dot_product import register_dot_product
 
 __all__ = ["AVX512_DOT_16x4_INTRIN", "VNNI_DOT_16x4_INTRIN"]
 

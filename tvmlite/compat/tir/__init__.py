@@ -3,6 +3,10 @@
 from typing import Any
 
 from tvmlite import ir_builder
+from tvmlite.compat.tir import expr, schedule, stmt, stmt_functor
+from tvmlite.compat.tir.expr import *  # noqa: F403
+from tvmlite.compat.tir.schedule import BlockScope, DepKind, Schedule, ScheduleError, ScheduleState, StmtSRef, Trace
+from tvmlite.compat.tir.stmt import *  # noqa: F403
 from tvmlite.driver import build
 from tvmlite.ir.buffer import Buffer, decl_buffer
 from tvmlite.ir.ops import const, convert
@@ -10,10 +14,6 @@ from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.intrinsics import TensorIntrin
 from tvmlite.script.values import FUNCTIONS as _FUNCTIONS
 from tvmlite.te.reducers import comm_reducer, max, min, sum
-from tvmlite.tir import expr, schedule, stmt, stmt_functor
-from tvmlite.tir.expr import *  # noqa: F403
-from tvmlite.tir.schedule import BlockScope, DepKind, Schedule, ScheduleError, ScheduleState, StmtSRef, Trace
-from tvmlite.tir.stmt import *  # noqa: F403
 
 __all__ = [
     "BlockScope",

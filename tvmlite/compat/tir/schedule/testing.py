@@ -26,7 +26,7 @@ def verify_trace_roundtrip(
     text_format: str | Sequence[str] = ("python", "json"),
 ) -> Schedule:
     """Replay the trace on `mod` from each format. It must give the same module and trace. Returns the last replay."""
-    from tvmlite import tir
+    from tvmlite.compat import tir
     from tvmlite.script import tir as T
 
     formats = [text_format] if isinstance(text_format, str) else list(text_format)

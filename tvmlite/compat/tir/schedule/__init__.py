@@ -1,12 +1,12 @@
 """TVM's `tir.schedule`: the schedule, its handles and its trace."""
 
+from tvmlite.compat.tir.schedule import schedule, state, testing
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockRV, ExprRV, LoopRV
 from tvmlite.schedule.inspection import BlockScope, Dependency, ScheduleDebugMask, ScheduleState, StmtSRef
 from tvmlite.schedule.schedule import Schedule
 from tvmlite.schedule.sref import DepKind
 from tvmlite.schedule.trace import Instruction, InstructionKind, Trace, TraceError
-from tvmlite.tir.schedule import schedule, state, testing
 
 SBlockRV, SBlockScope = BlockRV, BlockScope
 
