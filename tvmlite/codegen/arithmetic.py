@@ -41,11 +41,11 @@ def cast(f: Function, value: Value, scalar: str) -> Value:
     if source == scalar:
         return value
     if source == "float16":
-        return cast(f, f.routine("half_to_float", "float32", value), scalar)
+        return cast(f, _routine(f, "half_to_float", "float32", value), scalar)
     if scalar == "float16":
         if source == "float64":
-            return f.routine("double_to_half", scalar, value)
-        return f.routine("float_to_half", scalar, cast(f, value, "float32"))
+            return _routine(f, "double_to_half", scalar, value)
+        return _routine(f, "float_to_half", scalar, cast(f, value, "float32"))
     if scalar == "bool":
         return f.binary("fcmp une" if dtypes.is_float(source) else "icmp ne", value, 0)
     is_wider = dtypes.bits(scalar) > dtypes.bits(source)
@@ -136,7 +136,7 @@ def intrinsic(f: Function, name: str, args: Sequence[Value]) -> Value:
         return result if name in ops.FLOAT_TESTS else cast(f, result, "float16")
     is_single = dtypes.bits(x.dtype) == 32
     if is_single and name in maths.ROUTINES:
-        return f.routine(name, "float32", *args)
+        return _routine(f, name, "float32", *args)
     if name in _LLVM_INTRINSICS:
         return f.intrinsic(_LLVM_INTRINSICS[name], *args)
     one = constant(1, x.dtype)
@@ -182,3 +182,13 @@ def across_lanes(f: Function, combiner: Combiner, vector: Value) -> Value:
             f, combiner, f.shuffle(vector, None, range(half)), f.shuffle(vector, None, range(half, 2 * half))
         )
     return binary(f, combiner, f.lane(vector, 0), f.lane(vector, 1))
+
+
+def _routine(f: Function, name: str, scalar: str, *arguments: Value) -> Value:
+    """A call of one of our own maths routines."""
+    cpu, lanes = f.module.cpu, arguments[0].lanes
+    if lanes > maths.MAX_LANES:
+        return f.gathered([_routine(f, name, scalar, *[f.lane(a, n) for a in arguments]) for n in range(lanes)])
+    found = maths.routine(name, lanes, fma=cpu.has_fma, native_half=cpu.converts_half)
+    f.module.definitions.update(found.definitions)
+    return f.call(dtypes.vector(scalar, lanes), found.symbol, *arguments, declare=False)

@@ -9,16 +9,15 @@ from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
-from tvmlite.codegen.maths import routine
 from tvmlite.ir import dtypes
 from tvmlite.target import Cpu
 
 
 @cache
 def llvm_type(dtype: str) -> str:
-    """A float16 is held as its bits, so that only our own conversions ever touch one."""
+    """A float16 is held as its bits, so that only our own conversions ever touch one, as a "half"."""
     scalar = dtypes.element(dtype)
-    name = {"float32": "float", "float64": "double", "handle": "ptr", "void": "void"}.get(
+    name = {"float32": "float", "float64": "double", "half": "half", "handle": "ptr", "void": "void"}.get(
         scalar
     ) or f"i{dtypes.bits(scalar)}"
     return name if dtypes.lanes(dtype) == 1 else f"<{dtypes.lanes(dtype)} x {name}>"
@@ -176,17 +175,6 @@ class Function:
         """An LLVM intrinsic whose result has the type of its first argument."""
         return self.call(arguments[0].dtype, f"llvm.{name}.{type_suffix(arguments[0].dtype)}", *arguments, flags=flags)
 
-    def routine(self, name: str, scalar: str, *arguments: Value) -> Value:
-        """One of our own maths routines."""
-        cpu, lanes = self.module.cpu, arguments[0].lanes
-        if lanes > _WIDEST_ROUTINE:
-            return self.gathered(
-                [self.routine(name, scalar, *[self.lane(a, n) for a in arguments]) for n in range(lanes)]
-            )
-        found = routine(name, lanes, fma=cpu.has_fma, native_half=cpu.converts_half)
-        self.module.definitions.update(found.definitions)
-        return self.call(dtypes.vector(scalar, lanes), found.symbol, *arguments, declare=False)
-
     @contextmanager
     def only_if(self, test: Value) -> Iterator[None]:
         then, after = self.fresh("then"), self.fresh("after")
@@ -210,6 +198,3 @@ class Function:
         more = self.binary("icmp slt", Value(f"%{latch}.next", "int64"), stop)
         self.do(f"br {more}, label %{body}, label %{after}{hints}")
         self.start(after)
-
-
-_WIDEST_ROUTINE = 256

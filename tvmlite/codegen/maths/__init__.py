@@ -4,27 +4,27 @@ from collections.abc import Callable
 from functools import cache
 
 from tvmlite.codegen.maths import error_function, exponential, half, logarithm, power, trigonometric
-from tvmlite.codegen.maths.builder import Builder, Routine, Value
+from tvmlite.codegen.maths.notation import Number, Routine, RoutineBuilder
 
 __all__ = ["MAX_LANES", "ROUTINES", "Routine", "routine"]
 
 MAX_LANES = 256
 
 # Each routine's body, and the element types of its operands.
-_RECIPES: dict[str, tuple[Callable[..., Value], tuple[str, ...]]] = {
-    "exp": (exponential.exp, ("float",)),
-    "exp2": (exponential.exp2, ("float",)),
-    "sigmoid": (exponential.sigmoid, ("float",)),
-    "tanh": (exponential.tanh, ("float",)),
-    "log": (logarithm.log, ("float",)),
-    "log2": (logarithm.log2, ("float",)),
-    "erf": (error_function.erf, ("float",)),
-    "sin": (trigonometric.sin, ("float",)),
-    "cos": (trigonometric.cos, ("float",)),
-    "pow": (power.power, ("float", "float")),
-    "half_to_float": (half.half_to_float, ("i16",)),
-    "float_to_half": (half.float_to_half, ("float",)),
-    "double_to_half": (half.double_to_half, ("double",)),
+_RECIPES: dict[str, tuple[Callable[..., Number], tuple[str, ...]]] = {
+    "exp": (exponential.exp, ("float32",)),
+    "exp2": (exponential.exp2, ("float32",)),
+    "sigmoid": (exponential.sigmoid, ("float32",)),
+    "tanh": (exponential.tanh, ("float32",)),
+    "log": (logarithm.log, ("float32",)),
+    "log2": (logarithm.log2, ("float32",)),
+    "erf": (error_function.erf, ("float32",)),
+    "sin": (trigonometric.sin, ("float32",)),
+    "cos": (trigonometric.cos, ("float32",)),
+    "pow": (power.power, ("float32", "float32")),
+    "half_to_float": (half.half_to_float, ("int16",)),
+    "float_to_half": (half.float_to_half, ("float32",)),
+    "double_to_half": (half.double_to_half, ("float64",)),
 }
 
 ROUTINES: frozenset[str] = frozenset(_RECIPES)
@@ -41,5 +41,5 @@ def routine(name: str, lanes: int, *, fma: bool, native_half: bool) -> Routine:
     if not 1 <= lanes <= MAX_LANES:
         raise ValueError(f"a maths routine takes 1 to {MAX_LANES} lanes, not {lanes}")
     body, operands = _RECIPES[name]
-    builder = Builder(name, lanes, fma=fma, native_half=native_half)
-    return builder.finish(body(*map(builder.parameter, operands)))
+    builder = RoutineBuilder(name, lanes, fma=fma, native_half=native_half)
+    return builder.returning(body(*map(builder.parameter, operands)))

@@ -1,11 +1,11 @@
 """erf."""
 
 from tvmlite.codegen.maths import coefficients
-from tvmlite.codegen.maths.builder import Value, multiply_add, polynomial
 from tvmlite.codegen.maths.exponential import normal_exp2
+from tvmlite.codegen.maths.notation import Number, multiply_add, polynomial
 
 
-def erf(x: Value) -> Value:
+def erf(x: Number) -> Number:
     magnitude = abs(x).at_most(4.0)  # erf rounds to 1 from 3.92 on
     near_zero = multiply_add(magnitude, polynomial(magnitude * magnitude, coefficients.ERF), magnitude)
     tail = 1.0 - normal_exp2(polynomial(magnitude - 1.0, coefficients.LOG2_ERFC))

@@ -3,7 +3,7 @@
 import math
 
 from tvmlite.codegen.maths import coefficients
-from tvmlite.codegen.maths.builder import Value, multiply_add, nearest_integer, polynomial
+from tvmlite.codegen.maths.notation import Number, multiply_add, nearest_integer, polynomial
 
 _LN2 = math.log(2)
 # 16 bits, so that its product with any exponent is exact even without FMA.
@@ -16,7 +16,7 @@ _LOWEST_EXPONENT = -2 * _BIAS
 _HIGHEST_EXPONENT = 130
 
 
-def exp(x: Value) -> Value:
+def exp(x: Number) -> Number:
     x = x.at_least(_LOWEST_EXPONENT * _LN2).at_most(_HIGHEST_EXPONENT * _LN2)
     if not x.builder.fma:
         return _accurate_exp(x)
@@ -26,25 +26,25 @@ def exp(x: Value) -> Value:
     return root * root
 
 
-def exp2(x: Value) -> Value:
+def exp2(x: Number) -> Number:
     x = x.at_least(_LOWEST_EXPONENT).at_most(_HIGHEST_EXPONENT)
     whole, exponent = nearest_integer(x, bias=2 * _BIAS)
     return _scale_in_halves(polynomial(x - whole, (1.0, *coefficients.EXP2)), exponent)
 
 
-def normal_exp2(x: Value) -> Value:
+def normal_exp2(x: Number) -> Number:
     """exp2 for -126 <= x <= 127."""
     whole, exponent = nearest_integer(x, bias=_BIAS)
     return polynomial(x - whole, (1.0, *coefficients.EXP2)) * _power_of_two(exponent)
 
 
-def sigmoid(x: Value) -> Value:
+def sigmoid(x: Number) -> Number:
     # exp(-|x|) cannot overflow, which keeps the denormal results of very negative x.
     decay = _accurate_exp((-abs(x)).at_least(_LOWEST_EXPONENT * _LN2))
     return decay.replaced(x > 0.0, 1.0) / (decay + 1.0)
 
 
-def tanh(x: Value) -> Value:
+def tanh(x: Number) -> Number:
     magnitude = abs(x).at_most(10.0)  # tanh rounds to 1 from 9.02 on
     remainder, exponent = _reduce(magnitude + magnitude, doublings=1, bias=_BIAS)
     scale = _power_of_two(exponent)
@@ -53,24 +53,24 @@ def tanh(x: Value) -> Value:
     return (expm1 / (expm1 + 2.0)).sign_flipped(x.bits())
 
 
-def _accurate_exp(clamped: Value) -> Value:
+def _accurate_exp(clamped: Number) -> Number:
     """Three instructions more than squaring, for under half the error."""
     remainder, exponent = _reduce(clamped, doublings=1, bias=2 * _BIAS)
     return _scale_in_halves(polynomial(remainder, (1.0, 1.0, *coefficients.EXPM1)), exponent)
 
 
-def _reduce(x: Value, *, doublings: int, bias: int) -> tuple[Value, Value]:
+def _reduce(x: Number, *, doublings: int, bias: int) -> tuple[Number, Number]:
     """Write x as remainder + n * doublings * ln 2; return the remainder and a word with n + bias in its low bits."""
     whole, exponent = nearest_integer(x, times=1 / (doublings * _LN2), bias=bias)
     coarse = multiply_add(whole, -doublings * _LN2_HIGH, x)
     return multiply_add(whole, -doublings * _LN2_LOW, coarse), exponent
 
 
-def _power_of_two(biased_exponent: Value) -> Value:
+def _power_of_two(biased_exponent: Number) -> Number:
     return (biased_exponent << 23).from_bits()
 
 
-def _scale_in_halves(x: Value, twice_biased_exponent: Value) -> Value:
+def _scale_in_halves(x: Number, twice_biased_exponent: Number) -> Number:
     """Multiply by a power of two that may itself lie outside float32."""
     first = twice_biased_exponent >> 1
     return x * _power_of_two(first) * _power_of_two(twice_biased_exponent - first)
