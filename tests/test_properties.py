@@ -9,7 +9,7 @@ from programs import blur, matmul
 
 import tvmlite
 from tvmlite.ir import assert_structural_equal
-from tvmlite.schedule.sref import verify_tree
+from tvmlite.schedule.scopes import verify_tree
 from tvmlite.script import from_source
 from tvmlite.testing import assert_equivalent
 from tvmlite.testing.strategies import prim_funcs, schedules

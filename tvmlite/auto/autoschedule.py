@@ -12,7 +12,7 @@ from tvmlite.ir.stmt import BlockRealize, ForKind
 from tvmlite.runtime import num_threads
 from tvmlite.schedule.handles import BlockRV
 from tvmlite.schedule.schedule import Schedule
-from tvmlite.schedule.state import root_site
+from tvmlite.schedule.sref import root_sref
 from tvmlite.target import Cpu, Target
 
 __all__ = ["Chooser", "autoschedule", "generate"]
@@ -37,7 +37,7 @@ def generate(func: PrimFunc | IRModule, cpu: Cpu, choose: Chooser) -> Schedule:
 
 
 def _is_named_once(sch: Schedule, block: str, function: str) -> bool:
-    return len(list(root_site(sch.mod[function]).find(block))) == 1
+    return len(list(root_sref(sch.mod[function]).find(block))) == 1
 
 
 def _schedule_function(plan: Planner) -> None:
@@ -75,8 +75,8 @@ def _tile(plan: Planner, block: BlockRV, pending: list[BlockRV]) -> bool:
 
 def _is_unscheduled(plan: Planner, block: BlockRV) -> bool:
     """Whether a block is a formula under plain loops of its own, one for each axis."""
-    stage, site = plan.stage(block), next(root_site(plan.sch.mod[block.function]).find(block.uid))
-    loops, values = site.loops, site.realize.iter_values
+    stage, sref = plan.stage(block), next(root_sref(plan.sch.mod[block.function]).find(block.uid))
+    loops, values = sref.loops, sref.realize.iter_values
     return (
         stage.is_simple
         and len(loops) == len(values) == len(plan.own_loops(block))

@@ -17,7 +17,7 @@ from tvmlite.ir.traversal import Rewriter, all_expressions, walk
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import LoopRV
 from tvmlite.schedule.schedule import Schedule
-from tvmlite.schedule.state import root_site
+from tvmlite.schedule.sref import root_sref
 
 _SECONDS_PER_STORE = 4e-9  # in a plain loop nest that misses the cache
 _LEAST_TOLERANCE = 1e4  # in units of the type's precision
@@ -84,7 +84,7 @@ def _sample(func: PrimFunc, step: int) -> PrimFunc | None:
     step = next(n for n in itertools.count(step) if math.gcd(n, 30 * extent) == 1)  # to land all over the tiles
     body = Rewriter({nest.loop_var: nest.min + extent - 1 - nest.loop_var * step}).stmt(nest.body)
     sampled = replace(nest, min=0, extent=-(-extent // step), body=body)
-    return func.with_body(next(root_site(func).find(nest.uid)).replaced(sampled))
+    return func.with_body(next(root_sref(func).find(nest.uid)).replaced(sampled))
 
 
 def _is_independent(sch: Schedule, loop: LoopRV) -> bool:

@@ -13,8 +13,8 @@ from tvmlite.arith.intervals import Sweep
 from tvmlite.ir.stmt import Block
 from tvmlite.schedule.rewrite.blocks import operations_of, scope_operations
 from tvmlite.schedule.rewrite.domains import sharing_threads
-from tvmlite.schedule.site import Site, child_blocks
-from tvmlite.schedule.sref import DepKind, block_scope
+from tvmlite.schedule.scopes import DepKind, block_scope
+from tvmlite.schedule.sref import StmtSRef, child_blocks
 
 
 class CachedFlags(NamedTuple):
@@ -23,25 +23,25 @@ class CachedFlags(NamedTuple):
     stage_pipeline: bool  # that holds of each child, and none overwrites what an earlier one read
 
 
-def flags_of(site: Site[Block]) -> CachedFlags:
-    children = [cast("Site[Block]", next(site.find(realize.block.uid))) for realize in child_blocks(site.stmt)]
-    dependences = [d for own in block_scope(site.stmt).values() for d in own]
+def flags_of(sref: StmtSRef[Block]) -> CachedFlags:
+    children = [cast("StmtSRef[Block]", next(sref.find(realize.block.uid))) for realize in child_blocks(sref.stmt)]
+    dependences = [d for own in block_scope(sref.stmt).values() for d in own]
     is_pipeline = all(d.kind != DepKind.WAR for d in dependences) and all(map(_is_covered, children))
-    return CachedFlags(_is_affine(site), _is_covered(site), is_pipeline)
+    return CachedFlags(_is_affine(sref), _is_covered(sref), is_pipeline)
 
 
-def _is_affine(site: Site[Block]) -> bool:
-    values = [site.known.simplify(value) for value in site.realize.iter_values]
-    used = ranges_of(loop for loop in site.loops if any(loop.loop_var in value.vars for value in values))
-    sweep, digits = Sweep(used, site.alone().known).unfused(values)
-    return bool(values or not site.loops) and sweep.fills_box(digits)
+def _is_affine(sref: StmtSRef[Block]) -> bool:
+    values = [sref.known.simplify(value) for value in sref.realize.iter_values]
+    used = ranges_of(loop for loop in sref.loops if any(loop.loop_var in value.vars for value in values))
+    sweep, digits = Sweep(used, sref.alone().known).unfused(values)
+    return bool(values or not sref.loops) and sweep.fills_box(digits)
 
 
-def _is_covered(site: Site[Block]) -> bool:
-    if site.scope is None:
+def _is_covered(sref: StmtSRef[Block]) -> bool:
+    if sref.scope is None:
         return True
-    found = scope_operations(site.scope, touched(site.realize).reads)
-    own = operations_of(site.stmt, found)
+    found = scope_operations(sref.scope, touched(sref.realize).reads)
+    own = operations_of(sref.stmt, found)
     earlier = found[: found.index(own[0])] if own else []
     try:
         return all(_is_written(op, read, earlier) for op in own for read in op.reads)

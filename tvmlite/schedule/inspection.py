@@ -1,23 +1,19 @@
-"""TVM's view of a schedule from the inside: the sref tree, and the scopes of blocks.
-
-Primitives work on sites instead. An sref is a uid, which is looked up afresh whenever it is used.
-"""
+"""TVM's view of a schedule from the inside: srefs that follow it, and the scopes of blocks."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntFlag
-from typing import NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from tvmlite.ir.function import IRModule, PrimFunc, as_module
 from tvmlite.ir.stmt import Block, BlockRealize, For, SeqStmt, Stmt
 from tvmlite.ir.traversal import map_statements, walk
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.flags import CachedFlags, flags_of
-from tvmlite.schedule.site import Site, keys_within
-from tvmlite.schedule.sref import DepKind, block_scope
-from tvmlite.schedule.state import root_site
+from tvmlite.schedule.scopes import DepKind, block_scope
+from tvmlite.schedule.sref import StmtSRef, keys_within, root_sref
 
 
 class ScheduleDebugMask(IntFlag):
@@ -35,40 +31,43 @@ class _Owner(Protocol):
     _mod: IRModule
 
 
-@dataclass(frozen=True)
-class StmtSRef:
-    """A lasting reference to a loop or block: it shows the statement as it is now, or None once it is gone."""
+class FollowingSRef(StmtSRef[Any]):
+    """The sref that users hold. It shows its statement as that is now, or None once it is gone."""
 
-    owner: _Owner
-    function: str
-    uid: object
+    def __init__(self, owner: _Owner, function: str, uid: object) -> None:
+        vars(self).update(owner=owner, function=function, uid=uid)
 
-    def _site(self) -> Site[Stmt] | None:
-        return next(root_site(self.owner._mod[self.function]).find(self.uid), None)
+    def now(self) -> StmtSRef[Any] | None:
+        return next(root_sref(self.owner._mod[self.function]).find(self.uid), None)
 
-    def _to(self, stmt: Stmt) -> StmtSRef:
-        return replace(self, uid=stmt.uid)
+    def __getattr__(self, field: str) -> Any:
+        if field not in StmtSRef.__dataclass_fields__:
+            raise AttributeError(f"an sref has no attribute {field!r}")
+        return getattr(self.now(), field, None)
 
-    @property
-    def stmt(self) -> Stmt | None:
-        site = self._site()
-        return site.stmt if site else None
+    def to(self, stmt: Stmt) -> FollowingSRef:
+        return FollowingSRef(self.owner, self.function, stmt.uid)
 
     @property
-    def parent(self) -> StmtSRef | None:
-        site = self._site()
-        around = [s.stmt for s in (site.outward() if site else ()) if isinstance(s.stmt, For | Block)]
-        return self._to(around[0]) if around else None
+    def parent(self) -> FollowingSRef | None:
+        """The innermost loop or block around this one."""
+        around = [sref.stmt for sref in self.outward() if isinstance(sref.stmt, For | Block)]
+        return self.to(around[0]) if around else None
 
     @property
     def seq_index(self) -> int:
         """The position among its siblings; -1 for an only child."""
-        site = self._site()
-        site = site.parent if site and isinstance(site.stmt, Block) else site
-        return site.position if site and site.parent and isinstance(site.parent.stmt, SeqStmt) else -1
+        sref = self.above if isinstance(self.stmt, Block) else self
+        return sref.position if sref and sref.above and isinstance(sref.above.stmt, SeqStmt) else -1
 
     def same_as(self, other: object) -> bool:
         return self == other
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FollowingSRef) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(self.uid)
 
     def __repr__(self) -> str:
         stmt = self.stmt
@@ -76,8 +75,8 @@ class StmtSRef:
 
 
 class Dependency(NamedTuple):
-    src: StmtSRef
-    dst: StmtSRef
+    src: FollowingSRef
+    dst: FollowingSRef
     kind: DepKind
 
 
@@ -85,18 +84,18 @@ class Dependency(NamedTuple):
 class BlockScope:
     """The dependences between the blocks directly inside a block, by whole buffers."""
 
-    root: StmtSRef
+    root: FollowingSRef
 
-    def get_deps_by_src(self, block: StmtSRef) -> list[Dependency]:
+    def get_deps_by_src(self, block: FollowingSRef) -> list[Dependency]:
         return [dependency for dependency in self._touching(block) if dependency.src.uid is block.uid]
 
-    def get_deps_by_dst(self, block: StmtSRef) -> list[Dependency]:
+    def get_deps_by_dst(self, block: FollowingSRef) -> list[Dependency]:
         return [dependency for dependency in self._touching(block) if dependency.dst.uid is block.uid]
 
-    def _touching(self, block: StmtSRef) -> list[Dependency]:
+    def _touching(self, block: FollowingSRef) -> list[Dependency]:
         scope = self.root.stmt
         found = block_scope(scope).get(block.uid, []) if isinstance(scope, Block) else []
-        return [Dependency(self.root._to(src), self.root._to(dst), kind) for src, dst, kind in found]
+        return [Dependency(self.root.to(src), self.root.to(dst), kind) for src, dst, kind in found]
 
 
 class ScheduleState:
@@ -117,27 +116,27 @@ class ScheduleState:
     def mod(self) -> IRModule:
         return replace(self._owner._mod)
 
-    def get_sref(self, stmt: Stmt, func_name: str | None = None) -> StmtSRef | None:
+    def get_sref(self, stmt: Stmt, func_name: str | None = None) -> FollowingSRef | None:
         """The reference to a loop or block; None if the module does not hold it."""
         for name, func in self._owner._mod.functions.items():
             if func_name in (None, name) and stmt.uid in keys_within(func.body):
-                return StmtSRef(self._owner, name, stmt.uid)
+                return FollowingSRef(self._owner, name, stmt.uid)
         return None
 
-    def get_block_scope(self, block_sref: StmtSRef) -> BlockScope:
+    def get_block_scope(self, block_sref: FollowingSRef) -> BlockScope:
         if not isinstance(getattr(block_sref, "stmt", None), Block):
             raise ScheduleError(f"a scope belongs to the sref of a block, not to {block_sref!r:.60}")
         return BlockScope(block_sref)
 
     get_sblock_scope = get_block_scope
 
-    def _get_cached_flags(self, block_sref: StmtSRef) -> CachedFlags:
+    def _get_cached_flags(self, block_sref: FollowingSRef) -> CachedFlags:
         """TVM's name, though nothing is cached: the flags are worked out from the block as it is now."""
-        site = self.get_block_scope(block_sref).root._site()
-        return flags_of(cast("Site[Block]", site))
+        sref = self.get_block_scope(block_sref).root.now()
+        return flags_of(cast("StmtSRef[Block]", sref))
 
     def replace(
-        self, src_sref: StmtSRef, tgt_stmt: Stmt, block_sref_reuse: Mapping[Block, Block] | None = None
+        self, src_sref: FollowingSRef, tgt_stmt: Stmt, block_sref_reuse: Mapping[Block, Block] | None = None
     ) -> None:
         """Put a block for a block, or a loop or BlockRealize for a loop. Nothing checks that the result is kept.
 
@@ -145,15 +144,15 @@ class ScheduleState:
         """
         if self._owner is not self:
             raise ScheduleError("a Schedule changes only by its primitives; edit tir.ScheduleState(sch.mod) instead")
-        site = src_sref._site()
-        if site is None or not isinstance(tgt_stmt, Block if isinstance(site.stmt, Block) else For | BlockRealize):
+        sref = src_sref.now()
+        if sref is None or not isinstance(tgt_stmt, Block if isinstance(sref.stmt, Block) else For | BlockRealize):
             raise ScheduleError(f"cannot put a {type(tgt_stmt).__name__} in the place of {src_sref}")
         uids: dict[object, object] = {new.uid: old.uid for old, new in (block_sref_reuse or {}).items()}
-        uids |= {loop.loop_var: loop.uid for loop in walk(site.stmt) if isinstance(loop, For)}
+        uids |= {loop.loop_var: loop.uid for loop in walk(sref.stmt) if isinstance(loop, For)}
 
         def inherit(stmt: Stmt) -> Stmt:
             uid = uids.get(stmt.loop_var if isinstance(stmt, For) else stmt.uid, stmt.uid)
             return stmt if uid is stmt.uid else replace(stmt, uid=uid)
 
-        func = self._mod[src_sref.function].with_body(site.replaced(map_statements(tgt_stmt, inherit)))
+        func = self._mod[src_sref.function].with_body(sref.replaced(map_statements(tgt_stmt, inherit)))
         self._mod = replace(self._mod, functions={**self._mod.functions, src_sref.function: func})

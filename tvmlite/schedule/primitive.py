@@ -1,4 +1,4 @@
-"""Declaring a primitive: one function on a draft. Its tracing, atomicity and error naming follow from that."""
+"""Declaring a primitive: one function on a state. Its tracing, atomicity and error naming follow from that."""
 
 from __future__ import annotations
 
@@ -17,36 +17,17 @@ from tvmlite.error import InvalidIRError
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.function import IRModule, PrimFunc, as_module
 from tvmlite.ir.node import room_to_recurse
-from tvmlite.ir.stmt import For
 from tvmlite.ir.verify import verify
 from tvmlite.schedule.errors import ScheduleError
-from tvmlite.schedule.handles import Location, LoopRV
 from tvmlite.schedule.instruction import KINDS, Instruction, InstructionKind, outputs_of
-from tvmlite.schedule.site import Site
-from tvmlite.schedule.sref import verify_tree
+from tvmlite.schedule.scopes import verify_tree
 from tvmlite.schedule.state import State, Step
 from tvmlite.schedule.trace import Trace
 
-__all__ = ["KINDS", "Draft", "Steps", "on_draft", "primitive", "would_accept"]
+__all__ = ["KINDS", "Steps", "on_state", "primitive", "would_accept"]
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-
-class Draft(State):
-    """A state that can sample. Its randomness is one number, so a refused step uses none of it up."""
-
-    seed = 0
-
-    def random(self) -> random.Random:
-        generator = random.Random(self.seed)
-        self.seed = generator.getrandbits(64)
-        return generator
-
-    def loop(self, loop: LoopRV) -> Site[For]:
-        if isinstance(loop, LoopRV) and isinstance(loop.uid, Location):
-            raise ScheduleError(f"the sampled location is {loop.name!r}, which is no loop; only compute_at takes it")
-        return super().loop(loop)
 
 
 class Steps:
@@ -82,9 +63,9 @@ class Steps:
 
     def fork_seed(self) -> int:
         """A seed for another schedule, drawn from this one's."""
-        draft = self._draft()
-        forked = draft.random().randrange(1, 1 << 31)
-        self._seed = draft.seed
+        state = self._state()
+        forked = state.random().randrange(1, 1 << 31)
+        self._seed = state.seed
         return forked
 
     def copy(self) -> Self:
@@ -108,12 +89,10 @@ class Steps:
             vars(self).update(vars(before))
             raise
 
-    def _draft(self) -> Draft:
-        draft = Draft(self._mod.functions, self._default, self._history, self._handles)
-        draft.seed = self._seed
-        return draft
+    def _state(self) -> State:
+        return State(self._mod.functions, self._default, self._history, self._handles, self._seed)
 
-    def _commit(self, state: Draft, kind: InstructionKind, arguments: dict[str, Any], result: object) -> None:
+    def _commit(self, state: State, kind: InstructionKind, arguments: dict[str, Any], result: object) -> None:
         if self._debug and state.name is not None:
             verify_tree(state.func)
         decision = arguments.pop("decision", None)
@@ -127,20 +106,20 @@ class Steps:
 
 def primitive(
     name: str, *, pure: bool = False
-) -> Callable[[Callable[Concatenate[Draft, P], R]], Callable[Concatenate[Steps, P], R]]:
-    """Make a function of a draft into a method of Schedule. `name` is TVM's, and a pure one only looks.
+) -> Callable[[Callable[Concatenate[State, P], R]], Callable[Concatenate[Steps, P], R]]:
+    """Make a function of a state into a method of Schedule. `name` is TVM's, and a pure one only looks.
 
     One with a `decision` parameter samples, and puts what it decided in `state.recorded`.
     """
 
-    def declare(apply: Callable[Concatenate[Draft, P], R]) -> Callable[Concatenate[Steps, P], R]:
+    def declare(apply: Callable[Concatenate[State, P], R]) -> Callable[Concatenate[Steps, P], R]:
         signature = inspect.signature(apply)
         signature = signature.replace(parameters=list(signature.parameters.values())[1:])
         KINDS[name] = kind = InstructionKind(name, apply.__name__, pure, signature)
 
         @wraps(apply)
         def method(sch: Steps, /, *args: P.args, **kwargs: P.kwargs) -> R:
-            state = sch._draft()
+            state = sch._state()
             try:
                 with room_to_recurse():
                     result = _refusing(lambda: apply(state, *args, **kwargs), state)
@@ -157,16 +136,16 @@ def primitive(
     return declare
 
 
-def on_draft(method: Callable[Concatenate[Steps, P], R]) -> Callable[Concatenate[State, P], R]:
+def on_state(method: Callable[Concatenate[Steps, P], R]) -> Callable[Concatenate[State, P], R]:
     """The function that a primitive was declared from, to use as a part of another."""
     return inspect.unwrap(method)  # type: ignore[no-any-return]
 
 
 def would_accept(state: State, method: Callable[..., object], *arguments: object) -> bool:
-    """Try a primitive on a draft of its own."""
-    trial = Draft(state.functions, state.name, state.history, set(arguments))
+    """Try a primitive on a state of its own."""
+    trial = State(state.functions, state.name, state.history, set(arguments), state.seed)
     try:
-        _refusing(lambda: on_draft(method)(trial, *arguments), trial)
+        _refusing(lambda: on_state(method)(trial, *arguments), trial)
     except ScheduleError:
         return False
     return True

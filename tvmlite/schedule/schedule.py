@@ -12,7 +12,7 @@ from tvmlite.ir.verify import size_vars
 from tvmlite.schedule.diff import last_change
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, ExprRV, Handle, Location, LoopRV, UnknownHandleError
-from tvmlite.schedule.inspection import ScheduleState, StmtSRef, is_debugging
+from tvmlite.schedule.inspection import FollowingSRef, ScheduleState, is_debugging
 from tvmlite.schedule.primitive import Steps
 from tvmlite.schedule.primitives import (
     annotate,
@@ -73,20 +73,22 @@ class Schedule(Steps):
         """The function in which blocks are looked up by name."""
         return self._default
 
-    def get(self, rand_var_or_sref: BlockLike | LoopRV | PrimExpr | StmtSRef) -> Any:
+    def get(self, rand_var_or_sref: BlockLike | LoopRV | PrimExpr | FollowingSRef) -> Any:
         """The block, loop or number that a handle stands for now."""
         if isinstance(rand_var_or_sref, PrimExpr):
             self._require_own(rand_var_or_sref)
-            value = self._draft().integer(rand_var_or_sref, "a sampled value")
+            value = self._state().integer(rand_var_or_sref, "a sampled value")
             return value if ops.as_int(value) is None else ops.as_int(value)
-        return (rand_var_or_sref if isinstance(rand_var_or_sref, StmtSRef) else self.get_sref(rand_var_or_sref)).stmt
+        return (
+            rand_var_or_sref if isinstance(rand_var_or_sref, FollowingSRef) else self.get_sref(rand_var_or_sref)
+        ).stmt
 
-    def get_sref(self, rand_var_or_stmt: Any) -> StmtSRef:
+    def get_sref(self, rand_var_or_stmt: Any) -> FollowingSRef:
         """The lasting reference for a handle, or for a loop or block of the module."""
-        state, given = self._draft(), rand_var_or_stmt
+        state, given = self._state(), rand_var_or_stmt
         self._require_own(given)
         if isinstance(given, LoopRV) and isinstance(given.uid, Location):
-            return StmtSRef(self, given.function, given.uid)
+            return FollowingSRef(self, given.function, given.uid)
         if not isinstance(given, Stmt):
             given = (state.loop(given) if isinstance(given, LoopRV) else state.block(given)).stmt
         if (sref := self.state.get_sref(given, state.name)) is None:

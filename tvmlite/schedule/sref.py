@@ -1,59 +1,165 @@
-"""The dependences between the blocks of a scope, and a check of the tree that finds loops and blocks."""
+"""A statement together with the path that leads to it.
+
+Statements are frozen and do not know their parents. An sref is found by descending from the root, guided
+by a summary cached on each node. A rewrite rebuilds only that path, so all other summaries stay valid.
+"""
 
 from __future__ import annotations
 
-from enum import IntEnum
-from typing import NamedTuple
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, TypeVar, cast
 
 from tvmlite.analysis.memory import touched
+from tvmlite.analysis.operations import function_place
+from tvmlite.arith.analyzer import Analyzer, negated
+from tvmlite.ir.expr import Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.stmt import Block, BlockRealize, For
-from tvmlite.ir.traversal import walk
-from tvmlite.ir.verify import verify
-from tvmlite.schedule.site import child_blocks
-from tvmlite.schedule.state import root_site
+from tvmlite.ir.stmt import Allocate, Block, BlockRealize, DeclBuffer, For, IfThenElse, LetStmt, SeqStmt, Stmt
 
+S = TypeVar("S", bound=Stmt, covariant=True)
 
-class DepKind(IntEnum):
-    RAW = 0
-    WAW = 1
-    WAR = 2
-    OPAQUE = 3
-
-
-class Dependence(NamedTuple):
-    src: Block
-    dst: Block
-    kind: DepKind
+UNORDERED = object()  # the key of every parallel, vectorized or bound loop
+WINDOWED = object()  # and of every block with a match_buffer
+UNTRACKED = object()  # and of what names a buffer without touching it: a decl_buffer, or a block's idle claim
 
 
 @cached_on_node
-def block_scope(scope: Block) -> dict[object, list[Dependence]]:
-    """For each block directly in `scope`, by uid, its dependences on and from the others, by whole buffers."""
-    blocks = [(realize.block, touched(realize)) for realize in child_blocks(scope)]
-    found: dict[object, list[Dependence]] = {block.uid: [] for block, _ in blocks}
-    users: dict[object, list[int]] = {}
-    for n, (block, own) in enumerate(blocks):
-        for earlier, its in [blocks[m] for m in sorted({m for memory in own.all for m in users.get(memory, ())})]:
-            shared = its.writes & own.reads, its.writes & own.writes, its.reads & own.writes
-            for kind in [kind for kind, memories in zip(DepKind, shared, strict=False) if memories]:
-                found[earlier.uid].append(dependence := Dependence(earlier, block, kind))
-                found[block.uid].append(dependence)
-        for memory in own.all:
-            users.setdefault(memory, []).append(n)
-    return found
+def _own_keys(stmt: Stmt) -> tuple[object, ...]:
+    if isinstance(stmt, For):
+        return (stmt.uid, UNORDERED) if stmt.is_unordered else (stmt.uid,)
+    if isinstance(stmt, Block):
+        is_idle = any(region.buffer.data not in touched(stmt).all for region in (*stmt.reads, *stmt.writes))
+        return (stmt.uid, stmt.name_hint, *[WINDOWED] * bool(stmt.match_buffers), *[UNTRACKED] * is_idle)
+    return (UNTRACKED,) if isinstance(stmt, DeclBuffer) else ()
 
 
-def verify_tree(func: PrimFunc) -> None:
-    """Check the IR's rules, and that the cached summaries lead to each loop and block exactly once."""
-    try:
-        verify(func)
-    except ValueError as error:
-        raise AssertionError(f"a step left the function ill-formed: {error}") from error
-    root = root_site(func)
-    for stmt in walk(func.body):
-        if isinstance(stmt, For | Block):
-            (site,) = root.find(stmt.uid)
-            assert site.stmt is stmt
-            assert isinstance(stmt, For) or (site.parent and isinstance(site.parent.stmt, BlockRealize))
+@cached_on_node
+def keys_within(stmt: Stmt) -> frozenset[object]:
+    """What the loops and blocks in `stmt` can be found by: their uids, and the blocks' names."""
+    return frozenset(_own_keys(stmt)).union(*_keys_of_children(stmt))
+
+
+@cached_on_node
+def _keys_of_children(stmt: Stmt) -> list[frozenset[object]]:
+    return list(map(keys_within, stmt.children))
+
+
+@dataclass(frozen=True, eq=False)
+class StmtSRef(Generic[S]):
+    stmt: S
+    above: StmtSRef[Stmt] | None  # of any kind; TVM's `parent` is the next loop or block
+    position: int  # among the children of the statement above
+    outermost: Analyzer
+
+    def child(self, position: int) -> StmtSRef[Stmt]:
+        return StmtSRef(self.stmt.children[position], self, position, self.outermost)
+
+    def find(self, key: object) -> Iterator[StmtSRef[Stmt]]:
+        if key in _own_keys(self.stmt):
+            yield self
+        for position in [n for n, keys in enumerate(_keys_of_children(self.stmt)) if key in keys]:
+            yield from self.child(position).find(key)
+
+    def outward(self) -> Iterator[StmtSRef[Stmt]]:
+        """The srefs around this one, innermost first."""
+        sref = self.above
+        while sref is not None:
+            yield sref
+            sref = sref.above
+
+    def is_within(self, outer: Stmt) -> bool:
+        return any(sref.stmt.uid is outer.uid for sref in self.outward())
+
+    @cached_property
+    def scope(self) -> StmtSRef[Block] | None:
+        """The innermost block around this sref."""
+        return next((cast("StmtSRef[Block]", sref) for sref in self.outward() if isinstance(sref.stmt, Block)), None)
+
+    @cached_property
+    def loops(self) -> list[For]:
+        """The loops around this sref within its scope, outermost first."""
+        found: list[For] = []
+        for sref in self.outward():
+            if isinstance(sref.stmt, Block):
+                break
+            found += [sref.stmt] if isinstance(sref.stmt, For) else []
+        return found[::-1]
+
+    @property
+    def realize(self) -> BlockRealize:
+        """The bindings of the block at this sref."""
+        assert self.above is not None and isinstance(self.above.stmt, BlockRealize)
+        return self.above.stmt
+
+    @cached_property
+    def known(self) -> Analyzer:
+        """What holds of the variables here."""
+        if self.above is None:
+            return self.outermost
+        known, around = self.above.known, self.above.stmt
+        match around:
+            case For():
+                return known.inside(around)
+            case IfThenElse():
+                return known.assuming(negated(around.condition) if self.position else around.condition)
+            case LetStmt():
+                return known.with_value(around.var, around.value)
+            case Block():
+                for var, value in self.above.realize.bindings.items():
+                    known = known.with_value(var, value)
+            case BlockRealize():
+                return known.assuming(around.predicate)
+        return known
+
+    def alone(self) -> StmtSRef[Stmt]:
+        """The largest statement within the scope that holds nothing but this one."""
+        sref: StmtSRef[Stmt] = self
+        while sref.above is not None and isinstance(sref.above.stmt, For | BlockRealize):
+            sref = sref.above
+        return sref
+
+    def left_behind(self, destination: StmtSRef[Stmt], used: Set[Var]) -> list[str]:
+        """The names of the variables and buffers, among `used`, that are defined here but not at `destination`."""
+        names = []
+        for stmt in [sref.stmt for sref in self.outward() if not destination.is_within(sref.stmt)]:
+            if isinstance(stmt, For | LetStmt):
+                var = stmt.loop_var if isinstance(stmt, For) else stmt.var
+                names += [var.name] if var in used else []
+            elif isinstance(stmt, Allocate | DeclBuffer) and stmt.buffer.data in used:
+                names.append(stmt.buffer.name)
+        return names
+
+    def path_from(self, outer: Stmt) -> StmtSRef[Stmt]:
+        """The statement in the body of `outer` that holds this sref."""
+        path: list[StmtSRef[Stmt]] = [self, *self.outward()]
+        depth = next(n for n, sref in enumerate(path) if sref.stmt.uid is outer.uid)
+        return path[depth - 2 if isinstance(path[depth - 1].stmt, SeqStmt) else depth - 1]
+
+    def replaced(self, new: Stmt) -> Stmt:
+        """The whole tree with `new` at this sref."""
+        sref: StmtSRef[Stmt] = self
+        while (parent := sref.above) is not None:
+            children = parent.stmt.children
+            new = parent.stmt.with_children((*children[: sref.position], new, *children[sref.position + 1 :]))
+            sref = parent
+        return new
+
+
+@cached_on_node
+def child_blocks(stmt: Stmt) -> tuple[BlockRealize, ...]:
+    """The blocks in `stmt` that no other block in it encloses."""
+    return tuple(
+        b for child in stmt.children for b in ((child,) if isinstance(child, BlockRealize) else child_blocks(child))
+    )
+
+
+def body_blocks(stmt: Block | For) -> tuple[BlockRealize, ...]:
+    """The child blocks that are not in an init."""
+    return (stmt.body,) if isinstance(stmt.body, BlockRealize) else child_blocks(stmt.body)
+
+
+def root_sref(func: PrimFunc) -> StmtSRef[Stmt]:
+    return StmtSRef(func.body, None, 0, function_place(func).outermost)

@@ -1,4 +1,4 @@
-"""The draft that a primitive works on. It becomes the schedule's module only if the primitive returns."""
+"""The state that a primitive works on. It becomes the schedule's module only if the primitive returns."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import difflib
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import combinations
+from random import Random
 from typing import Any, TypeVar
 
 from tvmlite.analysis.dataflow import Violation, changed_read
 from tvmlite.analysis.independence import find_race
 from tvmlite.analysis.memory import touched, with_sources
-from tvmlite.analysis.operations import function_place
 from tvmlite.error import InvalidIRError
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
@@ -21,8 +21,17 @@ from tvmlite.ir.stmt import Block, For, Stmt, sequence
 from tvmlite.ir.traversal import substitute
 from tvmlite.ir.verify import verify
 from tvmlite.schedule.errors import UNDECIDED, ScheduleError
-from tvmlite.schedule.handles import BlockLike, BlockRV, ExprRV, Handle, IntLike, LoopRV
-from tvmlite.schedule.site import UNORDERED, UNTRACKED, WINDOWED, Site, body_blocks, child_blocks, keys_within
+from tvmlite.schedule.handles import BlockLike, BlockRV, ExprRV, Handle, IntLike, Location, LoopRV
+from tvmlite.schedule.sref import (
+    UNORDERED,
+    UNTRACKED,
+    WINDOWED,
+    StmtSRef,
+    body_blocks,
+    child_blocks,
+    keys_within,
+    root_sref,
+)
 from tvmlite.schedule.trace import Instruction
 
 S = TypeVar("S", bound=Stmt)
@@ -36,23 +45,20 @@ class Step:
     before: Functions
 
 
-def root_site(func: PrimFunc) -> Site[Stmt]:
-    return Site(func.body, None, 0, function_place(func).outermost)
-
-
 class State:
     def __init__(
-        self, functions: Functions, default: str | None, history: Sequence[Step], handles: Set[object]
+        self, functions: Functions, default: str | None, history: Sequence[Step], handles: Set[object], seed: int
     ) -> None:
         self.original, self.functions = functions, dict(functions)
         self.default, self.history, self.handles = default, history, handles
+        self.seed = seed  # all the randomness is one number, so a refused step uses none of it up
         self.name: str | None = None  # of the function that this step's arguments point into
         self.disturbed: set[Var] = set()  # memory whose accesses moved, so unordered loops need a new check
         self.is_compared = False  # whether the exact check ran
         self.instead: Advice = tuple  # what to suggest if that check fails
         self.recorded: dict[str, Any] = {}  # by name, the form of an argument that the trace should keep
 
-    # From arguments to sites
+    # From arguments to srefs
 
     def select(self, name: str | None = None) -> None:
         name = name or self.name or self.default
@@ -80,54 +86,56 @@ class State:
         return self.original[self.name]
 
     def find(self, key: object) -> list[Any]:
-        return list(root_site(self.func).find(key))
+        return list(root_sref(self.func).find(key))
 
-    def site(self, stmt: S) -> Site[S]:
+    def sref(self, stmt: S) -> StmtSRef[S]:
         """Where a loop or block stands now."""
-        (site,) = self.find(stmt.uid)
-        return site  # type: ignore[no-any-return]
+        (sref,) = self.find(stmt.uid)
+        return sref  # type: ignore[no-any-return]
 
-    def block(self, block: BlockLike, func_name: str | None = None) -> Site[Block]:
+    def block(self, block: BlockLike, func_name: str | None = None) -> StmtSRef[Block]:
         if not isinstance(block, str):
             return self._resolve(block, BlockRV)
         self.select(func_name)
-        found: list[Site[Block]] = self.find(block)
+        found: list[StmtSRef[Block]] = self.find(block)
         if len(found) > 1:
             raise ScheduleError(
                 f"{len(found)} blocks are named {block!r}; keep the handle of the one you mean, or reach it by "
                 "get_child_blocks",
-                at=[site.stmt for site in found],
+                at=[sref.stmt for sref in found],
             )
         if not found:
             raise self._unknown_block(block)
         return found[0]
 
-    def nested_block(self, block: BlockLike) -> Site[Block]:
+    def nested_block(self, block: BlockLike) -> StmtSRef[Block]:
         """Any block but the root."""
-        self.scope_of(site := self.block(block))
-        return site
+        self.scope_of(sref := self.block(block))
+        return sref
 
-    def inner_block(self, block: BlockLike) -> tuple[Site[Block], Site[Block]]:
+    def inner_block(self, block: BlockLike) -> tuple[StmtSRef[Block], StmtSRef[Block]]:
         """A block and the scope in whose body it stands, for a step that adds to that body or moves within it."""
-        site = self.block(block)
-        scope = self.scope_of(site)
-        if scope.stmt.init is not None and site.stmt.uid in keys_within(scope.stmt.init):
+        sref = self.block(block)
+        scope = self.scope_of(sref)
+        if scope.stmt.init is not None and sref.stmt.uid in keys_within(scope.stmt.init):
             raise ScheduleError(
-                f"block {site.stmt.name_hint} stands in the T.init of block {scope.stmt.name_hint}; "
+                f"block {sref.stmt.name_hint} stands in the T.init of block {scope.stmt.name_hint}; "
                 "take that out with decompose_reduction first",
-                at=[site.stmt],
+                at=[sref.stmt],
             )
-        return site, scope
+        return sref, scope
 
-    def scope_of(self, site: Site[Stmt]) -> Site[Block]:
-        if site.scope is None:
-            raise ScheduleError("this is the function's root, which stands in no loop or block", at=[site.stmt])
-        return site.scope
+    def scope_of(self, sref: StmtSRef[Stmt]) -> StmtSRef[Block]:
+        if sref.scope is None:
+            raise ScheduleError("this is the function's root, which stands in no loop or block", at=[sref.stmt])
+        return sref.scope
 
-    def loop(self, loop: LoopRV) -> Site[For]:
+    def loop(self, loop: LoopRV) -> StmtSRef[For]:
+        if isinstance(loop, LoopRV) and isinstance(loop.uid, Location):
+            raise ScheduleError(f"the sampled location is {loop.name!r}, which is no loop; only compute_at takes it")
         return self._resolve(loop, LoopRV)
 
-    def _resolve(self, handle: object, kind: type[Handle]) -> Site[Any]:
+    def _resolve(self, handle: object, kind: type[Handle]) -> StmtSRef[Any]:
         what = "loop" if kind is LoopRV else "block"
         if not isinstance(handle, kind):
             raise ScheduleError(
@@ -137,8 +145,8 @@ class State:
         if handle not in self.handles:
             raise ScheduleError(f"the handle of {what} {handle.name} is not one of this schedule's")
         self.select(handle.function)
-        for site in root_site(self.func).find(handle.uid):
-            return site
+        for sref in root_sref(self.func).find(handle.uid):
+            return sref
         number, step = self._last_step_with(handle.uid)
         made = ", ".join(output.name for output in step.instruction.outputs)
         raise ScheduleError(
@@ -158,8 +166,8 @@ class State:
         cause = f"there is no block named {name!r}"
         if any(name in keys_within(step.before[self.name or ""].body) for step in self.history):
             number, step = self._last_step_with(name)
-            old = next(root_site(step.before[self.name or ""]).find(name))
-            renamed = [site.stmt.name_hint for site in self.find(old.stmt.uid)]
+            old = next(root_sref(step.before[self.name or ""]).find(name))
+            renamed = [sref.stmt.name_hint for sref in self.find(old.stmt.uid)]
             fate = f"renamed it to {renamed[0]!r}" if renamed else "removed it"
             cause += f": step {number}, {step.instruction.kind.method}, {fate}"
             near = [*renamed, *near]
@@ -181,6 +189,11 @@ class State:
             raise ScheduleError(f"{role} must be a constant, not {value}")
         return number
 
+    def random(self) -> Random:
+        generator = Random(self.seed)
+        self.seed = generator.getrandbits(64)
+        return generator
+
     # From statements to handles, and to the source that finds them
 
     def block_handle(self, block: Block) -> BlockRV:
@@ -191,18 +204,18 @@ class State:
 
     # Edits
 
-    def replace(self, site: Site[Stmt], *new: Stmt) -> None:
-        """Put statements, or none, at a site of the present function."""
-        self.func = self.func.with_body(site.replaced(new[0] if len(new) == 1 else sequence(new)))
+    def replace(self, sref: StmtSRef[Stmt], *new: Stmt) -> None:
+        """Put statements, or none, at an sref of the present function."""
+        self.func = self.func.with_body(sref.replaced(new[0] if len(new) == 1 else sequence(new)))
 
     def allocate(self, scope: Block, *buffers: Buffer) -> None:
-        site = self.site(scope)
-        self.replace(site, replace(site.stmt, alloc_buffers=(*site.stmt.alloc_buffers, *buffers)))
+        sref = self.sref(scope)
+        self.replace(sref, replace(sref.stmt, alloc_buffers=(*sref.stmt.alloc_buffers, *buffers)))
 
     # Legality
 
     def violation(self, memories: Set[Var], after: PrimFunc | None = None) -> Violation | None:
-        """How the draft breaks the rule of legality, given all the memory that changed statements touch."""
+        """How the state breaks the rule of legality, given all the memory that changed statements touch."""
         self.is_compared = True
         return changed_read(self.before, after or self.func, memories)
 
@@ -222,25 +235,25 @@ class State:
         """Proofs from structure go by the names of buffers, so they fail where one memory has two."""
         if not self.disturbed or self.is_compared:
             return
-        for site in root_site(self.before).find(WINDOWED):
-            body = sequence(site.stmt.children)
-            if not keys_within(body) or all(now.stmt is site.stmt for now in self.find(site.stmt.uid)):
+        for sref in root_sref(self.before).find(WINDOWED):
+            body = sequence(sref.stmt.children)
+            if not keys_within(body) or all(now.stmt is sref.stmt for now in self.find(sref.stmt.uid)):
                 continue
             beneath = {name: with_sources({name}, self.before.body) for name in touched(body).all}
             outer = [name for name in beneath if len(with_sources({name}, body)) == 1]  # no window of an inner block
             for pair in combinations(sorted(outer, key=lambda name: name.name), 2):
                 if beneath[pair[0]] & beneath[pair[1]] and not touched(body).writes.isdisjoint(pair):
-                    raise ScheduleError(f"{UNDECIDED}, because {pair[0]} and {pair[1]} share memory", at=[site.stmt])
+                    raise ScheduleError(f"{UNDECIDED}, because {pair[0]} and {pair[1]} share memory", at=[sref.stmt])
 
     def recheck_unordered_loops(self) -> None:
         """A loop that was marked parallel, vectorized or bound must stay so, whatever step came after.
 
         One that the step left as it was, outside any block that could have moved, needs no new look.
         """
-        sites = self.find(UNORDERED) if self.disturbed else []
-        earlier = {site.stmt for site in root_site(self.before).find(UNORDERED)} if sites else set()
-        disturbed = with_sources(self.disturbed, self.func.body) if sites else set()
-        for loop in [site.stmt for site in sites if site.stmt not in earlier or (site.scope and site.scope.scope)]:
+        srefs = self.find(UNORDERED) if self.disturbed else []
+        earlier = {sref.stmt for sref in root_sref(self.before).find(UNORDERED)} if srefs else set()
+        disturbed = with_sources(self.disturbed, self.func.body) if srefs else set()
+        for loop in [sref.stmt for sref in srefs if sref.stmt not in earlier or (sref.scope and sref.scope.scope)]:
             if not disturbed.isdisjoint(with_sources(touched(loop).writes, self.func.body)) and (
                 race := find_race(self.func, loop, self.disturbed)
             ):
@@ -260,7 +273,7 @@ def refusal(
 
 def block_source(block: Block, func: PrimFunc | None = None) -> str:
     """Python source for a block: its name or, if another block of `func` has that too, its place in its scope."""
-    root = root_site(func) if func else None
+    root = root_sref(func) if func else None
     if root is None or len(list(root.find(block.name_hint))) < 2 or not (scope := next(root.find(block.uid)).scope):
         return repr(block.name_hint)
     if block.uid not in (uids := [realize.block.uid for realize in body_blocks(scope.stmt)]):
@@ -270,5 +283,5 @@ def block_source(block: Block, func: PrimFunc | None = None) -> str:
 
 def loop_source(func: PrimFunc, loop: For) -> str:
     """Python source for a loop that holds a block."""
-    site = next(root_site(func).find(loop.uid))
-    return f"sch.get_loops({block_source(child_blocks(site.stmt)[0].block, func)})[{len(site.loops)}]"
+    sref = next(root_sref(func).find(loop.uid))
+    return f"sch.get_loops({block_source(child_blocks(sref.stmt)[0].block, func)})[{len(sref.loops)}]"

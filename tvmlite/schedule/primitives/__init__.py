@@ -1,1 +1,1 @@
-"""The primitives, a file for each family. Each checks its arguments, edits the draft and proves the edit legal."""
+"""The primitives, a file for each family. Each checks its arguments, edits the state and proves the edit legal."""

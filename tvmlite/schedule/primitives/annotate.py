@@ -16,7 +16,7 @@ from tvmlite.schedule.handles import BlockLike, ExprRV, LoopRV
 from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State
 from tvmlite.script.directives import plain_value
 
@@ -24,28 +24,28 @@ from tvmlite.script.directives import plain_value
 @primitive("Annotate")
 def annotate(state: State, block_or_loop: BlockLike | LoopRV, ann_key: str, ann_val: Any) -> None:
     """Attach a number, text, list or dict to a block or loop. A key that is there already keeps its value."""
-    site = _annotated(state, block_or_loop, ann_key)
+    sref = _annotated(state, block_or_loop, ann_key)
     try:
         value = plain_value(_with_samples(ann_val))
     except (TypeError, ValueError):
         raise ScheduleError(
-            f"an annotation is a number, text, or a list or dict of them, not {ann_val!r:.60}", at=[site.stmt]
+            f"an annotation is a number, text, or a list or dict of them, not {ann_val!r:.60}", at=[sref.stmt]
         ) from None
-    if ann_key not in site.stmt.annotations:
-        state.replace(site, replace(site.stmt, annotations={**site.stmt.annotations, ann_key: value}))
+    if ann_key not in sref.stmt.annotations:
+        state.replace(sref, replace(sref.stmt, annotations={**sref.stmt.annotations, ann_key: value}))
 
 
 @primitive("Unannotate")
 def unannotate(state: State, block_or_loop: BlockLike | LoopRV, ann_key: str) -> None:
     """Remove an annotation from a block or loop."""
-    site = _annotated(state, block_or_loop, ann_key)
-    rest = {key: value for key, value in site.stmt.annotations.items() if key != ann_key}
-    if ann_key not in site.stmt.annotations:
-        raise ScheduleError(f"there is no annotation {ann_key!r} here, only {list(rest)}", at=[site.stmt])
-    state.replace(site, replace(site.stmt, annotations=rest))
+    sref = _annotated(state, block_or_loop, ann_key)
+    rest = {key: value for key, value in sref.stmt.annotations.items() if key != ann_key}
+    if ann_key not in sref.stmt.annotations:
+        raise ScheduleError(f"there is no annotation {ann_key!r} here, only {list(rest)}", at=[sref.stmt])
+    state.replace(sref, replace(sref.stmt, annotations=rest))
 
 
-def _annotated(state: State, block_or_loop: BlockLike | LoopRV, key: str) -> Site[For | Block]:
+def _annotated(state: State, block_or_loop: BlockLike | LoopRV, key: str) -> StmtSRef[For | Block]:
     if not isinstance(key, str):
         raise ScheduleError(f"the key of an annotation is text, not {key!r:.60}")
     return state.loop(block_or_loop) if isinstance(block_or_loop, LoopRV) else state.block(block_or_loop)
@@ -72,8 +72,8 @@ def annotate_buffer_access(
 
     The function gives an index or a pair (start, stop) for each dimension. An IndexMap gives all the pairs in a row.
     """
-    site = state.nested_block(block)
-    old = site.stmt
+    sref = state.nested_block(block)
+    old = sref.stmt
     buffer = blocks.nth_buffer(old, buf_type, buffer_index)
     if not isinstance(gen_new_ranges, IndexMap):
         ends = [end for part in blocks.called_on_axes(old, gen_new_ranges) for end in _ends(state, part)]
@@ -89,7 +89,7 @@ def annotate_buffer_access(
     key = f"explicit_{buf_type}_region"
     marked = listed if isinstance(listed := old.annotations.get(key), list) else []
     new = replace(old, annotations={**old.annotations, key: marked if position in marked else [*marked, position]})
-    state.replace(site, _declaring(new, buf_type, regions))
+    state.replace(sref, _declaring(new, buf_type, regions))
 
 
 def _ends(state: State, part: Any) -> list[PrimExpr]:
@@ -102,14 +102,14 @@ def _ends(state: State, part: Any) -> list[PrimExpr]:
 @primitive("UnsafeHideBufferAccess")
 def unsafe_hide_buffer_access(state: State, block: BlockLike, buf_type: str, buf_index_array: Sequence[int]) -> None:
     """Drop regions from a block's T.reads or T.writes. What an opaque call does to them is then unknown to all."""
-    site = state.block(block)
+    sref = state.block(block)
     if not isinstance(buf_index_array, list | tuple):
         raise ScheduleError(f"the regions to hide are a list of positions, not {buf_index_array!r:.60}")
     hidden = [state.constant(n, "a position") for n in buf_index_array]
     for n in hidden or [0]:
-        blocks.nth_buffer(site.stmt, buf_type, n)
-    regions = site.stmt.reads if buf_type == "read" else site.stmt.writes
-    state.replace(site, _declaring(site.stmt, buf_type, [r for n, r in enumerate(regions) if n not in hidden]))
+        blocks.nth_buffer(sref.stmt, buf_type, n)
+    regions = sref.stmt.reads if buf_type == "read" else sref.stmt.writes
+    state.replace(sref, _declaring(sref.stmt, buf_type, [r for n, r in enumerate(regions) if n not in hidden]))
 
 
 def _declaring(block: Block, side: str, regions: Sequence[BufferRegion]) -> Block:

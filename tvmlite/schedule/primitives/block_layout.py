@@ -21,16 +21,16 @@ from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.layout import one_to_one
 from tvmlite.schedule.rewrite import blocks
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State
 
 
 @primitive("TransformBlockLayout")
 def transform_block_layout(state: State, block: BlockLike, index_map: IndexMap | Callable[..., Any]) -> None:
     """Make `index_map` of a block's axes its new axes, each under a loop of its own."""
-    site = state.nested_block(block)
-    old, top = site.stmt, site.alone()
-    _require_own_nest(site)
+    sref = state.nested_block(block)
+    old, top = sref.stmt, sref.alone()
+    _require_own_nest(sref)
     domain = [axis.dom for axis in old.iter_vars]
     mapping = one_to_one(state, index_map, domain, old.name_hint, old)
     extents = mapping.tight_shape(domain, top.known)
@@ -43,10 +43,10 @@ def transform_block_layout(state: State, block: BlockLike, index_map: IndexMap |
     values = dict(zip(blocks.axis_ranges(old), inverse.applied_to(counters), strict=True))
     is_real = negated(substitute(is_padding, dict(zip(inverse.initial_indices, counters, strict=True))))
     where = top.known.inside(*loops).simplify(
-        ops.all_of([is_real, substitute(blocks.instance_condition(site), values)])
+        ops.all_of([is_real, substitute(blocks.instance_condition(sref), values)])
     )
-    memories = touched(site.realize).all
-    if not _is_order_free(site):
+    memories = touched(sref.realize).all
+    if not _is_order_free(sref):
         reordered = nest(loops, BlockRealize(tuple(values.values()), where, old))
         state.require_same_result(memories, after=state.func.with_body(top.replaced(reordered)))
 
@@ -58,14 +58,14 @@ def transform_block_layout(state: State, block: BlockLike, index_map: IndexMap |
     known = top.known.with_ranges((axis.var, axis.dom) for axis in axes)
     new = Reindexer(sources, known).stmt(replace(old, iter_vars=axes))
     assert isinstance(new, Block)
-    state.replace(top, nest(loops, replace(site.realize, iter_values=counters, predicate=where, block=new)))
+    state.replace(top, nest(loops, replace(sref.realize, iter_values=counters, predicate=where, block=new)))
     state.disturbed |= memories
 
 
-def _require_own_nest(site: Site[Block]) -> None:
-    block, shared = site.stmt, site.alone().loops
-    used = frozenset().union(*[value.vars for value in site.realize.iter_values])
-    for loop in site.loops:
+def _require_own_nest(sref: StmtSRef[Block]) -> None:
+    block, shared = sref.stmt, sref.alone().loops
+    used = frozenset().union(*[value.vars for value in sref.realize.iter_values])
+    for loop in sref.loops:
         if loop.loop_var in vars_used(block) or any(loop.loop_var in a.dom.stop.vars for a in block.iter_vars):
             raise ScheduleError(
                 f"block {block.name_hint} uses loop {loop.loop_var} other than through an axis", at=[block]
@@ -76,12 +76,12 @@ def _require_own_nest(site: Site[Block]) -> None:
                 "block's layout before moving other blocks into its loops",
                 at=[loop, block],
             )
-    own = ranges_of(site.loops[len(shared) :])
+    own = ranges_of(sref.loops[len(shared) :])
     if not all(axis.dom.stop.vars.isdisjoint(blocks.axis_ranges(block)) for axis in block.iter_vars):
         raise ScheduleError(f"the range of one axis of block {block.name_hint} depends on another", at=[block])
-    if not all(expr.is_pure for expr in (*site.realize.iter_values, site.realize.predicate)):
+    if not all(expr.is_pure for expr in (*sref.realize.iter_values, sref.realize.predicate)):
         raise ScheduleError(f"which instances of block {block.name_hint} run depends on data", at=[block])
-    if len(determined(site.realize.iter_values, own, site.known)) < len(own) and _reads_own_output(block):
+    if len(determined(sref.realize.iter_values, own, sref.known)) < len(own) and _reads_own_output(block):
         raise ScheduleError(f"block {block.name_hint} may run more than once with the same axes", at=[block])
 
 
@@ -111,16 +111,16 @@ def _require_init_first(block: Block, mapping: IndexMap, kinds: list[AxisKind], 
         )
 
 
-def _is_order_free(site: Site[Block]) -> bool:
+def _is_order_free(sref: StmtSRef[Block]) -> bool:
     """Whether the block runs once at each point, and only sets or sums into an element that its spatial axes choose."""
-    block = site.stmt
+    block = sref.stmt
     if not all(isinstance(part, BufferStore) for part in block.children) or block.match_buffers:
         return False
     own = blocks.own_operations(block)
     update, spatial = own[-1], {axis.var: axis.dom for axis in block.iter_vars if not axis.is_reduce}
     store = block.body
     assert isinstance(store, BufferStore)
-    element, known = update.writes[0], site.alone().known.with_ranges(blocks.axis_ranges(block).items())
+    element, known = update.writes[0], sref.alone().known.with_ranges(blocks.axis_ranges(block).items())
     return (
         len(touched(block).writes) == 1
         and all(access.indices == element.indices for op in own for access in op.accesses(store.buffer.data))
@@ -128,11 +128,11 @@ def _is_order_free(site: Site[Block]) -> bool:
         and all(index.vars.isdisjoint(blocks.axis_ranges(block).keys() - spatial) for index in store.indices)
         and len(determined(store.indices, spatial, known)) == len(spatial)
         and (len(spatial) == len(block.iter_vars) or update.combiner is not None)
-        and site.realize.iter_values == tuple(loop.loop_var for loop in site.loops)
-        and ops.as_int(site.realize.predicate) == 1
+        and sref.realize.iter_values == tuple(loop.loop_var for loop in sref.loops)
+        and ops.as_int(sref.realize.predicate) == 1
         and all(
             loop.min is a.dom.min and loop.extent is a.dom.extent
-            for loop, a in zip(site.loops, block.iter_vars, strict=True)
+            for loop, a in zip(sref.loops, block.iter_vars, strict=True)
         )
     )
 

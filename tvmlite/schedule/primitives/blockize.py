@@ -43,7 +43,7 @@ from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.reduction import copied_loops, loop_roles, needed_loops
 from tvmlite.schedule.rewrite.untangle import plain_nest, untangled
-from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import State
 
 
@@ -55,16 +55,16 @@ def blockize(state: State, target: LoopRV | Sequence[BlockLike], preserve_unit_i
     return state.block_handle(wrap_loop(state, state.loop(target), preserve_unit_iters))  # type: ignore[arg-type]
 
 
-def wrap_loop(state: State, site: Site[For], preserve_unit_iters: bool) -> Block:
-    inner = child_blocks(site.stmt)
+def wrap_loop(state: State, sref: StmtSRef[For], preserve_unit_iters: bool) -> Block:
+    inner = child_blocks(sref.stmt)
     if not inner:
-        raise ScheduleError(f"loop {site.stmt.loop_var} holds no block", at=[site.stmt])
+        raise ScheduleError(f"loop {sref.stmt.loop_var} holds no block", at=[sref.stmt])
     name = f"{inner[0].block.name_hint}_o" if len(inner) == 1 else _joint_name(inner)
-    outer = _with_init_outside(state, site, name, preserve_unit_iters)
+    outer = _with_init_outside(state, sref, name, preserve_unit_iters)
     if outer is None:
-        frame = _Frame(site, site.stmt, preserve_unit_iters)
-        outer = frame.wrapped(name, frame.divided(site.stmt))
-    state.replace(site, outer)
+        frame = _Frame(sref, sref.stmt, preserve_unit_iters)
+        outer = frame.wrapped(name, frame.divided(sref.stmt))
+    state.replace(sref, outer)
     return outer.block
 
 
@@ -73,34 +73,34 @@ def _joint_name(inner: Sequence[BlockRealize]) -> str:
 
 
 def _wrap_blocks(state: State, blocks: Sequence[BlockLike], preserve_unit_iters: bool) -> Block:
-    sites = [state.nested_block(block) for block in blocks]
-    if not sites:
+    srefs = [state.nested_block(block) for block in blocks]
+    if not srefs:
         raise ScheduleError("the list of blocks is empty")
-    if len({state.scope_of(site).stmt for site in sites}) > 1:
-        raise ScheduleError("the blocks do not stand in one scope", at=[site.stmt for site in sites])
-    chosen = {site.stmt for site in sites}
+    if len({state.scope_of(sref).stmt for sref in srefs}) > 1:
+        raise ScheduleError("the blocks do not stand in one scope", at=[sref.stmt for sref in srefs])
+    chosen = {sref.stmt for sref in srefs}
 
     def blocks_in(stmt: Stmt) -> set[Block]:
         return {stmt.block} if isinstance(stmt, BlockRealize) else {realize.block for realize in child_blocks(stmt)}
 
-    site = next(s for s in sites[0].outward() if chosen <= blocks_in(s.stmt)) if len(chosen) > 1 else sites[0].alone()
-    if isinstance(site.stmt, Block):
-        raise ScheduleError(f"some of the blocks are in the init of {site.stmt.name_hint}, and some not", at=[*chosen])
-    parts = site.stmt.seq if isinstance(site.stmt, SeqStmt) else (site.stmt,)
+    sref = next(s for s in srefs[0].outward() if chosen <= blocks_in(s.stmt)) if len(chosen) > 1 else srefs[0].alone()
+    if isinstance(sref.stmt, Block):
+        raise ScheduleError(f"some of the blocks are in the init of {sref.stmt.name_hint}, and some not", at=[*chosen])
+    parts = sref.stmt.seq if isinstance(sref.stmt, SeqStmt) else (sref.stmt,)
     held = [n for n, part in enumerate(parts) if chosen & blocks_in(part)]
     body = sequence(parts[held[0] : held[-1] + 1])
     if others := blocks_in(body) - chosen:
         names = ", ".join(sorted(block.name_hint for block in others))
         raise ScheduleError(f"{names} would lie inside the new block too, but is not in the list", at=list(others))
-    frame = _Frame(site, body, preserve_unit_iters)
-    outer = frame.wrapped(_joint_name([each.realize for each in sites]), frame.divided(body))
-    state.replace(site, *parts[: held[0]], outer, *parts[held[-1] + 1 :])
+    frame = _Frame(sref, body, preserve_unit_iters)
+    outer = frame.wrapped(_joint_name([each.realize for each in srefs]), frame.divided(body))
+    state.replace(sref, *parts[: held[0]], outer, *parts[held[-1] + 1 :])
     return outer.block
 
 
-def _with_init_outside(state: State, site: Site[For], name: str, preserve_unit_iters: bool) -> BlockRealize | None:
+def _with_init_outside(state: State, sref: StmtSRef[For], name: str, preserve_unit_iters: bool) -> BlockRealize | None:
     """The new block with the init of the reduction inside it as its own; None if that might change the result."""
-    loops, leaf = plain_nest(site.stmt)
+    loops, leaf = plain_nest(sref.stmt)
     if not isinstance(leaf, BlockRealize) or (init := leaf.block.init) is None:
         return None
     if not touched(init).all.isdisjoint(allocated_by(leaf.block)):
@@ -108,17 +108,17 @@ def _with_init_outside(state: State, site: Site[For], name: str, preserve_unit_i
     written = {region.buffer for region in leaf.block.writes}
     reads = (*leaf.block.writes, *[region for region in leaf.block.reads if region.buffer not in written])
     update = nest(loops, replace(leaf, block=replace(leaf.block, init=None, reads=reads)))
-    plain = untangled(site.stmt, site)
-    start = _init_nest(plain if set.intersection(*loop_roles(leaf)) else site.stmt, site.known)
-    frame = _Frame(site, sequence([start, update]), preserve_unit_iters, shared=site.stmt)
+    plain = untangled(sref.stmt, sref)
+    start = _init_nest(plain if set.intersection(*loop_roles(leaf)) else sref.stmt, sref.known)
+    frame = _Frame(sref, sequence([start, update]), preserve_unit_iters, shared=sref.stmt)
     body = frame.divided(update)
     outer = frame.wrapped(name, body, frame.divided(start, suffix="_init"))
     if not any(axis.is_reduce for axis in outer.block.iter_vars):
         return None
     # The proof compares instances by their axes, so it is made before those are divided.
     is_first = substitute(outer.block.init_condition, outer.bindings)
-    moved = sequence([guarded(is_first, untangled(start, site)), untangled(update, site)])
-    before, after = (state.func.with_body(site.replaced(version)) for version in (plain, moved))
+    moved = sequence([guarded(is_first, untangled(start, sref)), untangled(update, sref)])
+    before, after = (state.func.with_body(sref.replaced(version)) for version in (plain, moved))
     with suppress(UndecidedError):
         if changed_read(before, after, touched(leaf).all) is None:
             state.disturbed |= touched(leaf).all
@@ -154,9 +154,9 @@ def _init_nest(reduction: Stmt, known: Analyzer) -> Stmt:
 class _Frame:
     """The block being made. It gains its axes as the blocks inside it are divided."""
 
-    def __init__(self, site: Site[Stmt], body: Stmt, preserve_unit_iters: bool, shared: Stmt | None = None) -> None:
-        self.loops, self.preserve_unit_iters = ranges_of(site.loops), preserve_unit_iters
-        self.outermost = site.outermost
+    def __init__(self, sref: StmtSRef[Stmt], body: Stmt, preserve_unit_iters: bool, shared: Stmt | None = None) -> None:
+        self.loops, self.preserve_unit_iters = ranges_of(sref.loops), preserve_unit_iters
+        self.outermost = sref.outermost
         self.inside = {
             part.loop_var if isinstance(part, For) else part.var
             for part in walk(body)
@@ -168,7 +168,7 @@ class _Frame:
         self.guards = (
             [clause for clause in clauses if self._is_outside(clause)] if all(c.is_pure for c in clauses) else []
         )
-        self.known = site.outermost.inside(*site.loops).assuming(*self.guards)
+        self.known = sref.outermost.inside(*sref.loops).assuming(*self.guards)
         self.axes: list[tuple[IterVar, PrimExpr]] = []
         self.extents: dict[Var, PrimExpr] = {}  # of the divided axes of the blocks inside
 

@@ -20,7 +20,7 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks, copies, purity
-from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import State
 
 
@@ -33,12 +33,12 @@ def cache_read(
     consumer_blocks: Sequence[BlockLike] | None = None,
 ) -> BlockRV:
     """Copy a buffer that `block` reads to a new one, and have its readers (or `consumer_blocks`) read that."""
-    site, scope = state.inner_block(block)
-    buffer = blocks.nth_buffer(site.stmt, "read", read_buffer_index)
+    sref, scope = state.inner_block(block)
+    buffer = blocks.nth_buffer(sref.stmt, "read", read_buffer_index)
     cache, memory = copies.cache_for(buffer, storage_scope), buffer.data
     memories = {cache.data, *copies.memory_beneath(scope, buffer)}
     siblings = [realize.block for realize in child_blocks(scope.stmt)]
-    here = siblings.index(site.stmt)
+    here = siblings.index(sref.stmt)
     writers = [n for n, other in enumerate(siblings) if memory in touched(other).writes]
     start, stop = (
         max([n + 1 for n in writers if n < here], default=0),
@@ -46,9 +46,9 @@ def cache_read(
     )
     if stop == here:
         raise ScheduleError(
-            f"block {site.stmt.name_hint} also writes {buffer.name}, so a copy would go stale; use cache_write "
+            f"block {sref.stmt.name_hint} also writes {buffer.name}, so a copy would go stale; use cache_write "
             "or cache_inplace",
-            at=[site.stmt],
+            at=[sref.stmt],
         )
     readers = _chosen(state, consumer_blocks) or [other for other in siblings[start:stop] if _reads(other, buffer)]
     users = blocks.scope_operations(scope, {memory})
@@ -65,13 +65,13 @@ def cache_read(
     is_whole = all(
         ops.as_int(part.min) == 0 and part.extent is size for part, size in zip(region, buffer.shape, strict=True)
     )
-    after_copy = statements(_body_site(state, scope.stmt).stmt)[position + 1 :]
+    after_copy = statements(_body_sref(state, scope.stmt).stmt)[position + 1 :]
     is_final = (
         holder is scope.stmt
         and scope.stmt.init is None
         and all({memory, cache.data}.isdisjoint(touched(part).writes) for part in after_copy)
     )
-    if not (is_whole and is_final and all(state.site(reader).is_within(holder) for reader in readers)):
+    if not (is_whole and is_final and all(state.sref(reader).is_within(holder) for reader in readers)):
         state.require_same_result(memories)
     state.disturbed |= memories
     _shrink(state, holder, cache, region, [copy])
@@ -90,37 +90,37 @@ def cache_write(
 
     Where the block needs the old contents, or leaves gaps, a block `<cache>_init` copies them in first.
     """
-    site, scope = state.inner_block(block)
-    buffer = blocks.nth_buffer(site.stmt, "write", write_buffer_index)
+    sref, scope = state.inner_block(block)
+    buffer = blocks.nth_buffer(sref.stmt, "write", write_buffer_index)
     cache, memory = copies.cache_for(buffer, storage_scope), buffer.data
     memories = {cache.data, *copies.memory_beneath(scope, buffer)}
     siblings = [realize.block for realize in child_blocks(scope.stmt)]
     direct = _chosen(state, consumer_blocks)
     later = [
         other
-        for other in siblings[siblings.index(site.stmt) + 1 :]
+        for other in siblings[siblings.index(sref.stmt) + 1 :]
         if memory in touched(other).all and other not in direct
     ]
     holder, position = (
-        _meeting_point(state, site.stmt, later) if later else (scope.stmt, len(statements(scope.stmt.body)))
+        _meeting_point(state, sref.stmt, later) if later else (scope.stmt, len(statements(scope.stmt.body)))
     )
-    earlier = [state.site(other) for other in siblings[: siblings.index(site.stmt)] if memory in touched(other).writes]
-    shared = [loop for loop in site.loops if any(loop in other.loops for other in earlier)]
-    if shared and state.site(shared[-1]).is_within(holder):  # the copies must keep pace with another writer
-        holder, position = shared[-1], _position_in(state, shared[-1], site.stmt) + 1
+    earlier = [state.sref(other) for other in siblings[: siblings.index(sref.stmt)] if memory in touched(other).writes]
+    shared = [loop for loop in sref.loops if any(loop in other.loops for other in earlier)]
+    if shared and state.sref(shared[-1]).is_within(holder):  # the copies must keep pace with another writer
+        holder, position = shared[-1], _position_in(state, shared[-1], sref.stmt) + 1
     users = blocks.scope_operations(scope, {memory})
-    own = blocks.operations_of(site.stmt, users)
+    own = blocks.operations_of(sref.stmt, users)
     region = _region(state, holder, buffer, own, Operation.writes_to)
-    first = _position_in(state, holder, site.stmt)
+    first = _position_in(state, holder, sref.stmt)
     copy = _insert_copy(state, holder, position, cache.name, cache, buffer, region)
-    _redirect(state, [site.stmt, *direct], buffer, cache)
+    _redirect(state, [sref.stmt, *direct], buffer, cache)
     state.allocate(scope.stmt, cache)
     state.disturbed |= memories
     others = [op for op in users if op not in own]
-    is_apart = holder is scope.stmt and not direct and _is_apart(state, site.stmt, later, scope.stmt)
+    is_apart = holder is scope.stmt and not direct and _is_apart(state, sref.stmt, later, scope.stmt)
     stages = [copy]
-    if not ((is_apart and _starts_afresh(site.stmt, memory, own, others)) or copies.provably_same(state, memories)):
-        between = statements(_body_site(state, holder).stmt)[first:position]
+    if not ((is_apart and _starts_afresh(sref.stmt, memory, own, others)) or copies.provably_same(state, memories)):
+        between = statements(_body_sref(state, holder).stmt)[first:position]
         stages.append(_insert_copy(state, holder, first, f"{cache.name}_init", buffer, cache, region))
         is_round_trip = (
             not direct
@@ -150,7 +150,7 @@ def _starts_afresh(block: Block, memory: Var, own: Sequence[Operation], others: 
 def _shrink(state: State, holder: For | Block, cache: Buffer, region: Sequence[Range], stages: Sequence[Block]) -> None:
     """A cache that is filled once in each run of its scope needs no more room than what is copied."""
     if isinstance(holder, Block):
-        scope = state.site(holder)
+        scope = state.sref(holder)
         state.replace(scope, copies.shrunk(scope, cache, region, stages))
 
 
@@ -166,18 +166,18 @@ def _reads(block: Block, buffer: Buffer) -> bool:
 
 def _meeting_point(state: State, writer: Block, readers: Sequence[Block]) -> tuple[For | Block, int]:
     """The innermost loop or block that holds the writer and the first reader, and where in it that reader starts."""
-    site = state.site(writer)
-    for around in site.outward():
+    sref = state.sref(writer)
+    for around in sref.outward():
         if isinstance(around.stmt, For | Block):
-            inside = [reader for reader in readers if state.site(reader).is_within(around.stmt)]
+            inside = [reader for reader in readers if state.sref(reader).is_within(around.stmt)]
             if inside:
                 return around.stmt, min(_position_in(state, around.stmt, reader) for reader in inside)
     raise ScheduleError("the blocks do not stand in one scope", at=[writer, *readers])
 
 
 def _position_in(state: State, holder: Stmt, block: Block) -> int:
-    part = state.site(block).path_from(holder)
-    return part.position if part.parent and part.parent.stmt.uid is not holder.uid else 0
+    part = state.sref(block).path_from(holder)
+    return part.position if part.above and part.above.stmt.uid is not holder.uid else 0
 
 
 def _is_apart(state: State, writer: Block, readers: Sequence[Block], scope: Block) -> bool:
@@ -196,28 +196,28 @@ def _region(
     inside = [op for op in users if isinstance(holder, Block) or op.depth_of(holder)]
     depth = inside[0].depth_of(holder) if inside and isinstance(holder, For) else 0
     chosen = [(op, access) for op in inside for access in accesses(op, buffer.data)]
-    return copies.box_around(buffer, chosen, depth, _body_site(state, holder).known)
+    return copies.box_around(buffer, chosen, depth, _body_sref(state, holder).known)
 
 
-def _body_site(state: State, holder: For | Block) -> Site[Stmt]:
-    site = state.site(holder)
-    return site.child(len(site.stmt.children) - 1)
+def _body_sref(state: State, holder: For | Block) -> StmtSRef[Stmt]:
+    sref = state.sref(holder)
+    return sref.child(len(sref.stmt.children) - 1)
 
 
 def _insert_copy(
     state: State, holder: For | Block, position: int, name: str, source: Buffer, target: Buffer, region: Sequence[Range]
 ) -> Block:
-    site = _body_site(state, holder)
-    scope, known = state.scope_of(site), site.known
-    if scope.stmt.iter_vars and copies.stays_in_domain(scope):  # a site knows only constant bounds of the axes
+    sref = _body_sref(state, holder)
+    scope, known = state.scope_of(sref), sref.known
+    if scope.stmt.iter_vars and copies.stays_in_domain(scope):  # an sref knows only constant bounds of the axes
         known = known.assuming(*[axis.var < axis.dom.stop for axis in scope.stmt.iter_vars])
     stage, block = copies.copy_stage(name, source, target, region, known)
-    body = statements(site.stmt)
-    state.replace(site, sequence([*body[:position], stage, *body[position:]]))
+    body = statements(sref.stmt)
+    state.replace(sref, sequence([*body[:position], stage, *body[position:]]))
     return block
 
 
 def _redirect(state: State, users: Sequence[Block], old: Buffer, new: Buffer) -> None:
     for block in users:
-        site = state.site(block)
-        state.replace(site, copies.redirected(site.stmt, old, new))
+        sref = state.sref(block)
+        state.replace(sref, copies.redirected(sref.stmt, old, new))

@@ -17,7 +17,7 @@ from tvmlite.ir.stmt import Block, sequence, statements
 from tvmlite.ir.traversal import vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, Location, LoopRV
-from tvmlite.schedule.primitive import Steps, on_draft, primitive
+from tvmlite.schedule.primitive import Steps, on_state, primitive
 from tvmlite.schedule.primitives import inline
 from tvmlite.schedule.rewrite import domains, purity
 from tvmlite.schedule.rewrite.blocks import (
@@ -29,7 +29,7 @@ from tvmlite.schedule.rewrite.blocks import (
     scope_operations,
 )
 from tvmlite.schedule.rewrite.destinations import other_destinations
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State, refusal
 
 
@@ -70,7 +70,7 @@ def _went_to_sampled_place(
     """Serve the two places that are no loops: inlined, and left at the root."""
     place = getattr(loop, "uid", None)
     if place is Location.INLINE:
-        on_draft(inlining)(state, block)
+        on_state(inlining)(state, block)
     elif place is Location.ROOT:
         state.block(block)
     return isinstance(place, Location)
@@ -80,13 +80,13 @@ class _Move:
     def __init__(self, state: State, block: BlockLike, loop: LoopRV, is_producer: bool) -> None:
         self.state, self.is_producer = state, is_producer
         self.target = state.loop(loop)
-        self.site, self.scope = state.inner_block(block)
-        self.block, self.loop = self.site.stmt, self.target.stmt
+        self.sref, self.scope = state.inner_block(block)
+        self.block, self.loop = self.sref.stmt, self.target.stmt
         self.depth = len(self.target.loops) + 1
-        self.memories = touched(self.site.realize).all
+        self.memories = touched(self.sref.realize).all
         self.own, self.others = self.split_operations(self.scope)
 
-    def split_operations(self, scope: Site[Block]) -> tuple[list[Operation], list[Operation]]:
+    def split_operations(self, scope: StmtSRef[Block]) -> tuple[list[Operation], list[Operation]]:
         found = scope_operations(scope, self.memories)
         own = operations_of(self.block, found)
         return own, [op for op in found if op not in own]
@@ -102,7 +102,7 @@ class _Move:
         state, name = self.state, self.block.name_hint
         if self.target.scope is None or self.target.scope.stmt is not self.scope.stmt:
             raise self.refuse(f"block {name} and loop {self.loop.loop_var} are not in the same block scope")
-        if free := self.site.left_behind(self.target.child(0), vars_used(self.block) | self.memories):
+        if free := self.sref.left_behind(self.target.child(0), vars_used(self.block) | self.memories):
             raise self.refuse(
                 f"block {name} uses {', '.join(free)} directly, and would leave the place where that is defined"
             )
@@ -113,7 +113,7 @@ class _Move:
         self.place(domain, ops.const(True), known, keep_units, index)
         if self.is_plainly_legal(domain) or not (violation := state.violation(self.memories)):
             return
-        if ops.as_int(condition := instance_condition(self.site)) != 1:  # it may run only where it ran before
+        if ops.as_int(condition := instance_condition(self.sref)) != 1:  # it may run only where it ran before
             state.func = state.before
             self.place(domain, condition, known, keep_units, index)
             violation = state.violation(self.memories)
@@ -143,15 +143,15 @@ class _Move:
         if not found:
             need = "reads what block {} writes" if self.is_producer else "writes what block {} reads"
             name = self.block.name_hint
-            aside = f"; it is an ancestor of block {name} already" * self.site.is_within(self.loop)
+            aside = f"; it is an ancestor of block {name} already" * self.sref.is_within(self.loop)
             raise self.refuse(f"nothing else in loop {self.loop.loop_var} {need.format(name)}{aside}")
         ordered = [domain for _, domain in sorted(found, key=lambda entry: entry[0])]
         return domains.union(ordered, known) if self.is_producer else domains.intersection(ordered)
 
     def place(self, domain: domains.Domain, condition: PrimExpr, known: Analyzer, keep_units: bool, index: int) -> None:
-        self.state.replace(self.site.alone())
-        target = self.state.site(self.loop)
-        body, own = statements(target.stmt.body), touched(self.site.realize)
+        self.state.replace(self.sref.alone())
+        target = self.state.sref(self.loop)
+        body, own = statements(target.stmt.body), touched(self.sref.realize)
         consumers = [n for n, part in enumerate(body) if not own.writes.isdisjoint(touched(part).reads)]
         inputs = own.reads - own.writes
         producers = [n for n, part in enumerate(body) if not inputs.isdisjoint(touched(part).writes)]
@@ -172,7 +172,7 @@ class _Move:
             return False
         if not purity.defines_its_buffer(self.block, self.own, self.others):
             return False
-        own, others = self.split_operations(self.state.site(self.scope.stmt))
+        own, others = self.split_operations(self.state.sref(self.scope.stmt))
         if any(may_leave_bounds(op, access) for op in own for access in (*op.reads, *op.writes)):
             return False
         readers = [op for op in others if op.accesses(own[-1].writes[0].buffer.data)]

@@ -20,7 +20,7 @@ from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.block_layout import Reindexer
 from tvmlite.schedule.rewrite import blocks
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State, block_source, loop_source, refusal
 
 
@@ -33,9 +33,9 @@ def decompose_padding(state: State, block: BlockLike, loop: LoopRV) -> BlockRV:
 @primitive("CanDecomposePadding", pure=True)
 def can_decompose_padding(state: State, block: BlockLike, loop: LoopRV) -> bool:
     """Whether `decompose_padding` would be accepted."""
-    site, outer = state.block(block), state.loop(loop)
+    sref, outer = state.block(block), state.loop(loop)
     try:
-        _decompose(state, site, outer)
+        _decompose(state, sref, outer)
         state.recheck_unordered_loops()
     except (ScheduleError, UndecidedError):
         return False
@@ -44,13 +44,13 @@ def can_decompose_padding(state: State, block: BlockLike, loop: LoopRV) -> bool:
     return True
 
 
-def _decompose(state: State, site: Site[Block], outer: Site[For]) -> Block:
-    block = site.stmt
+def _decompose(state: State, sref: StmtSRef[Block], outer: StmtSRef[For]) -> Block:
+    block = sref.stmt
     store = blocks.lone_store(block, "be split into a fill and a copy")
     inside, value, constant = _padding_pattern(block, store)
-    loops = _loops_from(outer, site)
+    loops = _loops_from(outer, sref)
     units = {loop.loop_var: loop.min for loop in outer.loops if ops.as_int(loop.extent) == 1}
-    realize = replace(site.realize, iter_values=tuple(substitute(v, units) for v in site.realize.iter_values))
+    realize = replace(sref.realize, iter_values=tuple(substitute(v, units) for v in sref.realize.iter_values))
 
     copy, pad = replace(store, value=value), store.fresh(value=constant)
     filler = with_inferred_regions(replace(block, name_hint=f"{block.name_hint}_pad_const", body=pad))
@@ -60,20 +60,20 @@ def _decompose(state: State, site: Site[Block], outer: Site[For]) -> Block:
         def edit(stmt: Stmt) -> Stmt:
             if isinstance(stmt, For) and stmt.uid in shorter:
                 return replace(stmt, min=ops.const(0), extent=shorter[stmt.uid])
-            return new if stmt is site.realize else stmt
+            return new if stmt is sref.realize else stmt
 
         return sequence([fill, map_statements(outer.stmt, edit)])
 
     # Written as two stores, the old block can be compared with the new pair statement by statement.
-    before = site.replaced(replace(block, body=IfThenElse(inside, copy, pad)))
+    before = sref.replaced(replace(block, body=IfThenElse(inside, copy, pad)))
     after = outer.replaced(with_fill(replace(realize, block=replace(block, body=IfThenElse(inside, copy))), {}))
     memories, func = touched(realize).all, state.func
     if violation := changed_read(func.with_body(before), func.with_body(after), memories):
         call = f"sch.decompose_padding({block_source(block, func)}, "
         raise refusal(violation, instead=lambda: [f"{call}{loop_source(func, inner)})" for inner in loops[1:]])
 
-    own = [loop for loop in loops if loop not in site.alone().loops]
-    state.replace(outer, with_fill(*_interior(site, replace(realize, block=replace(block, body=copy)), own, inside)))
+    own = [loop for loop in loops if loop not in sref.alone().loops]
+    state.replace(outer, with_fill(*_interior(sref, replace(realize, block=replace(block, body=copy)), own, inside)))
     state.disturbed |= memories
     return next(part for part in walk(fill) if isinstance(part, Block))
 
@@ -92,21 +92,21 @@ def _padding_pattern(block: Block, store: BufferStore) -> tuple[PrimExpr, PrimEx
     )
 
 
-def _loops_from(outer: Site[For], site: Site[Block]) -> list[For]:
+def _loops_from(outer: StmtSRef[For], sref: StmtSRef[Block]) -> list[For]:
     """The loops from `outer` down to the block."""
-    loop, block = outer.stmt, site.stmt
-    if loop not in site.loops:
+    loop, block = outer.stmt, sref.stmt
+    if loop not in sref.loops:
         raise ScheduleError(f"loop {loop.loop_var} is not a loop of block {block.name_hint}", at=[loop, block])
-    if any(isinstance(around.stmt, LetStmt) for around in site.outward() if around.is_within(loop)):
+    if any(isinstance(around.stmt, LetStmt) for around in sref.outward() if around.is_within(loop)):
         raise ScheduleError(f"a let stands between loop {loop.loop_var} and block {block.name_hint}", at=[loop, block])
-    return site.loops[len(outer.loops) :]
+    return sref.loops[len(outer.loops) :]
 
 
 def _interior(
-    site: Site[Block], realize: BlockRealize, own_loops: Sequence[For], inside: PrimExpr
+    sref: StmtSRef[Block], realize: BlockRealize, own_loops: Sequence[For], inside: PrimExpr
 ) -> tuple[BlockRealize, dict[object, PrimExpr]]:
     """The block where `inside` holds, with axes from zero; and new extents for the loops that can shrink with them."""
-    block, outside = realize.block, site.alone().known
+    block, outside = realize.block, sref.alone().known
     ranges, loops = blocks.axis_ranges(block), {loop.loop_var: loop for loop in own_loops}
     axes, values, shorter = [], [], {}
     shifted_axes: dict[Var, PrimExpr] = {}
@@ -117,7 +117,7 @@ def _interior(
         if span is not axis.dom:
             shifted_axes[axis.var] = axis.var + span.min
             loop = loops.get(value) if isinstance(value, Var) else None
-            if loop is not None and _runs_only_axis(loop, axis.dom, realize, site.loops):
+            if loop is not None and _runs_only_axis(loop, axis.dom, realize, sref.loops):
                 shorter[loop.uid], shifted_loops[loop.loop_var] = span.extent, value + span.min
             else:
                 value = outside.simplify(value - span.min) if value.vars else value - span.min
@@ -125,7 +125,7 @@ def _interior(
     known = outside.inside(
         *[
             replace(loop, min=ops.const(0), extent=shorter[loop.uid]) if loop.uid in shorter else loop
-            for loop in site.loops[len(site.alone().loops) :]
+            for loop in sref.loops[len(sref.alone().loops) :]
         ]
     )
     tests = [_rising(substitute(test, realize.bindings)) for test in ops.conjuncts(inside)]

@@ -16,22 +16,22 @@ from tvmlite.schedule.handles import BlockLike
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks, purity
 from tvmlite.schedule.rewrite.domains import Domain, loops_over
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State, block_source, loop_source
 
 
 @primitive("FuseReductionEpilogue")
 def fuse_reduction_epilogue(state: State, reduction_block: BlockLike, epilogue_block: BlockLike) -> None:
     """Turn `P = sum(terms)` and then `D = P + bias` into one reduction over D that starts from the bias."""
-    (site, scope), (follower, _) = state.inner_block(reduction_block), state.inner_block(epilogue_block)
-    producer, consumer, func = site.stmt, follower.stmt, state.func
+    (sref, scope), (follower, _) = state.inner_block(reduction_block), state.inner_block(epilogue_block)
+    producer, consumer, func = sref.stmt, follower.stmt, state.func
 
     def refused(cause: str) -> ScheduleError:
         move = f"sch.reverse_compute_at({block_source(consumer, func)}, "
         return ScheduleError(
             cause,
             at=[producer, consumer],
-            instead=lambda: [f"{move}{loop_source(func, loop)})" for loop in reversed(site.loops)],
+            instead=lambda: [f"{move}{loop_source(func, loop)})" for loop in reversed(sref.loops)],
         )
 
     update, init, final = producer.body, producer.init, blocks.lone_store(consumer, "be an epilogue")
@@ -50,12 +50,12 @@ def fuse_reduction_epilogue(state: State, reduction_block: BlockLike, epilogue_b
             f"`{final.value}` must apply once, to the finished reduction; only a further term of the reduction "
             "itself, such as a bias added to a sum, can move into its init"
         )
-    if axes is None or not _is_one_to_one(site, follower, reads[0], final):
+    if axes is None or not _is_one_to_one(sref, follower, reads[0], final):
         raise refused(f"block {consumer.name_hint} must turn each element of {partial.name} into one of its own")
 
-    if site.path_from(scope.stmt).stmt is follower.path_from(scope.stmt).stmt:
-        _move_after_nest(state, site, follower)
-    if problem := _interference(state, state.site(producer), state.site(consumer), final):
+    if sref.path_from(scope.stmt).stmt is follower.path_from(scope.stmt).stmt:
+        _move_after_nest(state, sref, follower)
+    if problem := _interference(state, state.sref(producer), state.sref(consumer), final):
         raise refused(problem)
 
     target = substitute(final.target, axes)
@@ -70,8 +70,8 @@ def fuse_reduction_epilogue(state: State, reduction_block: BlockLike, epilogue_b
             update, buffer=target.buffer, indices=target.indices, value=combine(found.combiner, target, found.term)
         ),
     )
-    state.replace(state.site(consumer).alone())
-    state.replace(state.site(producer), with_inferred_regions(fused))
+    state.replace(state.sref(consumer).alone())
+    state.replace(state.sref(producer), with_inferred_regions(fused))
     state.disturbed |= touched(producer).all | touched(consumer).all
 
 
@@ -89,11 +89,11 @@ def _moved_inside(value: PrimExpr, total: PrimExpr, combiner: Combiner) -> PrimE
     return None
 
 
-def _is_one_to_one(site: Site[Block], follower: Site[Block], read: BufferLoad, final: BufferStore) -> bool:
+def _is_one_to_one(sref: StmtSRef[Block], follower: StmtSRef[Block], read: BufferLoad, final: BufferStore) -> bool:
     """Whether the epilogue's instances, what it reads, what it writes and the reduction's elements all pair off."""
-    consumer, update = follower.stmt, site.stmt.body
+    consumer, update = follower.stmt, sref.stmt.body
     assert isinstance(update, BufferStore)
-    own, theirs = blocks.axis_ranges(consumer), blocks.axis_ranges(site.stmt)
+    own, theirs = blocks.axis_ranges(consumer), blocks.axis_ranges(sref.stmt)
     known = follower.alone().known
     return (
         len(read.indices) == len(own)
@@ -110,20 +110,20 @@ def _is_one_to_one(site: Site[Block], follower: Site[Block], read: BufferLoad, f
     )
 
 
-def _move_after_nest(state: State, site: Site[Block], follower: Site[Block]) -> None:
+def _move_after_nest(state: State, sref: StmtSRef[Block], follower: StmtSRef[Block]) -> None:
     """Give the epilogue loops of its own, after those that it shares with the reduction."""
-    scope, condition = state.scope_of(site).stmt, blocks.instance_condition(follower)
+    scope, condition = state.scope_of(sref).stmt, blocks.instance_condition(follower)
     state.replace(follower.alone())
-    top = state.site(site.stmt).path_from(scope)
+    top = state.sref(sref.stmt).path_from(scope)
     state.replace(
         top, sequence([top.stmt, loops_over(follower.stmt, Domain({}), condition, top.known, keep_units=True)])
     )
     state.require_same_result(touched(follower.stmt).all)
 
 
-def _interference(state: State, site: Site[Block], follower: Site[Block], final: BufferStore) -> str | None:
+def _interference(state: State, sref: StmtSRef[Block], follower: StmtSRef[Block], final: BufferStore) -> str | None:
     """Why the epilogue's reads and writes cannot happen as early as the reduction's, if they cannot."""
-    producer, consumer, scope = site.stmt, follower.stmt, state.scope_of(site)
+    producer, consumer, scope = sref.stmt, follower.stmt, state.scope_of(sref)
     (partial,), output = touched(producer).writes, final.buffer.data
     found = blocks.scope_operations(scope, touched(producer).all | touched(consumer).all)
     own, following = blocks.operations_of(producer, found), blocks.operations_of(consumer, found)
@@ -140,7 +140,7 @@ def _interference(state: State, site: Site[Block], follower: Site[Block], final:
         return f"block {consumer.name_hint} must run once at every point of its axes"
     if output in touched(producer).reads or any(r.indices != last.writes[0].indices for r in last.reads_from(output)):
         return f"{final.buffer.name} is an input too, which the partial results would overwrite"
-    first, stop = site.path_from(scope.stmt).position, follower.path_from(scope.stmt).position
+    first, stop = sref.path_from(scope.stmt).position, follower.path_from(scope.stmt).position
     for part in scope.stmt.body.children[first : stop + 1]:
         for op in blocks.operations_of(part, others):  # type: ignore[arg-type]
             if op.accesses(output) or any(write.buffer.data in touched(consumer).reads for write in op.writes):

@@ -23,10 +23,10 @@ from tvmlite.schedule.state import State
 @primitive("CacheIndex")
 def cache_index(state: State, block: BlockLike, storage_scope: str, cse_thresh: int = 0) -> list[BlockRV]:
     """Tabulate the largest expressions of a block's axes that it computes at least `cse_thresh` times."""
-    site, scope = state.inner_block(block)
+    sref, scope = state.inner_block(block)
     copies.require_scope(storage_scope)
-    old, inner = site.stmt, copies.defined_within(scope.stmt)
-    if not copies.stays_in_domain(site):
+    old, inner = sref.stmt, copies.defined_within(scope.stmt)
+    if not copies.stays_in_domain(sref):
         raise ScheduleError(f"block {old.name_hint} may run outside its domain, which a table covers", at=[old])
     axes = {
         axis.var: axis
@@ -49,8 +49,8 @@ def cache_index(state: State, block: BlockLike, storage_scope: str, cse_thresh: 
         table = decl_buffer(shape, expr.dtype, f"index_var_{n}", strides=[1] * (len(own) == 1), scope=storage_scope)
         stages.append(_filling(f"index_{n}", table, expr, own))
         lookups[expr] = BufferLoad(table, tuple(axis.var - axis.dom.min for axis in own))
-    state.replace(site, replace(old, body=_Lookups(lookups, finder.written).stmt(old.body)))
-    top = state.site(old).path_from(scope.stmt)
+    state.replace(sref, replace(old, body=_Lookups(lookups, finder.written).stmt(old.body)))
+    top = state.sref(old).path_from(scope.stmt)
     state.replace(top, *[stage for stage, _ in stages], top.stmt)
     state.allocate(scope.stmt, *[lookup.buffer for lookup in lookups.values()])
     state.disturbed |= touched(scope.stmt).all | {lookup.buffer.data for lookup in lookups.values()}

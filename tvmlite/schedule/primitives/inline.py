@@ -22,15 +22,15 @@ from tvmlite.schedule.handles import BlockLike
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks, purity
 from tvmlite.schedule.rewrite.destinations import other_destinations
-from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import Advice, State, block_source
 
 
 @primitive("ComputeInline")
 def compute_inline(state: State, block: BlockLike) -> None:
     """Replace every read of a block's buffer by the expression that the block stores, and drop both."""
-    site, scope = state.inner_block(block)
-    producer = site.stmt
+    sref, scope = state.inner_block(block)
+    producer = sref.stmt
     store = _formula(producer, "be inlined", lambda: other_destinations(state.before, producer, is_producer=True))
     if blocks.outputs_of(producer, scope.stmt):
         raise ScheduleError(
@@ -40,9 +40,9 @@ def compute_inline(state: State, block: BlockLike) -> None:
             instead=lambda: [f"sch.reverse_compute_inline({block_source(producer, state.before)})"],
         )
     blocks.require_plain_accesses(scope.stmt, store.buffer, "be inlined")
-    _require_closed(site, scope)
-    inliner = _Inliner(producer, store, site.alone().known)
-    memories = touched(site.realize).all
+    _require_closed(sref, scope)
+    inliner = _Inliner(producer, store, sref.alone().known)
+    memories = touched(sref.realize).all
     found = operations(state.func, memories)
     own = blocks.operations_of(producer, found)
     others = [op for op in found if op not in own]
@@ -51,12 +51,12 @@ def compute_inline(state: State, block: BlockLike) -> None:
             f"{store.buffer.name} is also written or updated elsewhere, so no one expression gives its elements",
             at=[producer],
         )
-    state.replace(site.alone())
-    scope = state.site(scope.stmt)
+    state.replace(sref.alone())
+    scope = state.sref(scope.stmt)
     is_pure = (
         scope.scope is None and purity.inputs_are_final(own, others) and purity.fills_buffer(own[-1], own[-1].writes[0])
     )
-    if not (is_pure and site.realize.predicate.is_pure):
+    if not (is_pure and sref.realize.predicate.is_pure):
         staged = blocks.rewrite_users(scope.stmt, store.buffer.data, inliner.staged)
         state.require_same_result(memories, after=state.func.with_body(scope.replaced(staged)))
     state.replace(scope, blocks.rewrite_users(scope.stmt, store.buffer.data, inliner.inlined))
@@ -71,12 +71,12 @@ def _formula(block: Block, purpose: str, instead: Advice) -> BufferStore:
         raise ScheduleError(error.cause, at=[block], instead=instead) from None
 
 
-def _require_closed(site: Site[Block], scope: Site[Block]) -> None:
-    if free := site.left_behind(scope.child(0), vars_used(site.stmt) | touched(site.stmt).all):
+def _require_closed(sref: StmtSRef[Block], scope: StmtSRef[Block]) -> None:
+    if free := sref.left_behind(scope.child(0), vars_used(sref.stmt) | touched(sref.stmt).all):
         raise ScheduleError(
-            f"block {site.stmt.name_hint} uses {', '.join(free)} directly, and would leave the place where that "
+            f"block {sref.stmt.name_hint} uses {', '.join(free)} directly, and would leave the place where that "
             "is defined",
-            at=[site.stmt],
+            at=[sref.stmt],
         )
 
 
@@ -124,15 +124,15 @@ class _Inliner(Rewriter):
 @primitive("ReverseComputeInline")
 def reverse_compute_inline(state: State, block: BlockLike) -> None:
     """Fold a block into the one that produces its input, which then stores the final value."""
-    site, scope = state.inner_block(block)
-    consumer = site.stmt
+    sref, scope = state.inner_block(block)
+    consumer = sref.stmt
 
     def instead() -> Iterator[str]:
         return other_destinations(state.before, consumer, is_producer=False)
 
     store = _formula(consumer, "be inlined", instead)
-    _require_closed(site, scope)
-    outermost = _last_producer(site, scope.stmt)
+    _require_closed(sref, scope)
+    outermost = _last_producer(sref, scope.stmt)
     realize = _innermost_writer(outermost, touched(consumer).reads)
     producer = realize.block
     produced = _formula(producer, f"take in block {consumer.name_hint}", instead)
@@ -151,8 +151,8 @@ def reverse_compute_inline(state: State, block: BlockLike) -> None:
                 instead=lambda: [f"sch.compute_inline({block_source(producer, state.before)})"],
             )
     load, *more = [load for load in loads_in(*own_expressions(store)) if load.buffer is buffer] or [produced.target]
-    known = state.site(producer).child(0).known
-    axes = blocks.axes_from_element(consumer, load, produced.indices, site.alone().known)
+    known = state.sref(producer).child(0).known
+    axes = blocks.axes_from_element(consumer, load, produced.indices, sref.alone().known)
     if (
         more
         or axes is None
@@ -168,13 +168,13 @@ def reverse_compute_inline(state: State, block: BlockLike) -> None:
     tests = [
         *[test for axis in consumer.iter_vars for test in blocks.in_range(axes[axis.var], axis.dom, known)],
         *[substitute(index, axes).equal(at) for index, at in zip(load.indices, produced.indices, strict=True)],
-        substitute(blocks.instance_condition(site), axes),
+        substitute(blocks.instance_condition(sref), axes),
     ]
     condition = ops.all_of(known.simplify(test) for test in tests)
 
-    memories = touched(site.realize).all | touched(realize).all
-    state.replace(site.alone())
-    place = state.site(producer)
+    memories = touched(sref.realize).all | touched(realize).all
+    state.replace(sref.alone())
+    place = state.sref(producer)
     follower = BlockRealize(tuple(axes[axis.var] for axis in consumer.iter_vars), condition, consumer)
     state.require_same_result(
         memories, after=state.func.with_body(place.replaced(replace(producer, body=sequence([produced, follower]))))
@@ -182,24 +182,24 @@ def reverse_compute_inline(state: State, block: BlockLike) -> None:
 
     value = Var("value", load.dtype)
     fused = Rewriter({**axes, value: produced.value}).stmt(_LoadReplacer(load, value).stmt(store))
-    assert place.parent is not None
-    predicate = _narrowed(place.parent, blocks.open_clauses([substitute(condition, realize.bindings)], place.known))
+    assert place.above is not None
+    predicate = _narrowed(place.above, blocks.open_clauses([substitute(condition, realize.bindings)], place.known))
     state.replace(
-        place.parent, replace(realize, predicate=predicate, block=with_inferred_regions(replace(producer, body=fused)))
+        place.above, replace(realize, predicate=predicate, block=with_inferred_regions(replace(producer, body=fused)))
     )
     blocks.refresh_enclosing_regions(state, producer)
-    if buffer.data in touched(state.site(scope.stmt).stmt).all:
+    if buffer.data in touched(state.sref(scope.stmt).stmt).all:
         raise ScheduleError(f"{buffer.name} is used outside the two blocks too", at=[producer, consumer])
     blocks.free_buffer(state, buffer, producer)
     state.disturbed |= memories
 
 
-def _last_producer(site: Site[Block], scope: Block) -> BlockRealize:
-    siblings, inputs = child_blocks(scope), touched(site.stmt).reads
-    for realize in reversed(siblings[: siblings.index(site.realize)]):
+def _last_producer(sref: StmtSRef[Block], scope: Block) -> BlockRealize:
+    siblings, inputs = child_blocks(scope), touched(sref.stmt).reads
+    for realize in reversed(siblings[: siblings.index(sref.realize)]):
         if not inputs.isdisjoint(touched(realize).writes):
             return realize
-    raise ScheduleError(f"no earlier block writes what block {site.stmt.name_hint} reads", at=[site.stmt])
+    raise ScheduleError(f"no earlier block writes what block {sref.stmt.name_hint} reads", at=[sref.stmt])
 
 
 def _innermost_writer(realize: BlockRealize, memories: Set[Var]) -> BlockRealize:
@@ -208,12 +208,12 @@ def _innermost_writer(realize: BlockRealize, memories: Set[Var]) -> BlockRealize
     return _innermost_writer(writers[0], memories) if len(writers) == 1 else realize
 
 
-def _narrowed(site: Site[Stmt], clauses: Sequence[PrimExpr]) -> PrimExpr:
+def _narrowed(sref: StmtSRef[Stmt], clauses: Sequence[PrimExpr]) -> PrimExpr:
     """The predicate at `site` with more clauses, less those of its own that they imply."""
-    assert isinstance(site.stmt, BlockRealize)
+    assert isinstance(sref.stmt, BlockRealize)
     if not clauses:
-        return site.stmt.predicate
-    own, known = ops.conjuncts(site.stmt.predicate), site.known.assuming(*clauses)
+        return sref.stmt.predicate
+    own, known = ops.conjuncts(sref.stmt.predicate), sref.known.assuming(*clauses)
     is_pure = all(test.is_pure for test in (*own, *clauses))  # else an earlier clause may guard a later one's load
     return ops.all_of([*[test for test in own if not (is_pure and known.can_prove(test))], *clauses])
 

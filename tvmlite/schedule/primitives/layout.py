@@ -21,8 +21,8 @@ from tvmlite.schedule.index_map import IndexMap, index_dtype
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.rewrite.layout_padding import Padding, PadValue, add_padding_block, pad_function, widen_writers
-from tvmlite.schedule.site import UNTRACKED, keys_within
-from tvmlite.schedule.state import State, root_site
+from tvmlite.schedule.sref import UNTRACKED, keys_within, root_sref
+from tvmlite.schedule.state import State
 
 
 @primitive("TransformLayout")
@@ -40,10 +40,10 @@ def transform_layout(
     Places where no element goes hold `pad_value`, or stay undefined without one. The map is proved to be
     one-to-one whatever `assume_injective_transform` says.
     """
-    site = state.block(block)
-    old, known = blocks.named_buffer(site.stmt, buffer), site.outermost
+    sref = state.block(block)
+    old, known = blocks.named_buffer(sref.stmt, buffer), sref.outermost
     blocks.require_plain_accesses(state.func.body, old, "change its layout")
-    mapping = one_to_one(state, index_map, old.whole().region, old.name, site.stmt)
+    mapping = one_to_one(state, index_map, old.whole().region, old.name, sref.stmt)
     is_tight = pad_value is None and not assume_injective_transform
     shape = mapping.tight_shape(old.shape, known) if is_tight else mapping.map_shape(old.shape, known)
     new = replace(old, shape=tuple(shape), strides=(), axis_separators=mapping.axis_separators)
@@ -72,7 +72,7 @@ def one_to_one(
     strangers = [var.name for var in used - {*state.func.params, *size_vars(state.func)} if not isinstance(var, ExprRV)]
     if strangers or not all(index.is_pure for index in mapping.final_indices):
         raise ScheduleError(f"`{mapping}` may use only its indices, constants and the function's sizes", at=[block])
-    if collision := mapping.collision(domain, root_site(state.func).known):
+    if collision := mapping.collision(domain, root_sref(state.func).known):
         first, second = (f"{name}[{', '.join(map(str, point))}]" for point in collision)
         raise ScheduleError(f"the map sends {first} and {second} to one place", at=[block])
     return mapping
@@ -82,7 +82,7 @@ def move_elements(state: State, old: Buffer, new: Buffer, place: Callable[[Any],
     """Replace `old` by `new` throughout the function, with each element at `place` of its indices."""
     func = state.func
     buffer_map = {param: new if buffer is old else buffer for param, buffer in func.buffer_map.items()}
-    body = _Relocator(old, new, place, root_site(func).known).stmt(func.body)
+    body = _Relocator(old, new, place, root_sref(func).known).stmt(func.body)
     state.func = replace(func, body=body, buffer_map=buffer_map)
 
 

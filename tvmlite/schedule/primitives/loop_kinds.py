@@ -11,8 +11,8 @@ from tvmlite.ir.stmt import For, ForKind
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import LoopRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.site import child_blocks
-from tvmlite.schedule.state import State, block_source, loop_source, refusal, root_site
+from tvmlite.schedule.sref import child_blocks, root_sref
+from tvmlite.schedule.state import State, block_source, loop_source, refusal
 
 _THREAD_AXES = (*[f"{name}.{axis}" for name in ("blockIdx", "threadIdx", "vthread") for axis in "xyz"], "vthread")
 
@@ -47,8 +47,8 @@ def bind(state: State, loop: LoopRV, thread_axis: str) -> None:
 
 
 def mark(state: State, loop: LoopRV, kind: ForKind, call: str, thread: str | None = None) -> None:
-    site = state.loop(loop)
-    state.replace(site, marked := replace(site.stmt, kind=kind, thread_binding=thread))
+    sref = state.loop(loop)
+    state.replace(sref, marked := replace(sref.stmt, kind=kind, thread_binding=thread))
     if marked.is_unordered and (race := find_race(state.func, marked)):
         preamble = f"the iterations of loop {marked.loop_var} cannot run at the same time: "
         if all(op.combiner or op.place.in_init for op in race.culprits):
@@ -61,7 +61,7 @@ def mark(state: State, loop: LoopRV, kind: ForKind, call: str, thread: str | Non
 def _alternatives(func: PrimFunc, loop: For, call: str) -> Iterator[str]:
     """Give each iteration a sum of its own, or else mark another loop of the nest."""
     for realize in child_blocks(loop)[:1]:
-        loops = next(root_site(func).find(realize.block.uid)).loops
+        loops = next(root_sref(func).find(realize.block.uid)).loops
         position = [other.uid for other in loops].index(loop.uid)
         yield call.format(f"sch.get_loops(sch.rfactor({loop_source(func, loop)}, 0))[{position}]")
         yield from (

@@ -18,7 +18,7 @@ from tvmlite.schedule.handles import IntLike, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite.bindings import tidy_bindings
 from tvmlite.schedule.rewrite.blocks import guard_leaves
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State
 
 _USER_FRAME = 6  # as seen from `replaceable`
@@ -36,16 +36,16 @@ def split(
 
     The iterations keep their order, so this is always legal.
     """
-    site = state.loop(loop)
-    old = replaceable(state, site.stmt, "split")
-    extents = _extents(state, site, factors)
+    sref = state.loop(loop)
+    old = replaceable(state, sref.stmt, "split")
+    extents = _extents(state, sref, factors)
     dtype = _counter_type(old.loop_var.dtype, extents)
     loops = [serial(Var(f"{old.loop_var.name}_{n}", dtype), extent) for n, extent in enumerate(extents)]
     position: PrimExpr = ops.const(0, dtype)
     for new in loops:
         position = position * new.extent + new.loop_var
     body = old.body
-    if not site.known.inside(*loops).can_prove(position < old.extent):
+    if not sref.known.inside(*loops).can_prove(position < old.extent):
         if disable_predication:
             raise ScheduleError(
                 f"the split may overshoot the extent {old.extent}, so it needs its guard; full tiles run "
@@ -53,31 +53,31 @@ def split(
                 at=[old],
             )
         body = guard_leaves(body, position < old.extent)
-    _replace_loops(state, site, loops, body, {old.loop_var: old.min + position}, preserve_unit_iters)
+    _replace_loops(state, sref, loops, body, {old.loop_var: old.min + position}, preserve_unit_iters)
     return [state.loop_handle(new) for new in loops]
 
 
-def _extents(state: State, site: Site[For], factors: Sequence[IntLike | None]) -> list[PrimExpr]:
-    loop = site.stmt
+def _extents(state: State, sref: StmtSRef[For], factors: Sequence[IntLike | None]) -> list[PrimExpr]:
+    loop = sref.stmt
     if not isinstance(factors, list | tuple) or not factors or sum(factor is None for factor in factors) > 1:
         raise ScheduleError(
             f"the factors are a list with at most one None, such as [None, 8], not {factors!r:.60}", at=[loop]
         )
     given = [state.integer(factor, "a factor") for factor in factors if factor is not None]
-    if not all(factor.vars or site.known.can_prove(factor > 0) for factor in given):
+    if not all(factor.vars or sref.known.can_prove(factor > 0) for factor in given):
         raise ScheduleError(f"the factors must be positive, but they are {list(factors)}", at=[loop])
     covered = ops.product(ops.cast(factor, _counter_type(loop.extent.dtype, given)) for factor in given)
-    if len(given) == len(factors) and not site.known.can_prove(covered >= loop.extent):
+    if len(given) == len(factors) and not sref.known.can_prove(covered >= loop.extent):
         raise ScheduleError(
             f"the factors multiply to {covered}, which may be less than the extent {loop.extent}; put None for "
             "one of them",
             at=[loop],
         )
     if len(given) < len(factors):
-        if not site.known.assuming(loop.extent > 0).can_prove(covered > 0):
+        if not sref.known.assuming(loop.extent > 0).can_prove(covered > 0):
             raise ScheduleError(f"the factors must be positive, but `{covered}` may not be", at=[loop])
         given.insert(
-            [factor is None for factor in factors].index(True), site.known.simplify(ops.ceildiv(loop.extent, covered))
+            [factor is None for factor in factors].index(True), sref.known.simplify(ops.ceildiv(loop.extent, covered))
         )
     return given
 
@@ -97,8 +97,8 @@ def fuse(state: State, *loops: LoopRV, preserve_unit_iters: bool = True) -> Loop
     """Fuse loops, each the whole body of the one before, into one. The iterations keep their order."""
     if not loops:
         raise ScheduleError("give the loops to fuse")
-    sites = [state.loop(loop) for loop in loops]
-    chain = list(map(partial(replaceable, state, verb="fuse"), [site.stmt for site in sites]))
+    srefs = [state.loop(loop) for loop in loops]
+    chain = list(map(partial(replaceable, state, verb="fuse"), [sref.stmt for sref in srefs]))
     for n, inner in enumerate(chain[1:]):
         if chain[n].body is not inner:
             raise ScheduleError(
@@ -107,7 +107,7 @@ def fuse(state: State, *loops: LoopRV, preserve_unit_iters: bool = True) -> Loop
                 at=[chain[n], inner],
             )
         _require_fixed_bounds(inner, chain[: n + 1])
-    known = sites[0].known
+    known = srefs[0].known
     dtype = _counter_type(
         max((loop.loop_var.dtype for loop in chain), key=dtypes.bits), [loop.extent for loop in chain]
     )
@@ -120,7 +120,7 @@ def fuse(state: State, *loops: LoopRV, preserve_unit_iters: bool = True) -> Loop
         digits = fused.loop_var % ops.product(extents[n:]) if n else fused.loop_var
         is_unit = ops.as_int(extents[n]) == 1
         values[loop.loop_var] = loop.min + (0 if is_unit else digits // ops.product(extents[n + 1 :]))
-    _replace_loops(state, sites[0], [fused], chain[-1].body, values, preserve_unit_iters)
+    _replace_loops(state, srefs[0], [fused], chain[-1].body, values, preserve_unit_iters)
     return state.loop_handle(fused)
 
 
@@ -150,24 +150,29 @@ def _require_fixed_bounds(loop: For, others: Sequence[For]) -> None:
 
 
 def _replace_loops(
-    state: State, site: Site[For], loops: Sequence[For], body: Stmt, values: Mapping[Var, PrimExpr], keep_units: bool
+    state: State,
+    sref: StmtSRef[For],
+    loops: Sequence[For],
+    body: Stmt,
+    values: Mapping[Var, PrimExpr],
+    keep_units: bool,
 ) -> None:
-    known = site.known.inside(*loops)
+    known = sref.known.inside(*loops)
     known.keeps_unit_loops = keep_units
     body = tidy_bindings(Rewriter(values).stmt(body), known, {loop.loop_var for loop in loops})
-    state.replace(site, nest(loops, body))
+    state.replace(sref, nest(loops, body))
 
 
 @primitive("Reorder")
 def reorder(state: State, *ordered_loops: LoopRV) -> None:
     """Put loops of one nest in this order. The loops between them stay where they are."""
-    sites = [state.loop(loop) for loop in ordered_loops]
-    wanted = [site.stmt for site in sites]
+    srefs = [state.loop(loop) for loop in ordered_loops]
+    wanted = [sref.stmt for sref in srefs]
     if len(set(wanted)) < len(wanted):
         raise ScheduleError("a loop is named twice", at=wanted)
     if len(wanted) < 2:
         return
-    top = min(sites, key=lambda site: len(list(site.outward())))
+    top = min(srefs, key=lambda sref: len(list(sref.outward())))
     chain = [top.stmt]
     while not set(wanted) <= set(chain):
         if not isinstance(inner := chain[-1].body, For):

@@ -21,7 +21,7 @@ from tvmlite.schedule.handles import BlockLike, IntLike, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.loops import replaceable
 from tvmlite.schedule.rewrite.blocks import axis_ranges
-from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import State, refusal
 
 
@@ -31,21 +31,21 @@ def merge(state: State, *loops: LoopRV) -> LoopRV:
 
     The bodies run in the order given, where the last loop stood; or else in any place and order that keeps the result.
     """
-    sites = [state.loop(loop) for loop in loops]
-    if len({site.stmt for site in sites}) < max(2, len(sites)):
-        raise ScheduleError("give two or more different loops", at=[site.stmt for site in sites])
-    tops = [site.alone() for site in sites]
-    parent = tops[0].parent
+    srefs = [state.loop(loop) for loop in loops]
+    if len({sref.stmt for sref in srefs}) < max(2, len(srefs)):
+        raise ScheduleError("give two or more different loops", at=[sref.stmt for sref in srefs])
+    tops = [sref.alone() for sref in srefs]
+    parent = tops[0].above
     assert parent is not None
-    if not isinstance(parent.stmt, SeqStmt) or {top.parent and top.parent.stmt for top in tops} != {parent.stmt}:
+    if not isinstance(parent.stmt, SeqStmt) or {top.above and top.above.stmt for top in tops} != {parent.stmt}:
         raise ScheduleError(
             "the loops must lie in nests that stand side by side, each loop the whole body of the one around it",
-            at=[site.stmt for site in sites],
+            at=[sref.stmt for sref in srefs],
         )
-    chains = [[*site.loops[len(top.loops) :], site.stmt] for site, top in zip(sites, tops, strict=True)]
+    chains = [[*sref.loops[len(top.loops) :], sref.stmt] for sref, top in zip(srefs, tops, strict=True)]
     if len(set(map(len, chains))) > 1 or len({top.position for top in tops}) < len(tops):
         raise ScheduleError(
-            "the loops must lie equally deep, each in a nest of its own", at=[site.stmt for site in sites]
+            "the loops must lie equally deep, each in a nest of its own", at=[sref.stmt for sref in srefs]
         )
     for loop in itertools.chain(*chains):
         replaceable(state, loop, "merge")
@@ -58,7 +58,7 @@ def merge(state: State, *loops: LoopRV) -> LoopRV:
         state.func = state.before
         state.replace(parent, arrangement)
         if not memories or not (violation := state.violation(memories)):
-            state.disturbed |= touched(state.site(merged[0]).stmt).all
+            state.disturbed |= touched(state.sref(merged[0]).stmt).all
             return state.loop_handle(merged[-1])
         violations.append(violation)
     raise refusal(violations[0])
@@ -110,24 +110,24 @@ def loop_partition(
 
     None stands for the rest, which otherwise comes last. The iterations keep their order, so this is always legal.
     """
-    site = state.loop(loop)
-    old = replaceable(state, site.stmt, "partition")
+    sref = state.loop(loop)
+    old = replaceable(state, sref.stmt, "partition")
     if not (old.min.is_pure and old.extent.is_pure):
         raise ScheduleError(f"the range of loop {old.loop_var} is read from memory", at=[old])
-    spans = [Range.between(*ends) for ends in itertools.pairwise(_cuts(state, site, factors))]
+    spans = [Range.between(*ends) for ends in itertools.pairwise(_cuts(state, sref, factors))]
     pieces = [_piece(old, f"{old.loop_var.name}{n}", span) for n, span in enumerate(spans)]
     if inside := child_blocks(old):
         name = inside[0].block.name_hint
         groups = [_group(f"{name}_{piece.loop_var.name}_partition", piece) for piece in pieces]
-        state.replace(site, _group(f"{name}_{old.loop_var.name}_common", sequence(groups)))
+        state.replace(sref, _group(f"{name}_{old.loop_var.name}_common", sequence(groups)))
     else:
-        state.replace(site, *pieces)
+        state.replace(sref, *pieces)
     return [state.loop_handle(piece) for piece in pieces]
 
 
-def _cuts(state: State, site: Site[For], factors: Sequence[IntLike | None]) -> list[PrimExpr]:
+def _cuts(state: State, sref: StmtSRef[For], factors: Sequence[IntLike | None]) -> list[PrimExpr]:
     """Where the pieces start, and where the last stops. Those that a symbolic extent does not reach are empty."""
-    loop, simplify = site.stmt, site.known.simplify
+    loop, simplify = sref.stmt, sref.known.simplify
     if not isinstance(factors, list | tuple) or not factors or sum(factor is None for factor in factors) > 1:
         raise ScheduleError(
             f"the factors are a list with at most one None, such as [8, None], not {factors!r:.60}", at=[loop]
@@ -138,7 +138,7 @@ def _cuts(state: State, site: Site[For], factors: Sequence[IntLike | None]) -> l
         raise ScheduleError(f"the factors must be positive, but they are {sizes}", at=[loop])
     if None not in sizes and ops.as_int(loop.extent) != sum(given):
         sizes.append(None)
-    if None in sizes and ops.as_int(loop.extent) is not None and site.known.can_prove(loop.extent <= sum(given)):
+    if None in sizes and ops.as_int(loop.extent) is not None and sref.known.can_prove(loop.extent <= sum(given)):
         raise ScheduleError(
             f"the factors add up to {sum(given)}, which leaves no rest of the extent {loop.extent}", at=[loop]
         )
@@ -201,17 +201,17 @@ def _group(name: str, body: Stmt) -> BlockRealize:
 @primitive("AddUnitLoop")
 def add_unit_loop(state: State, block_or_loop: BlockLike | LoopRV) -> LoopRV:
     """Put a loop that runs once around a block or loop."""
-    site = state.loop(block_or_loop) if isinstance(block_or_loop, LoopRV) else state.nested_block(block_or_loop).parent
-    assert site is not None
-    state.replace(site, unit := serial(Var("u"), 1, site.stmt))
+    sref = state.loop(block_or_loop) if isinstance(block_or_loop, LoopRV) else state.nested_block(block_or_loop).above
+    assert sref is not None
+    state.replace(sref, unit := serial(Var("u"), 1, sref.stmt))
     return state.loop_handle(unit)
 
 
 @primitive("ReorderBlockIterVar")
 def reorder_block_iter_var(state: State, block: BlockLike, new_order: Sequence[int]) -> None:
     """List a block's axes in another order: the nth is the one that stood at `new_order[n]`. The loops stay."""
-    site = state.nested_block(block)
-    old = site.stmt
+    sref = state.nested_block(block)
+    old = sref.stmt
     order = [state.constant(n, "a position") for n in new_order] if isinstance(new_order, list | tuple) else [-1]
     if sorted(order) != list(range(len(old.iter_vars))):
         raise ScheduleError(
@@ -221,6 +221,6 @@ def reorder_block_iter_var(state: State, block: BlockLike, new_order: Sequence[i
     for axis, later in itertools.combinations(axes, 2):
         if later.var in axis.dom.min.vars | axis.dom.extent.vars:
             raise ScheduleError(f"the domain of axis {axis.var} depends on {later.var}", at=[old])
-    values = tuple(site.realize.iter_values[n] for n in order)
-    assert site.parent is not None
-    state.replace(site.parent, replace(site.realize, iter_values=values, block=replace(old, iter_vars=axes)))
+    values = tuple(sref.realize.iter_values[n] for n in order)
+    assert sref.above is not None
+    state.replace(sref.above, replace(sref.realize, iter_values=values, block=replace(old, iter_vars=axes)))

@@ -23,7 +23,7 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, IntLike
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State
 
 
@@ -37,21 +37,21 @@ class _Copy:
 @primitive("PadEinsum")
 def pad_einsum(state: State, block: BlockLike, padding: Sequence[IntLike]) -> None:
     """Round the extent of each axis of a block up to a multiple of its entry in `padding`."""
-    site, scope = state.inner_block(block)
-    old, known = site.stmt, site.alone().known
+    sref, scope = state.inner_block(block)
+    old, known = sref.stmt, sref.alone().known
     extents = _rounded_extents(state, old, padding, known)
     store = _einsum_store(old)
     if not extents:
         return
-    loops = _loops_to_extend(site, extents)
+    loops = _loops_to_extend(sref, extents)
     copies = _copies(old, store, extents, known)
     output = copies.get(store.target)
     inputs = [copy for copy in dict.fromkeys(copies.values()) if copy is not output]
     first = old.init if isinstance(old.init, BufferStore) else store
-    always_runs = [blocks.instance_condition(site), *[axis.dom.extent > 0 for axis in old.iter_vars if axis.is_reduce]]
+    always_runs = [blocks.instance_condition(sref), *[axis.dom.extent > 0 for axis in old.iter_vars if axis.is_reduce]]
     needs_old = store.target in loads_in(first.value) or not all(map(known.can_prove, always_runs))
-    top = site.path_from(scope.stmt)
-    if free := site.left_behind(top, {copy.source.data for copy in copies.values()}):
+    top = sref.path_from(scope.stmt)
+    if free := sref.left_behind(top, {copy.source.data for copy in copies.values()}):
         raise ScheduleError(f"the padded copies would stand outside the definition of {', '.join(free)}", at=[old])
 
     def around(new: Block, longer: Mapping[object, PrimExpr], fills: Mapping[Buffer, PrimExpr] | None) -> Stmt:
@@ -114,29 +114,29 @@ def _einsum_store(block: Block) -> BufferStore:
     return stores[-1]
 
 
-def _loops_to_extend(site: Site[Block], extents: Mapping[Var, PrimExpr]) -> dict[object, PrimExpr]:
+def _loops_to_extend(sref: StmtSRef[Block], extents: Mapping[Var, PrimExpr]) -> dict[object, PrimExpr]:
     """The new extents, by the uid of each axis's loop."""
-    realize, own = site.realize, {loop.loop_var: loop for loop in site.loops[len(site.alone().loops) :]}
+    realize, own = sref.realize, {loop.loop_var: loop for loop in sref.loops[len(sref.alone().loops) :]}
     found = {}
-    for axis in [axis for axis in site.stmt.iter_vars if axis.var in extents]:
+    for axis in [axis for axis in sref.stmt.iter_vars if axis.var in extents]:
         loop = own.get(realize.bindings[axis.var])  # type: ignore[call-overload]
         others = [
             *[value for var, value in realize.bindings.items() if var is not axis.var],
-            *[other.range.stop for other in site.loops],
-            *[other.dom.stop for other in site.stmt.iter_vars],
+            *[other.range.stop for other in sref.loops],
+            *[other.dom.stop for other in sref.stmt.iter_vars],
             realize.predicate,
         ]
         if (
             loop is None
             or (ops.as_int(loop.min), ops.as_int(axis.dom.min)) != (0, 0)
-            or not site.known.can_prove_equal(loop.extent, axis.dom.extent)
+            or not sref.known.can_prove_equal(loop.extent, axis.dom.extent)
             or not {loop.loop_var, axis.var}.isdisjoint(frozenset().union(*[expr.vars for expr in others]))
-            or loop.loop_var in vars_used(site.stmt)
+            or loop.loop_var in vars_used(sref.stmt)
         ):
             raise ScheduleError(
-                f"axis {axis.var} must have a loop to itself, from zero, that holds only block {site.stmt.name_hint}; "
+                f"axis {axis.var} must have a loop to itself, from zero, that holds only block {sref.stmt.name_hint}; "
                 "pad before splitting, fusing or moving blocks",
-                at=[site.stmt],
+                at=[sref.stmt],
             )
         found[loop.uid] = extents[axis.var]
     return found

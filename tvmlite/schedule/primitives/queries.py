@@ -6,8 +6,8 @@ from tvmlite.ir.stmt import Block
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite.blocks import outputs_of
-from tvmlite.schedule.site import body_blocks, child_blocks
-from tvmlite.schedule.sref import DepKind, block_scope
+from tvmlite.schedule.scopes import DepKind, block_scope
+from tvmlite.schedule.sref import body_blocks, child_blocks
 from tvmlite.schedule.state import State
 
 
@@ -35,8 +35,8 @@ def get_loops(state: State, block: BlockLike) -> list[LoopRV]:
 @primitive("GetChildBlocks", pure=True)
 def get_child_blocks(state: State, block_or_loop: BlockLike | LoopRV) -> list[BlockRV]:
     """The blocks directly inside a loop, or a block's body. Those of a T.init are found by name."""
-    site = state.loop(block_or_loop) if isinstance(block_or_loop, LoopRV) else state.block(block_or_loop)
-    return [state.block_handle(realize.block) for realize in body_blocks(site.stmt)]
+    sref = state.loop(block_or_loop) if isinstance(block_or_loop, LoopRV) else state.block(block_or_loop)
+    return [state.block_handle(realize.block) for realize in body_blocks(sref.stmt)]
 
 
 @primitive("GetProducers", pure=True)
@@ -52,10 +52,10 @@ def get_consumers(state: State, block: BlockLike) -> list[BlockRV]:
 
 
 def _neighbours(state: State, block: BlockLike, earlier: bool) -> list[Block]:
-    site = state.block(block)
-    dependences = block_scope(site.scope.stmt)[site.stmt.uid] if site.scope else []
+    sref = state.block(block)
+    dependences = block_scope(sref.scope.stmt)[sref.stmt.uid] if sref.scope else []
     others = [d.src if earlier else d.dst for d in dependences if d.kind != DepKind.WAR]
-    return [other for other in dict.fromkeys(others) if other is not site.stmt]
+    return [other for other in dict.fromkeys(others) if other is not sref.stmt]
 
 
 @primitive("GetOutputBlocks", pure=True)

@@ -18,15 +18,15 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State, block_source
 
 
 @primitive("DecomposeReduction")
 def decompose_reduction(state: State, block: BlockLike, loop: LoopRV) -> BlockRV:
     """Take the init out of a reduction, as a block `<name>_init` just before `loop`. The rest is `<name>_update`."""
-    site, target = state.nested_block(block), state.loop(loop)
-    realize, reduction, loops = site.realize, site.stmt, site.loops
+    sref, target = state.nested_block(block), state.loop(loop)
+    realize, reduction, loops = sref.realize, sref.stmt, sref.loops
 
     def instead() -> Iterator[str]:
         name = block_source(reduction, state.before)
@@ -54,8 +54,8 @@ def decompose_reduction(state: State, block: BlockLike, loop: LoopRV) -> BlockRV
     kept = needed_loops(loops[depth:], spatial_vars)
     first = {other.loop_var: other.min for other in loops[depth:] if other not in kept}
     copies, renamed = copied_loops(kept, "_init")
-    init = _init_block(site, renamed, first)
-    if tests := _branch_conditions(site, target.stmt):
+    init = _init_block(sref, renamed, first)
+    if tests := _branch_conditions(sref, target.stmt):
         tests = [substitute(substitute(test, first), renamed) for test in tests]
         init = replace(init, predicate=ops.all_of([*tests, init.predicate]))
     if nonempty := [
@@ -73,15 +73,15 @@ def decompose_reduction(state: State, block: BlockLike, loop: LoopRV) -> BlockRV
     reads = (*reduction.writes, *[region for region in reduction.reads if region.buffer not in written])
     update = replace(reduction, name_hint=f"{reduction.name_hint}_update", init=None, reads=reads)
     moved = nest(copies, init)
-    if free := site.left_behind(target, vars_used(moved) | touched(moved).all):
+    if free := sref.left_behind(target, vars_used(moved) | touched(moved).all):
         raise ScheduleError(
             f"the init uses {', '.join(free)}, which is defined inside loop {target.stmt.loop_var}",
             at=[reduction],
             instead=instead,
         )
-    is_plain = _init_is_independent(state, site, target.stmt)
-    state.replace(site, update)
-    target = state.site(target.stmt)
+    is_plain = _init_is_independent(state, sref, target.stmt)
+    state.replace(sref, update)
+    target = state.sref(target.stmt)
     state.replace(target, moved, target.stmt)
     if not is_plain:
         state.require_same_result(touched(realize).all, instead)
@@ -89,12 +89,12 @@ def decompose_reduction(state: State, block: BlockLike, loop: LoopRV) -> BlockRV
     return state.block_handle(init.block)
 
 
-def _branch_conditions(site: Site[Block], loop: For) -> list[PrimExpr]:
+def _branch_conditions(sref: StmtSRef[Block], loop: For) -> list[PrimExpr]:
     """What the ifs between a loop and a block inside it require, outermost first."""
     return [
-        negated(inner.parent.stmt.condition) if inner.position else inner.parent.stmt.condition
-        for inner in reversed([site, *site.outward()])
-        if inner.parent and isinstance(inner.parent.stmt, IfThenElse) and inner.is_within(loop)
+        negated(inner.above.stmt.condition) if inner.position else inner.above.stmt.condition
+        for inner in reversed([sref, *sref.outward()])
+        if inner.above and isinstance(inner.above.stmt, IfThenElse) and inner.is_within(loop)
     ]
 
 
@@ -128,21 +128,21 @@ def copied_loops(loops: Sequence[For], suffix: str = "") -> tuple[list[For], dic
     return copies, renamed
 
 
-def predicate_at(site: Site[Block], first: Mapping[Var, PrimExpr]) -> PrimExpr:
+def predicate_at(sref: StmtSRef[Block], first: Mapping[Var, PrimExpr]) -> PrimExpr:
     """A block's predicate with some loops at their first iteration, less the clauses that then always hold."""
-    assert site.parent is not None
-    known = site.parent.known
-    clauses = [(clause, substitute(clause, first)) for clause in ops.conjuncts(site.realize.predicate)]
+    assert sref.above is not None
+    known = sref.above.known
+    clauses = [(clause, substitute(clause, first)) for clause in ops.conjuncts(sref.realize.predicate)]
     return ops.all_of(new for old, new in clauses if new is old or not known.can_prove(new))
 
 
-def _init_block(site: Site[Block], renamed: Mapping[Var, PrimExpr], first: Mapping[Var, PrimExpr]) -> BlockRealize:
-    reduction, bindings = site.stmt, site.realize.bindings
+def _init_block(sref: StmtSRef[Block], renamed: Mapping[Var, PrimExpr], first: Mapping[Var, PrimExpr]) -> BlockRealize:
+    reduction, bindings = sref.stmt, sref.realize.bindings
     assert reduction.init is not None
     axes = tuple(axis for axis in reduction.iter_vars if not axis.is_reduce)
     body = Rewriter({axis.var: axis.dom.min for axis in reduction.iter_vars if axis.is_reduce}).stmt(reduction.init)
     windows = tuple(window for window in reduction.match_buffers if window.buffer.data in touched(body).all)
-    if not vars_used(body).isdisjoint(loop.loop_var for loop in site.loops) or not touched(body).all.isdisjoint(
+    if not vars_used(body).isdisjoint(loop.loop_var for loop in sref.loops) or not touched(body).all.isdisjoint(
         b.data for b in reduction.alloc_buffers
     ):
         raise ScheduleError(
@@ -161,29 +161,29 @@ def _init_block(site: Site[Block], renamed: Mapping[Var, PrimExpr], first: Mappi
     renewed = Renewer().stmt(with_inferred_regions(block))
     assert isinstance(renewed, Block)
     values = tuple(substitute(bindings[axis.var], renamed) for axis in axes)
-    return BlockRealize(values, substitute(predicate_at(site, first), renamed), renewed)
+    return BlockRealize(values, substitute(predicate_at(sref, first), renamed), renewed)
 
 
-def _init_is_independent(state: State, site: Site[Block], loop: For) -> bool:
+def _init_is_independent(state: State, sref: StmtSRef[Block], loop: For) -> bool:
     """Whether the init comes first for each element, and nothing else in the loop touches what it does."""
-    assert site.stmt.init is not None
-    init, realize = touched(site.stmt.init), site.realize
+    assert sref.stmt.init is not None
+    init, realize = touched(sref.stmt.init), sref.realize
     inside = [op for op in operations(state.func, init.all) if op.depth_of(loop)]
     if (
         len(inside) != 2
         or inside[0].place.data_tests
         or not all(own.min.is_pure and own.extent.is_pure for own in inside[0].loops[inside[0].depth_of(loop) - 1 :])
-        or blocks.operations_of(site.stmt, inside) != inside
+        or blocks.operations_of(sref.stmt, inside) != inside
         or not init.reads.isdisjoint(touched(loop).writes)
     ):
         return False
-    inner = site.loops[site.loops.index(loop) :]  # the new init runs in every iteration of the loops outside these
+    inner = sref.loops[sref.loops.index(loop) :]  # the new init runs in every iteration of the loops outside these
     at_start = {own.loop_var: own.min for own in inner if own.loop_var in loop_roles(realize)[1]}
     starts = [
         substitute(realize.bindings[axis.var], at_start).equal(axis.dom.min)
-        for axis in site.stmt.iter_vars
+        for axis in sref.stmt.iter_vars
         if axis.is_reduce
     ]
-    return all(map(site.known.can_prove, starts)) and init_runs_first(
+    return all(map(sref.known.can_prove, starts)) and init_runs_first(
         inside[0], inside[1], inside[1].depth_of(loop) - 1
     )

@@ -20,25 +20,25 @@ from tvmlite.schedule.handles import BlockLike, BlockRV
 from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks, copies
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State
 
 
 @primitive("ReIndex")
 def reindex(state: State, block: BlockLike, buffer: tuple[str, int] | str | Buffer) -> BlockRV:
     """Put a copy between a block and a buffer, such that the block indexes the copy by its plain axes."""
-    site, scope = state.inner_block(block)
-    old = blocks.named_buffer(site.stmt, buffer)
-    is_read = buffer[0] == "read" if isinstance(buffer, tuple | list) else old.data not in touched(site.stmt).writes
-    element = _sole_element(site, scope, old, is_read)
-    known = site.alone().known.with_ranges(blocks.axis_ranges(site.stmt).items())
+    sref, scope = state.inner_block(block)
+    old = blocks.named_buffer(sref.stmt, buffer)
+    is_read = buffer[0] == "read" if isinstance(buffer, tuple | list) else old.data not in touched(sref.stmt).writes
+    element = _sole_element(sref, scope, old, is_read)
+    known = sref.alone().known.with_ranges(blocks.axis_ranges(sref.stmt).items())
     known.keeps_unit_loops = True
     if (simpler := BufferLoad(old, tuple(map(known.simplify, element.indices)))).vars < element.vars:
-        element = simpler if copies.stays_in_domain(site) else element
-    axes = [axis for axis in site.stmt.iter_vars if axis.var in element.vars]
+        element = simpler if copies.stays_in_domain(sref) else element
+    axes = [axis for axis in sref.stmt.iter_vars if axis.var in element.vars]
     cache = old.like(f"{old.name}_reindex", shape=[axis.dom.extent for axis in axes])
     slot = BufferLoad(cache, tuple(axis.var - axis.dom.min for axis in axes))
-    staging = _Staging(site, element, slot, is_read, f"{cache.name}_reindex" if is_read else cache.name)
+    staging = _Staging(sref, element, slot, is_read, f"{cache.name}_reindex" if is_read else cache.name)
     return staging.apply(state, [staging.over_domain, staging.along_loops], as_far_as_possible=False)
 
 
@@ -74,25 +74,25 @@ def _cache_by_map(
     storage_scope: str,
     index_map: IndexMap | Callable[..., Any],
 ) -> BlockRV:
-    site, scope = state.inner_block(block)
-    old, axes = blocks.nth_buffer(site.stmt, side, which), site.stmt.iter_vars
-    element, variables = _sole_element(site, scope, old, side == "read"), [axis.var for axis in axes]
+    sref, scope = state.inner_block(block)
+    old, axes = blocks.nth_buffer(sref.stmt, side, which), sref.stmt.iter_vars
+    element, variables = _sole_element(sref, scope, old, side == "read"), [axis.var for axis in axes]
     if not isinstance(index_map, IndexMap):
-        results: Sequence[Any] = blocks.called_on_axes(site.stmt, index_map)
+        results: Sequence[Any] = blocks.called_on_axes(sref.stmt, index_map)
         index_map = IndexMap(variables, [state.integer(index, "an index") for index in results])
         state.recorded["index_map"] = index_map
     own = IndexMap(variables, index_map.applied_to(variables))
     if any(not index.is_pure or not index.vars <= set(variables) for index in own.final_indices):
-        raise ScheduleError("the index map may use only the block's axes and constants", at=[site.stmt])
-    shape = own.tight_shape([axis.dom.stop for axis in axes], site.alone().known)
+        raise ScheduleError("the index map may use only the block's axes and constants", at=[sref.stmt])
+    shape = own.tight_shape([axis.dom.stop for axis in axes], sref.alone().known)
     cache = old.like(copies.cache_for(old, storage_scope).name, shape=shape, scope=storage_scope)
-    staging = _Staging(site, element, BufferLoad(cache, tuple(own.final_indices)), side == "read", cache.name)
+    staging = _Staging(sref, element, BufferLoad(cache, tuple(own.final_indices)), side == "read", cache.name)
     return staging.apply(state, [staging.along_loops], as_far_as_possible=True)
 
 
-def _sole_element(site: Site[Block], scope: Site[Block], buffer: Buffer, is_read: bool) -> BufferLoad:
+def _sole_element(sref: StmtSRef[Block], scope: StmtSRef[Block], buffer: Buffer, is_read: bool) -> BufferLoad:
     """The one element of `buffer` that an instance of a block uses."""
-    block = site.stmt
+    block = sref.stmt
     blocks.require_plain_accesses(block, buffer, "be given another layout")
     used = [part for part in all_expressions(block) if isinstance(part, BufferLoad)]
     used += [] if is_read else [stmt.target for stmt in walk(block) if isinstance(stmt, BufferStore)]
@@ -117,14 +117,14 @@ def _sole_element(site: Site[Block], scope: Site[Block], buffer: Buffer, is_read
     return element
 
 
-_Stage = Callable[[Block, Site[Stmt]], Stmt]  # gives a copy block its loops, to stand beside that statement
+_Stage = Callable[[Block, StmtSRef[Stmt]], Stmt]  # gives a copy block its loops, to stand beside that statement
 
 
 @dataclass(frozen=True)
 class _Staging:
     """A block that is to use `slot` of a cache where it used `element`."""
 
-    site: Site[Block]
+    sref: StmtSRef[Block]
     element: BufferLoad
     slot: BufferLoad
     is_read: bool
@@ -133,11 +133,11 @@ class _Staging:
     @property
     def axes(self) -> list[IterVar]:
         used = self.element.vars | self.slot.vars
-        return [replace(a, iter_type=AxisKind.SPATIAL) for a in self.site.stmt.iter_vars if a.var in used]
+        return [replace(a, iter_type=AxisKind.SPATIAL) for a in self.sref.stmt.iter_vars if a.var in used]
 
     def apply(self, state: State, stages: Sequence[_Stage], as_far_as_possible: bool) -> BlockRV:
         """Make the edit with the first of the stages that keeps the result; failing that, copy in before writing."""
-        scope, memories = state.scope_of(self.site), {self.slot.buffer.data}
+        scope, memories = state.scope_of(self.sref), {self.slot.buffer.data}
         for load in loads_in(self.element):
             memories |= copies.memory_beneath(scope, load.buffer)
         state.disturbed |= memories
@@ -152,14 +152,14 @@ class _Staging:
 
     def _edit(self, state: State, stage: _Stage, copies_in: bool, as_far_as_possible: bool) -> Block:
         state.func, part = state.before, self._undisturbed_part()
-        redirected = _Redirect(self).stmt(self.site.stmt)
-        new_part = next(Site(part.stmt, None, 0, part.outermost).find(self.site.stmt.uid)).replaced(redirected)
-        siblings = [*part.parent.stmt.children] if part.parent and isinstance(part.parent.stmt, SeqStmt) else []
-        whole, position = (part.parent, part.position) if siblings and part.parent else (part, 0)
+        redirected = _Redirect(self).stmt(self.sref.stmt)
+        new_part = next(StmtSRef(part.stmt, None, 0, part.outermost).find(self.sref.stmt.uid)).replaced(redirected)
+        siblings = [*part.above.stmt.children] if part.above and isinstance(part.above.stmt, SeqStmt) else []
+        whole, position = (part.above, part.position) if siblings and part.above else (part, 0)
         body = [*siblings[:position], new_part, *siblings[position + 1 :]]
         if self.is_read:
             copy = self._copy(self.name, self.element, self.slot)
-            is_input = not any(map(self._disturbs, body[:position])) and whole.parent is self.site.scope
+            is_input = not any(map(self._disturbs, body[:position])) and whole.above is self.sref.scope
             body.insert(0 if as_far_as_possible and is_input else position, stage(copy, part))
         else:
             copy = self._copy(self.name, self.slot, self.element)
@@ -168,7 +168,7 @@ class _Staging:
             if copies_in:
                 body.insert(position, stage(self._copy(f"{self.name}_init", self.element, self.slot), part))
         state.replace(whole, *body)
-        state.allocate(state.scope_of(self.site).stmt, self.slot.buffer)
+        state.allocate(state.scope_of(self.sref).stmt, self.slot.buffer)
         return copy
 
     def _disturbs(self, stmt: Stmt) -> bool:
@@ -177,10 +177,10 @@ class _Staging:
         is_reader = not self.is_read and self.element.buffer.data in touched(stmt).reads
         return is_reader or not inputs.isdisjoint(touched(stmt).writes)
 
-    def _undisturbed_part(self) -> Site[Stmt]:
+    def _undisturbed_part(self) -> StmtSRef[Stmt]:
         """The largest nest around the block in which nothing else gets in the way of the copy."""
-        part = self.site.alone()
-        while (around := part.parent) and isinstance(around.stmt, SeqStmt):
+        part = self.sref.alone()
+        while (around := part.above) and isinstance(around.stmt, SeqStmt):
             others = [other for other in around.stmt if other is not part.stmt]
             if any(map(self._disturbs, others)) or (wider := around.alone()) is around:
                 break
@@ -193,8 +193,8 @@ class _Staging:
 
     def _bounds_tests(self, values: dict[Var, PrimExpr], known: Analyzer) -> list[PrimExpr]:
         """What keeps the copy inside its buffers. An index from memory that the block uses unchecked is trusted."""
-        own = [a for op in blocks.own_operations(self.site.stmt) for a in op.accesses(self.element.buffer.data)]
-        is_trusted = copies.runs_unconditionally(self.site) and any(not access.guards for access in own)
+        own = [a for op in blocks.own_operations(self.sref.stmt) for a in op.accesses(self.element.buffer.data)]
+        is_trusted = copies.runs_unconditionally(self.sref) and any(not access.guards for access in own)
         return [
             test
             for load in reversed(loads_in(self.element))
@@ -203,7 +203,7 @@ class _Staging:
             for test in blocks.in_range(substitute(index, values), whole, known)
         ]
 
-    def over_domain(self, copy: Block, part: Site[Stmt]) -> Stmt:
+    def over_domain(self, copy: Block, part: StmtSRef[Stmt]) -> Stmt:
         loops = copies.loops_for([axis.dom for axis in self.axes])
         values = {axis.var: axis.dom.min + loop.loop_var for axis, loop in zip(self.axes, loops, strict=True)}
         tests = self._bounds_tests(values, part.known.inside(*loops))
@@ -211,9 +211,9 @@ class _Staging:
         assert isinstance(renamed, Block)
         return nest(loops, BlockRealize(tuple(values.values()), ops.all_of(tests), renamed))
 
-    def along_loops(self, copy: Block, part: Site[Stmt]) -> Stmt:
+    def along_loops(self, copy: Block, part: StmtSRef[Stmt]) -> Stmt:
         """The block's own loops within `part`, less those that only repeat the copy."""
-        realize, own = self.site.realize, self.site.loops[len(part.loops) :]
+        realize, own = self.sref.realize, self.sref.loops[len(part.loops) :]
         values = {axis.var: realize.bindings[axis.var] for axis in self.axes}
         variables = {loop.loop_var for loop in own}
         needed = variables & frozenset().union(*[value.vars for value in values.values()])
@@ -226,24 +226,24 @@ class _Staging:
         tests = [test for test in tests if test.vars & variables <= needed]
         tests += self._bounds_tests(values, part.known.inside(*loops).assuming(*tests))
         stage = Renewer().stmt(nest(loops, BlockRealize(tuple(values.values()), ops.all_of(tests), copy)))
-        renewed = next(Site(stage, None, 0, part.outermost).find(copy.name_hint))
+        renewed = next(StmtSRef(stage, None, 0, part.outermost).find(copy.name_hint))
         return renewed.replaced(replace(renewed.stmt, uid=copy.uid))
 
     def _is_faithful(self) -> bool:
         """Whether a slot that was copied in stands for one element, and is the only one to if it is written."""
         ranges = {axis.var: axis.dom for axis in self.axes}
-        known = self.site.alone().known.with_ranges(ranges.items())
-        steering = [*self.site.realize.iter_values, self.site.realize.predicate]
-        steering += [end for loop in self.site.loops for end in (loop.min, loop.extent)]
+        known = self.sref.alone().known.with_ranges(ranges.items())
+        steering = [*self.sref.realize.iter_values, self.sref.realize.predicate]
+        steering += [end for loop in self.sref.loops for end in (loop.min, loop.extent)]
 
         def determines(known_one: BufferLoad, other: BufferLoad) -> bool:
             return other.vars & ranges.keys() <= determined(known_one.indices, ranges, known)
 
         if self.is_read:
-            stays_true = not self._disturbs(self.site.stmt)
+            stays_true = not self._disturbs(self.sref.stmt)
         else:
             stays_true = all(index.is_pure for index in self.element.indices) and determines(self.element, self.slot)
-        is_fixed = all(expr.is_pure for expr in steering) and copies.stays_in_domain(self.site)
+        is_fixed = all(expr.is_pure for expr in steering) and copies.stays_in_domain(self.sref)
         return stays_true and is_fixed and determines(self.slot, self.element)
 
 

@@ -40,7 +40,7 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.reduction import copied_loops, loop_roles, predicate_at
-from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import Advice, State, loop_source
 
 
@@ -64,12 +64,12 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
     factored, inside = target.stmt, child_blocks(target.stmt)
     if len(inside) != 1:
         raise ScheduleError(f"loop {factored.loop_var} must hold one block, but holds {len(inside)}", at=[factored])
-    site = state.site(inside[0].block)
-    block, scope, top = site.stmt, state.scope_of(site), site.alone()
-    chain = site.loops[len(top.loops) :]
-    reduction = _reduction_of(block, _visits_in_order(site))
+    sref = state.sref(inside[0].block)
+    block, scope, top = sref.stmt, state.scope_of(sref), sref.alone()
+    chain = sref.loops[len(top.loops) :]
+    reduction = _reduction_of(block, _visits_in_order(sref))
     summing = _summing_loops(
-        site, chain, factored, lambda: (f"sch.rfactor({loop_source(state.before, other)}, 0)" for other in site.loops)
+        sref, chain, factored, lambda: (f"sch.rfactor({loop_source(state.before, other)}, 0)" for other in sref.loops)
     )
     rank = len(reduction.targets[0].indices)
     if not isinstance(factor_axis, int) or not -rank - 1 <= factor_axis <= rank:
@@ -86,7 +86,7 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
     partials = [
         BufferLoad(b, inserted(t.indices, lane - factored.min)) for b, t in zip(buffers, reduction.targets, strict=True)
     ]
-    partial = _partial_block(site, factored, lane, reduction, partials)
+    partial = _partial_block(sref, factored, lane, reduction, partials)
     others = {own.loop_var: own.min for own in summing if own is not factored}
     copies, renamed = copied_loops([own for own in chain if own.loop_var not in others])
     spatial = [a for a in block.iter_vars if not a.is_reduce]
@@ -100,8 +100,8 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
     )
     renewed = fresh.stmt(total)
     assert isinstance(renewed, Block)
-    values = [factored.loop_var, *[site.realize.bindings[a.var] for a in spatial]]
-    runs = predicate_at(site, others)
+    values = [factored.loop_var, *[sref.realize.bindings[a.var] for a in spatial]]
+    runs = predicate_at(sref, others)
     known = top.known.inside(*[own for own in chain if own.loop_var not in others]).assuming(runs)
     nonempty = [own.extent > 0 for own in summing if own is not factored and not known.can_prove(own.extent > 0)]
     write_back = BlockRealize(
@@ -109,10 +109,10 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
         substitute(ops.all_of([runs, *nonempty]), renamed),
         _reading_in_order(renewed, buffers),
     )
-    if outermost := _loop_to_precede(site, reduction):
+    if outermost := _loop_to_precede(sref, reduction):
         outer, names = copied_loops(top.loops)
         state.replace(top, nest(copies, write_back))
-        outermost = state.site(outermost.stmt)
+        outermost = state.sref(outermost.stmt)
         state.replace(outermost, nest(outer, Rewriter(names).stmt(nest(chain, partial))), outermost.stmt)
     else:
         state.replace(top, nest(chain, partial), nest(copies, write_back))
@@ -121,23 +121,23 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
     return state.block_handle(partial.block)
 
 
-def _loop_to_precede(site: Site[Block], reduction: _Reduction) -> Site[Stmt] | None:
+def _loop_to_precede(sref: StmtSRef[Block], reduction: _Reduction) -> StmtSRef[Stmt] | None:
     """The outermost of the loops that a block shares with others, if its partial results can be made before it."""
-    shared = site.alone().loops
-    if not shared or child_blocks(shared[0])[0] is not site.realize:
+    shared = sref.alone().loops
+    if not shared or child_blocks(shared[0])[0] is not sref.realize:
         return None
-    path = list(takewhile(lambda around: around.stmt is not shared[0], site.outward()))
+    path = list(takewhile(lambda around: around.stmt is not shared[0], sref.outward()))
     if not all(isinstance(around.stmt, For | SeqStmt | BlockRealize) for around in path):
         return None
-    inputs = touched(site.stmt).reads - {target.buffer.data for target in reduction.targets}
-    ranges = ranges_of(site.loops)
-    element = [substitute(index, site.realize.bindings) for index in reduction.targets[0].indices]
+    inputs = touched(sref.stmt).reads - {target.buffer.data for target in reduction.targets}
+    ranges = ranges_of(sref.loops)
+    element = [substitute(index, sref.realize.bindings) for index in reduction.targets[0].indices]
     is_free = (
         inputs.isdisjoint(touched(shared[0]).writes)
-        and all(loop.min.is_pure and loop.extent.is_pure for loop in site.loops)
-        and determined(element, ranges, site.known) >= {loop.loop_var for loop in shared}
+        and all(loop.min.is_pure and loop.extent.is_pure for loop in sref.loops)
+        and determined(element, ranges, sref.known) >= {loop.loop_var for loop in shared}
     )
-    return path[-1].parent if is_free else None
+    return path[-1].above if is_free else None
 
 
 def _reading_in_order(block: Block, buffers: Sequence[Buffer]) -> Block:
@@ -190,23 +190,23 @@ def _start(own: Accumulation, seed: PrimExpr) -> PrimExpr:
     return seed if may_repeat else identity_of(own.combiner, seed.dtype)
 
 
-def _visits_in_order(site: Site[Block]) -> bool:
+def _visits_in_order(sref: StmtSRef[Block]) -> bool:
     """Whether each reduce axis rises as the loops run: the outer the loop, the larger its positive step."""
-    for axis, value in zip(site.stmt.iter_vars, site.realize.iter_values, strict=True):
-        terms = site.known.exact(value).terms if axis.is_reduce else {}
-        steps = [terms[loop.loop_var] for loop in site.loops if loop.loop_var in terms]
+    for axis, value in zip(sref.stmt.iter_vars, sref.realize.iter_values, strict=True):
+        terms = sref.known.exact(value).terms if axis.is_reduce else {}
+        steps = [terms[loop.loop_var] for loop in sref.loops if loop.loop_var in terms]
         if len(steps) < len(terms) or steps != sorted(steps, reverse=True) or min(steps, default=1) < 0:
             return False
     return True
 
 
-def _summing_loops(site: Site[Block], chain: Sequence[For], factored: For, instead: Advice) -> list[For]:
+def _summing_loops(sref: StmtSRef[Block], chain: Sequence[For], factored: For, instead: Advice) -> list[For]:
     """The reduce loops, once it is clear that each partial result starts, and the total too, where they are at zero."""
-    realize, block, known = site.realize, site.stmt, site.known
+    realize, block, known = sref.realize, sref.stmt, sref.known
     spatial_vars, reduce_vars = loop_roles(realize)
     if ops.as_int(factored.extent) == 1 and factored.loop_var not in spatial_vars:
         reduce_vars.add(factored.loop_var)  # a binding need not mention a unit loop
-    summing = [loop for loop in site.loops if loop.loop_var in reduce_vars]
+    summing = [loop for loop in sref.loops if loop.loop_var in reduce_vars]
 
     def refuse(cause: str) -> ScheduleError:
         return ScheduleError(cause, at=[factored, block], instead=instead)
@@ -218,7 +218,7 @@ def _summing_loops(site: Site[Block], chain: Sequence[For], factored: For, inste
             raise refuse(f"loop {loop.loop_var} runs over spatial and reduce axes at once")
         if loop not in chain:
             raise refuse(f"the reduce loop {loop.loop_var} holds more than block {block.name_hint}")
-    variables = ranges_of(site.loops).keys()
+    variables = ranges_of(sref.loops).keys()
     if not all((loop.min.vars | loop.extent.vars).isdisjoint(variables) and loop.extent.is_pure for loop in summing):
         raise refuse("the range of a reduce loop depends on another loop")
     if not vars_used(block).isdisjoint(variables) or not realize.predicate.is_pure:
@@ -252,10 +252,10 @@ def _summing_loops(site: Site[Block], chain: Sequence[For], factored: For, inste
 
 
 def _partial_block(
-    site: Site[Block], factored: For, lane: Var, reduction: _Reduction, partials: Sequence[BufferLoad]
+    sref: StmtSRef[Block], factored: For, lane: Var, reduction: _Reduction, partials: Sequence[BufferLoad]
 ) -> BlockRealize:
     """The block with the factored loop as a spatial axis. An axis made of that loop and others is taken apart."""
-    block, bindings = site.stmt, site.realize.bindings
+    block, bindings = sref.stmt, sref.realize.bindings
     axes = [IterVar(factored.range, lane, AxisKind.SPATIAL)]
     loop_axes: dict[Var, PrimExpr] = {factored.loop_var: lane}
     taken_apart: dict[Var, PrimExpr] = {}
@@ -266,7 +266,7 @@ def _partial_block(
             axes.append(axis)
             bound.append(value)
             continue
-        for loop in [loop for loop in site.loops if loop.loop_var in value.vars and loop.loop_var not in loop_axes]:
+        for loop in [loop for loop in sref.loops if loop.loop_var in value.vars and loop.loop_var not in loop_axes]:
             loop_axes[loop.loop_var] = var = Var(f"v{loop.loop_var.name}", loop.loop_var.dtype)
             axes.append(IterVar(loop.range, var, AxisKind.REDUCE))
             bound.append(loop.loop_var)
@@ -280,5 +280,5 @@ def _partial_block(
     body, init = (reduction.update(partials, terms), stores(reduction.starts)) if has_sum else (stores(terms), None)
     partial = Block(tuple(axes), (), (), f"{block.name_hint}_rf", body, init, annotations=block.annotations)
     return BlockRealize(
-        tuple(bound), site.realize.predicate, _reading_in_order(partial, [r.buffer for r in block.reads])
+        tuple(bound), sref.realize.predicate, _reading_in_order(partial, [r.buffer for r in block.reads])
     )

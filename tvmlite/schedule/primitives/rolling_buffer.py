@@ -42,15 +42,15 @@ class _Slide:
 @primitive("RollingBuffer")
 def rolling_buffer(state: State, block: BlockLike, write_buffer_index: int | str | Buffer) -> None:
     """Skip what the block's previous tiles computed, and wrap its buffer around the outermost overlapping dimension."""
-    site, scope = state.inner_block(block)
-    producer = site.stmt
-    old = written_temporary(state, site, write_buffer_index, "shape")
+    sref, scope = state.inner_block(block)
+    producer = sref.stmt
+    old = written_temporary(state, sref, write_buffer_index, "shape")
     blocks.require_plain_accesses(state.func.body, old, "roll")
     users = blocks.scope_operations(scope, {old.data})
     own = [op for op in blocks.operations_of(producer, users) if op.writes_to(old.data)]
     if not own or any(op.writes_to(old.data) for op in users if op not in own):
         raise ScheduleError(f"block {producer.name_hint} must be the one writer of {old.name}", at=[producer])
-    slides = _slides(own[-1], old, min(shared_depth(users), len(site.alone().loops)))
+    slides = _slides(own[-1], old, min(shared_depth(users), len(sref.alone().loops)))
     if not slides:
         raise ScheduleError(
             f"the tiles of {old.name} that block {producer.name_hint} writes do not overlap, so there is nothing to "
@@ -68,8 +68,8 @@ def rolling_buffer(state: State, block: BlockLike, write_buffer_index: int | str
     is_new = [
         ops.any_of([s.loop.loop_var < s.loop.min + 1, ops.const(s.overlap, s.offset.dtype) <= s.offset]) for s in slides
     ]
-    assert site.parent is not None
-    state.replace(site.parent, replace(site.realize, predicate=ops.all_of([site.realize.predicate, *is_new])))
+    assert sref.above is not None
+    state.replace(sref.above, replace(sref.realize, predicate=ops.all_of([sref.realize.predicate, *is_new])))
 
     def wrapped(values: tuple[PrimExpr, ...]) -> list[PrimExpr]:
         return [index % rolled.width if n == rolled.dimension else index for n, index in enumerate(values)]

@@ -15,15 +15,15 @@ from tvmlite.ir.stmt import For
 from tvmlite.limits import FACTOR_SEARCH, TILE_LEVELS
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, ExprRV, Location, LoopRV
-from tvmlite.schedule.primitive import Draft, primitive, would_accept
+from tvmlite.schedule.primitive import primitive, would_accept
 from tvmlite.schedule.primitives.compute_at import compute_at
-from tvmlite.schedule.sref import DepKind, block_scope
+from tvmlite.schedule.scopes import DepKind, block_scope
 from tvmlite.schedule.state import State
 
 
 @primitive("SampleCategorical", pure=True)
 def sample_categorical(
-    state: Draft, candidates: Sequence[int], probs: Sequence[float], decision: int | None = None
+    state: State, candidates: Sequence[int], probs: Sequence[float], decision: int | None = None
 ) -> ExprRV:
     """One of the integers, drawn with these weights. The decision is its position."""
     values = _integers(state, candidates, "the candidates")
@@ -41,7 +41,7 @@ def sample_categorical(
 
 @primitive("SamplePerfectTile", pure=True)
 def sample_perfect_tile(
-    state: Draft, loop: LoopRV, n: int, max_innermost_factor: int = 16, decision: Sequence[int] | None = None
+    state: State, loop: LoopRV, n: int, max_innermost_factor: int = 16, decision: Sequence[int] | None = None
 ) -> list[ExprRV | None]:
     """`n` factors whose product is the loop's extent. The last is at most `max_innermost_factor`, unless that is -1.
 
@@ -60,7 +60,7 @@ def sample_perfect_tile(
 
 @primitive("SamplePartitionedTile", pure=True)
 def sample_partitioned_tile(
-    state: Draft,
+    state: State,
     loop: LoopRV,
     n: int,
     partition_pos: int = 0,
@@ -152,14 +152,14 @@ def _within(state: State, value: int, role: str, least: int, most: int) -> int:
 
 
 @primitive("SampleComputeLocation", pure=True)
-def sample_compute_location(state: Draft, block: BlockLike, decision: int | None = None) -> LoopRV:
+def sample_compute_location(state: State, block: BlockLike, decision: int | None = None) -> LoopRV:
     """A place that `compute_at` accepts for the block: inline (-2), where it is (-1), or a loop of its first consumer.
 
     A decision that is not legal falls back to the nearest loop outside it that is, and in the end to -1.
     """
-    site, scope = state.inner_block(block)
-    flows = [d for d in block_scope(scope.stmt)[site.stmt.uid] if d.kind == DepKind.RAW and d.src.uid is site.stmt.uid]
-    loops = state.site(flows[0].dst).loops if flows else []
+    sref, scope = state.inner_block(block)
+    flows = [d for d in block_scope(scope.stmt)[sref.stmt.uid] if d.kind == DepKind.RAW and d.src.uid is sref.stmt.uid]
+    loops = state.sref(flows[0].dst).loops if flows else []
     if decision is None:
         choices = [-2, -1, *[n for n, loop in enumerate(loops) if ops.as_int(loop.extent) != 1]]
         state.random().shuffle(choices)
@@ -173,7 +173,7 @@ def sample_compute_location(state: Draft, block: BlockLike, decision: int | None
             return state.loop_handle(loops[choice])
         return LoopRV(state.name or "", Location(choice), Location(choice).name.lower())
 
-    handle = state.block_handle(site.stmt)
+    handle = state.block_handle(sref.stmt)
     state.recorded["decision"] = choice = next(n for n in choices if would_accept(state, compute_at, handle, place(n)))
     return place(choice)
 

@@ -17,7 +17,7 @@ from tvmlite.schedule.handles import BlockLike
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.rewrite.copies import require_scope
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State, block_source
 
 
@@ -62,21 +62,21 @@ class _Retyper(Rewriter):
 @primitive("StorageAlign")
 def storage_align(state: State, block: BlockLike, buffer_index: int, axis: int, factor: int, offset: int) -> None:
     """Pad a temporary, once lowering has shrunk it, so that its stride along `axis` is `offset` modulo `factor`."""
-    site = state.block(block)
-    buffer = written_temporary(state, site, buffer_index, "strides")
+    sref = state.block(block)
+    buffer = written_temporary(state, sref, buffer_index, "strides")
     axis, factor, offset = (
         state.constant(axis, "axis"),
         state.constant(factor, "factor"),
         state.constant(offset, "offset"),
     )
     if not -len(buffer.shape) <= axis < len(buffer.shape):
-        raise ScheduleError(f"{buffer.name} has {len(buffer.shape)} dimension(s), so no axis {axis}", at=[site.stmt])
+        raise ScheduleError(f"{buffer.name} has {len(buffer.shape)} dimension(s), so no axis {axis}", at=[sref.stmt])
     if factor <= 0:
         raise ScheduleError(f"the factor must be positive, not {factor}")
-    key = ([region.buffer for region in site.stmt.writes].index(buffer), axis % len(buffer.shape))
-    entries = {**alignments(site.stmt), key: (factor, offset)}
-    notes = {**site.stmt.annotations, ALIGNMENT: [[*where, *how] for where, how in entries.items()]}
-    state.replace(site, replace(site.stmt, annotations=notes))
+    key = ([region.buffer for region in sref.stmt.writes].index(buffer), axis % len(buffer.shape))
+    entries = {**alignments(sref.stmt), key: (factor, offset)}
+    notes = {**sref.stmt.annotations, ALIGNMENT: [[*where, *how] for where, how in entries.items()]}
+    state.replace(sref, replace(sref.stmt, annotations=notes))
 
 
 @primitive("SetAxisSeparator")
@@ -84,8 +84,8 @@ def set_axis_separator(
     state: State, block: BlockLike, buffer: tuple[str, int] | str | Buffer, axis_separators: Sequence[int] | None
 ) -> None:
     """Note where a buffer's dimensions divide into groups, for memory with several axes. A CPU's has only one."""
-    site = state.block(block)
-    old = blocks.named_buffer(site.stmt, buffer)
+    sref = state.block(block)
+    old = blocks.named_buffer(sref.stmt, buffer)
     if not isinstance(axis_separators, tuple | list | None):
         raise ScheduleError(f"axis separators are a list of positions, not {axis_separators!r:.60}")
     positions = tuple(state.constant(position, "an axis separator") for position in axis_separators or ())
@@ -100,15 +100,15 @@ def set_axis_separator(
     _rewrite(state, Rewriter(buffers=_with_views(state, old, separated)))
 
 
-def written_temporary(state: State, site: Site[Block], which: int | str | Buffer, what: str) -> Buffer:
+def written_temporary(state: State, sref: StmtSRef[Block], which: int | str | Buffer, what: str) -> Buffer:
     """A buffer that the block writes and that the function allocates."""
-    buffer = blocks.nth_buffer(site.stmt, "write", which)
-    if not any(buffer in allocated_by(around.stmt).values() for around in site.outward()):
+    buffer = blocks.nth_buffer(sref.stmt, "write", which)
+    if not any(buffer in allocated_by(around.stmt).values() for around in sref.outward()):
         raise ScheduleError(
             f"{buffer.name} is {'a parameter' if buffer in state.func.buffers else 'a view of another buffer'}, so "
             f"its {what} cannot change",
-            at=[site.stmt],
-            instead=lambda: [f"sch.cache_write({block_source(site.stmt, state.before)}, {buffer.name!r}, 'local')"],
+            at=[sref.stmt],
+            instead=lambda: [f"sch.cache_write({block_source(sref.stmt, state.before)}, {buffer.name!r}, 'local')"],
         )
     return buffer
 

@@ -26,7 +26,7 @@ from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.blockize import wrap_loop
 from tvmlite.schedule.rewrite.matching import Match, match, stores_in
 from tvmlite.schedule.rewrite.untangle import untangled
-from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import State, block_source
 
 _CPU_SCOPES = ("global", "local")
@@ -50,34 +50,34 @@ def tensorize(
 
     if isinstance(target.stmt, Block):
         state.scope_of(target)
-        site = state.site(target.stmt)
+        sref = state.sref(target.stmt)
     else:
-        site = state.site(wrap_loop(state, state.site(target.stmt), preserve_unit_iters))
+        sref = state.sref(wrap_loop(state, state.sref(target.stmt), preserve_unit_iters))
     try:
-        state.replace(site, _tensorized(state, site, intrinsic))
+        state.replace(sref, _tensorized(state, sref, intrinsic))
     except ScheduleError as error:
         raise ScheduleError(f"{tensor_intrin} does not fit: {error.cause}", at=[target.stmt], instead=instead) from None
-    state.disturbed |= touched(site.stmt).all
+    state.disturbed |= touched(sref.stmt).all
 
 
-def _tensorized(state: State, site: Site[Block], intrinsic: TensorIntrin) -> Block:
-    block, desc = site.stmt, intrinsic.desc
-    known = site.child(len(block.children) - 1).known
+def _tensorized(state: State, sref: StmtSRef[Block], intrinsic: TensorIntrin) -> Block:
+    block, desc = sref.stmt, intrinsic.desc
+    known = sref.child(len(block.children) - 1).known
     wanted = stores_in(desc.body, replace(function_place(desc), outermost=Analyzer()), "the description")
     if block.alloc_buffers or block.match_buffers:
         raise ScheduleError(f"block {block.name_hint} has buffers of its own; is it tensorized already?")
-    actual = stores_in(untangled(block.body, site), Place(Analyzer()), "the nest")
+    actual = stores_in(untangled(block.body, sref), Place(Analyzer()), "the nest")
     if block.init is not None and len(wanted) > len(actual):  # the intrinsic has an init too
         if not known.can_prove(block.init_condition):
             raise ScheduleError("the intrinsic starts its sum afresh, but the reduction goes on outside the tile")
-        actual = stores_in(sequence(untangled(part, site) for part in block.children), Place(Analyzer()), "the nest")
+        actual = stores_in(sequence(untangled(part, sref) for part in block.children), Place(Analyzer()), "the nest")
         block = replace(block, init=None, body=sequence(block.children))
     found = match(desc, wanted, actual, known)
     is_whole = ops.all_of(test for test in found.conditions if not known.can_prove(test))
     if known.can_prove(negated(is_whole)):
         raise ScheduleError(f"no tile is whole, since `{is_whole}` never holds")
     _check_windows(intrinsic, wanted, found, known.assuming(is_whole))
-    _require_apart(state.func, site, found, touched(desc.body).writes, is_whole)
+    _require_apart(state.func, sref, found, touched(desc.body).writes, is_whole)
 
     call = applied_to(intrinsic.impl, list(found.windows.values()))
     reads, writes = _regions(block, wanted, found)
@@ -139,12 +139,14 @@ def _check_windows(intrinsic: TensorIntrin, wanted: Sequence[Operation], found: 
             raise ScheduleError(f"its {taken.name} would be `{window}`, which may reach outside {source.name}")
 
 
-def _require_apart(func: PrimFunc, site: Site[Block], found: Match, written: frozenset[Var], when: PrimExpr) -> None:
+def _require_apart(
+    func: PrimFunc, sref: StmtSRef[Block], found: Match, written: frozenset[Var], when: PrimExpr
+) -> None:
     """An implementation is free to read and write in any order, so what it writes must overlap no other operand."""
     place = function_place(func)
-    for step in reversed([site, *site.outward()]):
-        place = place.within(step.parent.stmt, step.position) if step.parent else place
-    call = Operation(site.stmt, place.guarded(when), 0, (), ())
+    for step in reversed([sref, *sref.outward()]):
+        place = place.within(step.above.stmt, step.position) if step.above else place
+    call = Operation(sref.stmt, place.guarded(when), 0, (), ())
     operands = [(parameter, place.region_access(window)) for parameter, window in found.windows.items()]
     for (first, a), (second, b) in itertools.combinations(operands, 2):
         if a.buffer.data is b.buffer.data and not written.isdisjoint([first.data, second.data]):

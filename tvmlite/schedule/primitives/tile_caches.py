@@ -15,7 +15,7 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks, copies
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State
 
 
@@ -38,28 +38,28 @@ def write_at(
 def _cache_at(
     state: State, loop: LoopRV, block: BlockLike, side: str, which: int | str | Buffer, storage_scope: str
 ) -> BlockRV:
-    holder, (site, scope) = state.loop(loop), state.inner_block(block)
-    if holder.stmt not in site.loops:
+    holder, (sref, scope) = state.loop(loop), state.inner_block(block)
+    if holder.stmt not in sref.loops:
         raise ScheduleError(
-            f"loop {holder.stmt.loop_var} is not one of the loops of block {site.stmt.name_hint}",
-            at=[holder.stmt, site.stmt],
+            f"loop {holder.stmt.loop_var} is not one of the loops of block {sref.stmt.name_hint}",
+            at=[holder.stmt, sref.stmt],
         )
-    buffer = blocks.nth_buffer(site.stmt, side, which)
+    buffer = blocks.nth_buffer(sref.stmt, side, which)
     cache, parts = copies.cache_for(buffer, storage_scope), list(statements(holder.stmt.body))
-    here = parts.index(site.path_from(holder.stmt).stmt)
+    here = parts.index(sref.path_from(holder.stmt).stmt)
     if side == "read" and buffer.data in touched(parts[here]).writes:
         raise ScheduleError(
-            f"{buffer.name} is also written while block {site.stmt.name_hint} reads it in one iteration of "
+            f"{buffer.name} is also written while block {sref.stmt.name_hint} reads it in one iteration of "
             f"{holder.stmt.loop_var}, so a copy would go stale",
-            at=[site.stmt],
+            at=[sref.stmt],
         )
     memories = {cache.data, *copies.memory_beneath(scope, buffer)}
     start, stop = _users(parts, here, buffer.data, side)
     parts[start:stop] = [copies.redirected(part, buffer, cache) for part in parts[start:stop]]
     state.replace(holder.child(0), *parts)
     state.allocate(scope.stmt, cache)
-    holder = state.site(holder.stmt)
-    users = blocks.scope_operations(state.site(scope.stmt), {cache.data})
+    holder = state.sref(holder.stmt)
+    users = blocks.scope_operations(state.sref(scope.stmt), {cache.data})
     depth, known = users[0].depth_of(holder.stmt) if users else 0, holder.child(0).known
     reads = [(op, read) for op in users for read in op.reads_from(cache.data)]
     writes = [(op, write) for op in users for write in op.writes_to(cache.data)]
@@ -92,7 +92,9 @@ def _users(parts: Sequence[Stmt], here: int, memory: Var, side: str) -> tuple[in
     return min(readers), max(readers) + 1
 
 
-def _tile_copy(name: str, source: Buffer, target: Buffer, region: Sequence[Range], holder: Site[For]) -> BlockRealize:
+def _tile_copy(
+    name: str, source: Buffer, target: Buffer, region: Sequence[Range], holder: StmtSRef[For]
+) -> BlockRealize:
     """One block that copies a whole region, with an axis for each loop that the region depends on."""
     loops = copies.loops_for(region)
     element = tuple(part.min + loop.loop_var for part, loop in zip(region, loops, strict=True))
@@ -114,27 +116,27 @@ def cache_inplace(
 
     All that the instance may touch is copied both ways, so this is always legal.
     """
-    site, scope = state.inner_block(block)
-    buffer = blocks.nth_buffer(site.stmt, "read", read_buffer_index)
-    if not any(region.buffer is buffer for region in site.stmt.writes):
+    sref, scope = state.inner_block(block)
+    buffer = blocks.nth_buffer(sref.stmt, "read", read_buffer_index)
+    if not any(region.buffer is buffer for region in sref.stmt.writes):
         raise ScheduleError(
-            f"block {site.stmt.name_hint} only reads {buffer.name}; use cache_read",
-            at=[site.stmt],
-            instead=lambda: [f"sch.cache_read({site.stmt.name_hint!r}, {buffer.name!r}, {storage_scope!r})"],
+            f"block {sref.stmt.name_hint} only reads {buffer.name}; use cache_read",
+            at=[sref.stmt],
+            instead=lambda: [f"sch.cache_read({sref.stmt.name_hint!r}, {buffer.name!r}, {storage_scope!r})"],
         )
-    realize, cache = site.realize, copies.cache_for(buffer, storage_scope)
+    realize, cache = sref.realize, copies.cache_for(buffer, storage_scope)
     if not all(expr.is_pure for expr in (realize.predicate, *realize.iter_values)):
-        raise ScheduleError(f"the bindings of block {site.stmt.name_hint} are read from memory", at=[site.stmt])
-    own = [(op, access) for op in blocks.own_operations(site.stmt) for access in op.accesses(buffer.data)]
+        raise ScheduleError(f"the bindings of block {sref.stmt.name_hint} are read from memory", at=[sref.stmt])
+    own = [(op, access) for op in blocks.own_operations(sref.stmt) for access in op.accesses(buffer.data)]
     bind = Rewriter(realize.bindings)
-    region = [bind.range(part) for part in copies.box_around(buffer, own, 0, site.alone().known)]
+    region = [bind.range(part) for part in copies.box_around(buffer, own, 0, sref.alone().known)]
     (copy_in, first), (copy_out, last) = (
-        copies.copy_stage(cache.name, *ends, region, site.known) for ends in ((buffer, cache), (cache, buffer))
+        copies.copy_stage(cache.name, *ends, region, sref.known) for ends in ((buffer, cache), (cache, buffer))
     )
     if ops.as_int(realize.predicate) != 1:
         copy_in, copy_out = (blocks.guard_leaves(stage, realize.predicate) for stage in (copy_in, copy_out))
-    assert site.parent is not None
-    state.replace(site.parent, copy_in, copies.redirected(realize, buffer, cache), copy_out)
+    assert sref.above is not None
+    state.replace(sref.above, copy_in, copies.redirected(realize, buffer, cache), copy_out)
     state.allocate(scope.stmt, cache)
     state.disturbed |= {cache.data, *copies.memory_beneath(scope, buffer)}
     return [state.block_handle(first), state.block_handle(last)]

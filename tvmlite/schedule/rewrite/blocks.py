@@ -19,7 +19,7 @@ from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import Allocate, Block, BlockRealize, BufferStore, For, SeqStmt, Stmt, guarded
 from tvmlite.ir.traversal import substitute, walk
 from tvmlite.schedule.errors import ScheduleError
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State
 
 
@@ -43,7 +43,7 @@ def axis_ranges(block: Block) -> dict[Var, Range]:
     return {axis.var: axis.dom for axis in block.iter_vars}
 
 
-def scope_operations(scope: Site[Block], memories: Set[Var]) -> list[Operation]:
+def scope_operations(scope: StmtSRef[Block], memories: Set[Var]) -> list[Operation]:
     """The operations in a scope's body, in terms of its own axes and buffers."""
     body = scope.child(len(scope.stmt.children) - 1)
     return operations_in(body.stmt, _place_in(scope.stmt, body.known), memories)
@@ -149,19 +149,19 @@ def with_fresh_regions(stmt: Stmt) -> Stmt:
 
 def refresh_enclosing_regions(state: State, block: Block) -> None:
     """After an edit inside `block`, bring the regions of the blocks around it up to date."""
-    site = state.site(block).scope
-    while site is not None and site.scope is not None:
-        state.replace(site, with_fresh_regions(site.stmt))
-        site = state.site(site.stmt).scope
+    sref = state.sref(block).scope
+    while sref is not None and sref.scope is not None:
+        state.replace(sref, with_fresh_regions(sref.stmt))
+        sref = state.sref(sref.stmt).scope
 
 
 def free_buffer(state: State, buffer: Buffer, near: Block) -> None:
     """Drop the allocation of a buffer that nothing uses any more. `near` is a block that it is visible in."""
-    start = state.site(near)
-    for site in (start, *start.outward()):
-        if isinstance(site.stmt, Block) and buffer in site.stmt.alloc_buffers:
+    start = state.sref(near)
+    for sref in (start, *start.outward()):
+        if isinstance(sref.stmt, Block) and buffer in sref.stmt.alloc_buffers:
             state.replace(
-                site, replace(site.stmt, alloc_buffers=tuple(b for b in site.stmt.alloc_buffers if b is not buffer))
+                sref, replace(sref.stmt, alloc_buffers=tuple(b for b in sref.stmt.alloc_buffers if b is not buffer))
             )
 
 
@@ -189,16 +189,16 @@ def _with_one_constant(test: PrimExpr, known: Analyzer) -> PrimExpr:
     return test.with_operands([known.build(side, test.a.dtype) for side in sides])
 
 
-def instance_condition(site: Site[Block]) -> PrimExpr:
+def instance_condition(sref: StmtSRef[Block]) -> PrimExpr:
     """Which points of its domain a block runs at, as a test on its axes; true if that cannot be worked out."""
-    realize, ranges = site.realize, ranges_of(site.loops)
-    values = solve([(value, var) for var, value in realize.bindings.items()], ranges, site.known)
+    realize, ranges = sref.realize, ranges_of(sref.loops)
+    values = solve([(value, var) for var, value in realize.bindings.items()], ranges, sref.known)
     tests = [
         *ops.conjuncts(realize.predicate),
         *[value.equal(var) for var, value in realize.bindings.items()],
         *[test for var, span in ranges.items() for test in (span.min <= var, var < span.stop)],
     ]
-    known = site.alone().known.with_ranges(axis_ranges(site.stmt).items())
+    known = sref.alone().known.with_ranges(axis_ranges(sref.stmt).items())
     solved = [substitute(test, values) for test in tests]
     return ops.all_of(known.simplify(test) for test in solved if test.vars.isdisjoint(ranges))
 

@@ -32,7 +32,7 @@ from tvmlite.ir.traversal import Rewriter, layout_expressions, walk
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.rewrite import blocks, purity
 from tvmlite.schedule.rewrite.domains import Footprint, clipped
-from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import State
 
 _SCOPES = ("global", "shared", "warp", "local", "wmma", "texture", "m16n8k8", "metal", "amx")
@@ -54,9 +54,9 @@ def cache_for(buffer: Buffer, scope: str) -> Buffer:
     )
 
 
-def memory_beneath(scope: Site[Block], buffer: Buffer) -> set[Var]:
+def memory_beneath(scope: StmtSRef[Block], buffer: Buffer) -> set[Var]:
     """The memory of `buffer` and, if it is a window, of its sources. Refuses if the scope reaches it in two ways."""
-    around = [site.stmt for site in (scope, *scope.outward()) if isinstance(site.stmt, Block)]
+    around = [sref.stmt for sref in (scope, *scope.outward()) if isinstance(sref.stmt, Block)]
     sources = {window.buffer.data: window.source.buffer.data for block in around for window in block.match_buffers}
 
     def chain(memory: Var) -> set[Var]:
@@ -64,7 +64,7 @@ def memory_beneath(scope: Site[Block], buffer: Buffer) -> set[Var]:
 
     own, used = chain(buffer.data), touched(scope.stmt.body)
     aliases = {memory for memory in used.all if not own.isdisjoint(chain(memory))}
-    views = [site.stmt.buffer for site in scope.outward() if isinstance(site.stmt, DeclBuffer)]
+    views = [sref.stmt.buffer for sref in scope.outward() if isinstance(sref.stmt, DeclBuffer)]
     views += [part.buffer for part in walk(scope.stmt.body) if isinstance(part, DeclBuffer) and child_blocks(part)]
     if (len(aliases) > 1 or any(view.data in own for view in views)) and not aliases.isdisjoint(used.writes):
         raise ScheduleError(
@@ -93,7 +93,7 @@ def is_addressed(stmt: Stmt, buffer: Buffer) -> bool:
 
 
 def provably_same(state: State, memories: Set[Var]) -> bool:
-    """Whether the draft is known to keep the result, for a caller that has something else to try."""
+    """Whether the state is known to keep the result, for a caller that has something else to try."""
     try:
         return state.violation(memories) is None
     except UndecidedError:
@@ -144,7 +144,7 @@ def copy_stage(
     return nest(loops, BlockRealize(tuple(values), inside_buffer(source, values, known.inside(*loops)), block)), block
 
 
-def shrunk(scope: Site[Block], cache: Buffer, region: Sequence[Range], stages: Sequence[Block]) -> Block:
+def shrunk(scope: StmtSRef[Block], cache: Buffer, region: Sequence[Range], stages: Sequence[Block]) -> Block:
     """`scope` with `cache` cut down to the `region` that its copy stages cover, if all its uses plainly lie there."""
     known = scope.child(len(scope.stmt.children) - 1).known
     sizes = frozenset().union(*[size.vars for size in cache.shape])
@@ -219,16 +219,16 @@ def defined_within(scope: Block) -> frozenset[Var]:
     return frozenset(found)
 
 
-def stays_in_domain(site: Site[Block]) -> bool:
+def stays_in_domain(sref: StmtSRef[Block]) -> bool:
     """Whether a block's bindings provably lie in the domains of its axes."""
-    bindings = site.realize.bindings
-    return not any(blocks.in_range(bindings[axis.var], axis.dom, site.known) for axis in site.stmt.iter_vars)
+    bindings = sref.realize.bindings
+    return not any(blocks.in_range(bindings[axis.var], axis.dom, sref.known) for axis in sref.stmt.iter_vars)
 
 
-def runs_unconditionally(site: Site[Block]) -> bool:
+def runs_unconditionally(sref: StmtSRef[Block]) -> bool:
     """Whether a block's body is one statement that runs at every point of its domain."""
-    assert site.scope is not None
-    if not isinstance(store := site.stmt.body, BufferStore):
+    assert sref.scope is not None
+    if not isinstance(store := sref.stmt.body, BufferStore):
         return False
-    found = [op for op in blocks.scope_operations(site.scope, {store.buffer.data}) if op.stmt is store]
-    return bool(found) and purity.runs_everywhere(site.stmt, found[0])
+    found = [op for op in blocks.scope_operations(sref.scope, {store.buffer.data}) if op.stmt is store]
+    return bool(found) and purity.runs_everywhere(sref.stmt, found[0])

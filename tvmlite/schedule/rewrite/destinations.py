@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Block, For
-from tvmlite.schedule.sref import DepKind, block_scope
-from tvmlite.schedule.state import block_source, root_site
+from tvmlite.schedule.scopes import DepKind, block_scope
+from tvmlite.schedule.sref import root_sref
+from tvmlite.schedule.state import block_source
 
 
 def other_destinations(func: PrimFunc, block: Block, is_producer: bool, first: For | None = None) -> Iterator[str]:
     """Calls that move `block` into each loop of its consumers, or of its producers; to `first` before the others."""
-    root = root_site(func)
+    root = root_sref(func)
     scope = next(root.find(block.uid)).scope
     flows = [d for d in (block_scope(scope.stmt)[block.uid] if scope else ()) if d.kind == DepKind.RAW]
     places: dict[object, str] = {}

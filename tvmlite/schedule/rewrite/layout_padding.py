@@ -31,8 +31,8 @@ from tvmlite.ir.traversal import Rewriter, all_expressions, loads_in, own_expres
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.index_map import IndexMap, index_dtype
 from tvmlite.schedule.rewrite import blocks
-from tvmlite.schedule.site import Site
-from tvmlite.schedule.state import State, root_site
+from tvmlite.schedule.sref import StmtSRef, root_sref
+from tvmlite.schedule.state import State
 
 PadValue: TypeAlias = "Operand | IndexMap | Callable[..., Any]"
 
@@ -89,7 +89,7 @@ class Padding:
 
 def widen_writers(state: State, padding: Padding) -> bool:
     """Have each nest that plainly fills the old buffer fill the new one, padding and all. False if there is none."""
-    known, widened = root_site(state.func).known, []
+    known, widened = root_sref(state.func).known, []
 
     def visit(stmt: Stmt) -> Stmt:
         if padding.old.data not in touched(stmt).writes:
@@ -195,8 +195,8 @@ class _Padder(Rewriter):
 def add_padding_block(state: State, padding: Padding) -> None:
     """Write the padding after the buffer's last writer or, if it is an input, state what the caller put there."""
     buffer = padding.new
-    site = _owner_body(root_site(state.func), buffer.data)
-    parts = statements(site.stmt)
+    sref = _owner_body(root_sref(state.func), buffer.data)
+    parts = statements(sref.stmt)
     position = max([n + 1 for n, part in enumerate(parts) if buffer.data in touched(part).writes], default=0)
     loops, axes = padding.grid()
     counters, element = tuple(loop.loop_var for loop in loops), tuple(axis.var for axis in axes)
@@ -209,17 +209,17 @@ def add_padding_block(state: State, padding: Padding) -> None:
         body = Evaluate(Call("bool", "assume", (Or(Not(padding.holds_at(element)), buffer[element].equal(value)),)))
     block = with_inferred_regions(Block(axes, (), (), f"buffer_{buffer.name}_{name}", body))
     state.replace(
-        site, sequence([*parts[:position], nest(loops, BlockRealize(counters, where, block)), *parts[position:]])
+        sref, sequence([*parts[:position], nest(loops, BlockRealize(counters, where, block)), *parts[position:]])
     )
 
 
-def _owner_body(root: Site[Stmt], memory: Var) -> Site[Stmt]:
+def _owner_body(root: StmtSRef[Stmt], memory: Var) -> StmtSRef[Stmt]:
     """The body of what allocates `memory`; for a parameter, of the function's root."""
     pending = [root]
     while pending:
-        site = pending.pop()
-        if memory in allocated_by(site.stmt):
-            return site.child(len(site.stmt.children) - 1)
-        pending += [site.child(n) for n in range(len(site.stmt.children))]
+        sref = pending.pop()
+        if memory in allocated_by(sref.stmt):
+            return sref.child(len(sref.stmt.children) - 1)
+        pending += [sref.child(n) for n in range(len(sref.stmt.children))]
     is_plain_root = isinstance(root.stmt, BlockRealize) and root.stmt.block.init is None
     return root.child(0).child(0) if is_plain_root else root

@@ -16,7 +16,7 @@ from tvmlite.ir import ops
 from tvmlite.ir.expr import LT, FloorDiv, FloorMod, PrimExpr, Var
 from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, DeclBuffer, For, Stmt, nest, serial
 from tvmlite.ir.traversal import subexpressions, substitute, vars_used, walk
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 
 
 def plain_nest(stmt: Stmt) -> tuple[list[For], Stmt]:
@@ -28,7 +28,7 @@ def plain_nest(stmt: Stmt) -> tuple[list[For], Stmt]:
     return loops, stmt
 
 
-def untangled(stmt: Stmt, around: Site[Stmt]) -> Stmt:
+def untangled(stmt: Stmt, around: StmtSRef[Stmt]) -> Stmt:
     """A nest around one block, with as few divisions in its bindings as cutting its loops anew can leave."""
     loops, leaf = plain_nest(stmt)
     is_box = all(ops.as_int(loop.min) == 0 and (ops.as_int(loop.extent) or 0) > 0 for loop in loops)
@@ -44,10 +44,10 @@ def untangled(stmt: Stmt, around: Site[Stmt]) -> Stmt:
 _Nest = tuple[list[For], BlockRealize]
 
 
-def _runs_in_any_order(stmt: Stmt, loops: Sequence[For], around: Site[Stmt]) -> bool:
+def _runs_in_any_order(stmt: Stmt, loops: Sequence[For], around: StmtSRef[Stmt]) -> bool:
     """Whether each buffer that the nest writes is one sum, or has an element to each instance."""
     parts = list(walk(stmt))  # the loops, the realize, the block, and what that holds
-    inner, outer = parts[len(loops) + 2 :], [*parts, around.stmt, *[site.stmt for site in around.outward()]]
+    inner, outer = parts[len(loops) + 2 :], [*parts, around.stmt, *[sref.stmt for sref in around.outward()]]
     if not all(isinstance(part, BufferStore) and not pointers(part) for part in inner) or any(map(_makes_views, outer)):
         return False
     written = touched(stmt).writes

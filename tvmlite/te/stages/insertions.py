@@ -10,9 +10,9 @@ from tvmlite.schedule.handles import BlockRV
 from tvmlite.te.axes import Axis, is_reduce_axis
 from tvmlite.te.stages.axes import Step
 from tvmlite.te.stages.calls import Call
-from tvmlite.te.stages.draft import Draft
 from tvmlite.te.stages.nest import Nest
 from tvmlite.te.stages.stage import Stage
+from tvmlite.te.stages.translation import Translation
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Insertion:
     stage: Stage
     new: Stage
 
-    def replay(self, draft: Draft) -> None:
+    def replay(self, translation: Translation) -> None:
         raise NotImplementedError
 
 
@@ -31,13 +31,13 @@ class CacheRead(Insertion):
     scope: str
     readers: Sequence[Stage]
 
-    def replay(self, draft: Draft) -> None:
-        buffer, sch = draft.buffer(self.stage, self.value_index), draft.sch
+    def replay(self, translation: Translation) -> None:
+        buffer, sch = translation.buffer(self.stage, self.value_index), translation.sch
         places: dict[BlockRV, int] = {}  # where each reader has the buffer among its reads
-        for reader in [reader for reader in self.readers if reader in draft.blocks]:
+        for reader in [reader for reader in self.readers if reader in translation.blocks]:
             found = {
                 block: n
-                for block in draft.blocks[reader]
+                for block in translation.blocks[reader]
                 for n, region in enumerate(sch.get(block).reads)
                 if region.buffer is buffer
             }
@@ -49,8 +49,8 @@ class CacheRead(Insertion):
             places |= found
         if places:
             block, index = next(iter(places.items()))
-            draft.blocks[self.new] = [sch.cache_read(block, index, self.scope, list(places))]
-            draft.axes[self.new] = self.new.origin_op.axis
+            translation.blocks[self.new] = [sch.cache_read(block, index, self.scope, list(places))]
+            translation.axes[self.new] = self.new.origin_op.axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +60,13 @@ class CacheWrite(Insertion):
     scope: str
     dimensions: Sequence[Axis]
 
-    def replay(self, draft: Draft) -> None:
-        axes, writes = draft.axes[self.stage], draft.writes(self.stage)
-        draft.blocks[self.new], draft.axes[self.new] = draft.blocks[self.stage], axes
-        draft.blocks[self.stage] = [draft.sch.cache_write(block, index, self.scope) for block, index in writes]
-        draft.axes[self.stage] = self.dimensions
+    def replay(self, translation: Translation) -> None:
+        axes, writes = translation.axes[self.stage], translation.writes(self.stage)
+        translation.blocks[self.new], translation.axes[self.new] = translation.blocks[self.stage], axes
+        translation.blocks[self.stage] = [
+            translation.sch.cache_write(block, index, self.scope) for block, index in writes
+        ]
+        translation.axes[self.stage] = self.dimensions
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,14 +77,14 @@ class RFactor(Insertion):
     lane: Axis  # the axis in the new stage
     summed: Axis  # and in the old
 
-    def replay(self, draft: Draft) -> None:
-        nest = Nest.at_root(draft.sch, draft.blocks[self.stage][0], draft.axes[self.stage])
+    def replay(self, translation: Translation) -> None:
+        nest = Nest.at_root(translation.sch, translation.blocks[self.stage][0], translation.axes[self.stage])
         for step in self.steps:
             nest.replay(step, self.call)
         if (loop := nest.loop(self.axis)) is None:
             raise ScheduleError(f"{self.axis.name} has no loop to factor")
         spatial = [axis for axis in nest.order if not is_reduce_axis(axis)]
         nest.arrange([*spatial, *filter(is_reduce_axis, nest.order)], self.call)
-        draft.blocks[self.new] = [draft.sch.rfactor(loop, min(self.factor_axis, len(spatial)))]
-        draft.axes[self.new] = [self.lane if axis is self.axis else axis for axis in nest.order]
-        draft.axes[self.stage] = [*spatial, self.summed]
+        translation.blocks[self.new] = [translation.sch.rfactor(loop, min(self.factor_axis, len(spatial)))]
+        translation.axes[self.new] = [self.lane if axis is self.axis else axis for axis in nest.order]
+        translation.axes[self.stage] = [*spatial, self.summed]

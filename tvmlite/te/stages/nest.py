@@ -11,15 +11,14 @@ from tvmlite.ir.stmt import Block
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockRV, LoopRV
 from tvmlite.schedule.schedule import Schedule
-from tvmlite.schedule.site import Site
-from tvmlite.schedule.state import root_site
+from tvmlite.schedule.sref import StmtSRef, root_sref
 from tvmlite.te.axes import Axis
 from tvmlite.te.stages.axes import Step, position
 from tvmlite.te.stages.calls import Call
 
 
-def site_of(sch: Schedule, block: BlockRV) -> Site[Block]:
-    return cast("Site[Block]", next(root_site(sch.mod["main"]).find(block.uid)))
+def sref_of(sch: Schedule, block: BlockRV) -> StmtSRef[Block]:
+    return cast("StmtSRef[Block]", next(root_sref(sch.mod["main"]).find(block.uid)))
 
 
 @dataclass(eq=False)
@@ -40,17 +39,17 @@ class Nest:
     @staticmethod
     def attached(sch: Schedule, block: BlockRV, axes: Sequence[Axis], host: LoopRV) -> Nest:
         """Move a block into `host`. Its new loops are told apart by the block axes that they drive."""
-        before = site_of(sch, block)
+        before = sref_of(sch, block)
         driven = {
             axis: [n for n, value in enumerate(before.realize.iter_values) if loop.loop_var in value.vars]
             for axis, loop in zip(axes, before.loops, strict=False)
         }
         sch.compute_at(block, host)
-        site, nest = site_of(sch, block), Nest(sch, block, dict.fromkeys(driven), [], host)
-        depth = [loop.uid for loop in site.loops].index(host.uid) + 1
-        for loop, handle in list(zip(site.loops, sch.get_loops(block), strict=True))[depth:]:
+        sref, nest = sref_of(sch, block), Nest(sch, block, dict.fromkeys(driven), [], host)
+        depth = [loop.uid for loop in sref.loops].index(host.uid) + 1
+        for loop, handle in list(zip(sref.loops, sch.get_loops(block), strict=True))[depth:]:
             for axis, places in reversed(driven.items()):
-                if nest.loops[axis] is None and any(loop.loop_var in site.realize.iter_values[n].vars for n in places):
+                if nest.loops[axis] is None and any(loop.loop_var in sref.realize.iter_values[n].vars for n in places):
                     nest.loops[axis] = handle
                     nest.order.append(axis)
                     break

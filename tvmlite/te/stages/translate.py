@@ -16,40 +16,40 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockRV, LoopRV
 from tvmlite.schedule.schedule import Schedule
 from tvmlite.te.axes import Axis, is_reduce_axis
-from tvmlite.te.stages.draft import Draft
 from tvmlite.te.stages.insertions import Insertion
-from tvmlite.te.stages.nest import Nest, site_of
+from tvmlite.te.stages.nest import Nest, sref_of
 from tvmlite.te.stages.stage import Stage
 from tvmlite.te.stages.tensorize import tensorize
+from tvmlite.te.stages.translation import Translation
 from tvmlite.te.tensor import Tensor
 
 
 def translate(stages: Sequence[Stage], insertions: Sequence[Insertion], args: Sequence[Tensor | Var]) -> Schedule:
-    draft = Draft(stages, args)
+    translation = Translation(stages, args)
     for insertion in insertions:
-        if insertion.stage in draft.blocks:
+        if insertion.stage in translation.blocks:
             with insertion.call.blamed():
-                insertion.replay(draft)
-    computed = [stage for stage in stages if draft.blocks.get(stage)]
+                insertion.replay(translation)
+    computed = [stage for stage in stages if translation.blocks.get(stage)]
     for stage in computed:
-        _prepare_memory(draft, stage)
-    remaining = [stage for stage in computed if not _inline(draft, stage)]
+        _prepare_memory(translation, stage)
+    remaining = [stage for stage in computed if not _inline(translation, stage)]
     placed: dict[Stage, list[Nest]] = {}
     for stage in reversed(remaining):
-        placed[stage] = _place(draft, stage, placed)
+        placed[stage] = _place(translation, stage, placed)
         _mark(stage, placed[stage], ("bind",))  # a shared producer's region spans the threads
     for stage, nests in placed.items():
         _check_store_predicate(stage)
         _tensorize(stage, nests)
         _annotate(stage, nests)
         _mark(stage, nests, ("parallel", "vectorize", "unroll"))
-    return draft.sch
+    return translation.sch
 
 
-def _prepare_memory(draft: Draft, stage: Stage) -> None:
-    sch = draft.sch
-    for block, index in draft.writes(stage):
-        if stage.placement and draft.written(block, index) in draft.parameters:
+def _prepare_memory(translation: Translation, stage: Stage) -> None:
+    sch = translation.sch
+    for block, index in translation.writes(stage):
+        if stage.placement and translation.written(block, index) in translation.parameters:
             # The caller needs all of an argument. Consumers take it from a cache, which can move, and a copy follows.
             with stage.placement.call.blamed():
                 if consumers := sch.get_consumers(block):
@@ -60,22 +60,24 @@ def _prepare_memory(draft: Draft, stage: Stage) -> None:
                     sch.annotate(block, "double_buffer_scope", index)
                 elif note.call.method == "storage_align":
                     sch.storage_align(block, index, *note.arguments)
-                elif note.arguments != (draft.written(block, index).scope(),):  # an argument may be told it is global
+                elif note.arguments != (
+                    translation.written(block, index).scope(),
+                ):  # an argument may be told it is global
                     sch.set_scope(block, index, *note.arguments)
 
 
-def _inline(draft: Draft, stage: Stage) -> bool:
+def _inline(translation: Translation, stage: Stage) -> bool:
     if stage.placement is None or stage.placement.call.method != "compute_inline":
         return False
     with stage.placement.call.blamed():
-        for block in draft.blocks[stage]:
-            draft.sch.compute_inline(block)
+        for block in translation.blocks[stage]:
+            translation.sch.compute_inline(block)
     return True
 
 
-def _place(draft: Draft, stage: Stage, placed: dict[Stage, list[Nest]]) -> list[Nest]:
+def _place(translation: Translation, stage: Stage, placed: dict[Stage, list[Nest]]) -> list[Nest]:
     axes, nests = stage.axes, list[Nest]()
-    sch, blocks, roots = draft.sch, draft.blocks[stage], draft.axes[stage]
+    sch, blocks, roots = translation.sch, translation.blocks[stage], translation.axes[stage]
     if stage.placement:
         with stage.placement.call.blamed():
             if host := _host(stage, *stage.placement.arguments, placed=placed):
@@ -90,7 +92,7 @@ def _place(draft: Draft, stage: Stage, placed: dict[Stage, list[Nest]]) -> list[
 
 
 def _one_for_each_nest(sch: Schedule, blocks: Sequence[BlockRV]) -> list[BlockRV]:
-    return list({tuple(site_of(sch, block).loops): block for block in blocks}.values())
+    return list({tuple(sref_of(sch, block).loops): block for block in blocks}.values())
 
 
 def _host(stage: Stage, parent: Stage, axis: Axis, *, placed: dict[Stage, list[Nest]]) -> LoopRV | None:

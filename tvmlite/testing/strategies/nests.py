@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tvmlite.testing.strategies.draft import Draft, Extent
+    from tvmlite.testing.strategies.writer import Extent, ProgramWriter
 
 
 @dataclass
@@ -54,54 +54,54 @@ def indented(lines: Sequence[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
-def shifted(nest: Nest, axis: Axis, draft: Draft) -> None:
+def shifted(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
     """The loop starts above zero."""
     nest.around[nest.around.index(axis.header)] = f"for {axis.loop} in range(2, {axis.extent} + 2):"
     axis.binding = f"{axis.loop} - 2"
     nest.where = [test.replace(axis.loop, f"({axis.binding})") for test in nest.where]
 
 
-def backwards(nest: Nest, axis: Axis, draft: Draft) -> None:
+def backwards(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
     if not axis.is_reduce:  # the init would no longer come first
         axis.binding = f"{axis.extent} - 1 - {axis.loop}"
 
 
-def borrowing(nest: Nest, axis: Axis, draft: Draft) -> None:
+def borrowing(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
     """The body uses the loop's variable, or a let of it, in place of the axis."""
-    stand_in = draft.choose([axis.loop, "at"])
+    stand_in = writer.choose([axis.loop, "at"])
     if stand_in == "at":
         nest.put_inside(axis, f"at = {axis.loop}")
     nest.body[-1] = stand_in.join(nest.body[-1].rsplit(f"v{axis.loop}", 1))
 
 
-def guarded(nest: Nest, axis: Axis, draft: Draft) -> None:
+def guarded(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
     """Some instances are skipped, by an `if` or by T.where, on a test that is affine, is not, or reads memory."""
-    test = draft.choose([f"{axis.loop} != 1", f"{axis.loop} * {axis.loop} < 5", ""]) or draft.flag(axis.loop)
-    if draft.choose([True, False]):
+    test = writer.choose([f"{axis.loop} != 1", f"{axis.loop} * {axis.loop} < 5", ""]) or writer.flag(axis.loop)
+    if writer.choose([True, False]):
         nest.where.append(test)
     else:
         nest.put_inside(axis, f"if {test}:")
 
 
-def repeated(nest: Nest, axis: Axis, draft: Draft) -> None:
+def repeated(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
     """A loop that no axis is bound to. It may run a number of times that depends on another loop or on data."""
-    count = draft.choose(["2", "2", axis.loop + " % 3", ""]) or f"T.Select({draft.flag(axis.loop)}, 2, 0)"
+    count = writer.choose(["2", "2", axis.loop + " % 3", ""]) or f"T.Select({writer.flag(axis.loop)}, 2, 0)"
     nest.put_inside(axis, f"for again in range({count}):")
 
 
-def windowed(nest: Nest, axis: Axis, draft: Draft) -> None:
+def windowed(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
     """The block reaches a tensor through a window of its own."""
-    window, nest.body = _through_view(nest.body, draft, f"{nest.name}_window", _WINDOW)
+    window, nest.body = _through_view(nest.body, writer, f"{nest.name}_window", _WINDOW)
     nest.windows.append(window)
 
 
-def _through_view(lines: list[str], draft: Draft, name: str, declaration: str) -> tuple[str, list[str]]:
+def _through_view(lines: list[str], writer: ProgramWriter, name: str, declaration: str) -> tuple[str, list[str]]:
     """Declare a second name for one of the tensors in `lines`, and use it for all of the accesses or for some."""
-    tensor = draft.choose([t for t in draft.tensors if any(re.search(rf"\b{t.name}\[", line) for line in lines)])
-    is_mixed = draft.choose([False, True])
+    tensor = writer.choose([t for t in writer.tensors if any(re.search(rf"\b{t.name}\[", line) for line in lines)])
+    is_mixed = writer.choose([False, True])
 
     def renamed(access: re.Match[str]) -> str:
-        return access[0] if is_mixed and draft.choose([False, True]) else f"{name}["
+        return access[0] if is_mixed and writer.choose([False, True]) else f"{name}["
 
     whole = tensor.at([f"0:{size}" for size in tensor.shape])
     view = declaration.format(whole=whole, layout=tensor.layout, name=tensor.name)
@@ -110,32 +110,38 @@ def _through_view(lines: list[str], draft: Draft, name: str, declaration: str) -
 
 _WINDOW, _ALIAS = "T.match_buffer({whole}, {layout})", "T.decl_buffer({layout}, data={name}.data)"
 
-IRREGULARITIES: tuple[Callable[[Nest, Axis, Draft], None], ...] = (
+IRREGULARITIES: tuple[Callable[[Nest, Axis, ProgramWriter], None], ...] = (
     shifted, backwards, borrowing, guarded, guarded, repeated, windowed,
 )  # fmt: skip
 
 
-def time_loop(lines: list[str], draft: Draft) -> list[str]:
+def time_loop(lines: list[str], writer: ProgramWriter) -> list[str]:
     return ["for t in range(2):", *indented(lines)]
 
 
-def while_loop(lines: list[str], draft: Draft) -> list[str]:
-    count = draft.input([], "int32").at([])
+def while_loop(lines: list[str], writer: ProgramWriter) -> list[str]:
+    count = writer.input([], "int32").at([])
     return [f"while {count} % 3 != 0:", *indented([*lines, f"{count} = {count} - 1"])]
 
 
-def branch(lines: list[str], draft: Draft) -> list[str]:
-    return [f"if {draft.flag('0')}:", *indented(lines)]
+def branch(lines: list[str], writer: ProgramWriter) -> list[str]:
+    return [f"if {writer.flag('0')}:", *indented(lines)]
 
 
-def window_block(lines: list[str], draft: Draft) -> list[str]:
-    window, lines = _through_view(lines, draft, "window", _WINDOW)
+def window_block(lines: list[str], writer: ProgramWriter) -> list[str]:
+    window, lines = _through_view(lines, writer, "window", _WINDOW)
     return ['with T.block("outer"):', *indented([window, *lines])]
 
 
-def alias(lines: list[str], draft: Draft) -> list[str]:
-    view, lines = _through_view(lines, draft, "alias", _ALIAS)
+def alias(lines: list[str], writer: ProgramWriter) -> list[str]:
+    view, lines = _through_view(lines, writer, "alias", _ALIAS)
     return [view, *lines]
 
 
-ENCLOSURES: tuple[Callable[[list[str], Draft], list[str]], ...] = (time_loop, while_loop, branch, window_block, alias)
+ENCLOSURES: tuple[Callable[[list[str], ProgramWriter], list[str]], ...] = (
+    time_loop,
+    while_loop,
+    branch,
+    window_block,
+    alias,
+)

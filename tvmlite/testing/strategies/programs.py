@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from tvmlite.ir.dtypes import SCALARS, normalize
 from tvmlite.ir.function import PrimFunc
 from tvmlite.script import from_source
-from tvmlite.testing.strategies.draft import Draft
 from tvmlite.testing.strategies.scene import Pick, picking
 from tvmlite.testing.strategies.stages import IN_PLACE_STAGES, STAGES, inexact_maths
+from tvmlite.testing.strategies.writer import ProgramWriter
 
 _DTYPES = ("float32", "int32", "float32", "int32", *SCALARS)  # examples shrink toward the first
 
@@ -44,13 +44,13 @@ def prim_funcs(
 def draw_script(
     pick: Pick, max_stages: int = 4, dtypes: Sequence[str] = _DTYPES, symbolic: bool = True, in_place: bool = True
 ) -> str:
-    draft = Draft(pick, dtypes, symbolic)
+    writer = ProgramWriter(pick, dtypes, symbolic)
     for count in range(max_stages):
-        if count and not draft.choose([False, True, True, True]):  # so that shrinking can drop any stage
+        if count and not writer.choose([False, True, True, True]):  # so that shrinking can drop any stage
             break
-        draft.choose([*STAGES, *IN_PLACE_STAGES] if in_place else STAGES)(draft, draft.source())
-    if draft.is_irregular and draft.rarely():
-        draft.enclose()
-    elif draft.rarely():
-        inexact_maths(draft, draft.source())
-    return draft.script()
+        writer.choose([*STAGES, *IN_PLACE_STAGES] if in_place else STAGES)(writer, writer.source())
+    if writer.is_irregular and writer.rarely():
+        writer.enclose()
+    elif writer.rarely():
+        inexact_maths(writer, writer.source())
+    return writer.script()

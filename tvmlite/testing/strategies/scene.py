@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Block, For, Stmt
-from tvmlite.schedule.site import Site, child_blocks
-from tvmlite.schedule.sref import DepKind, block_scope
-from tvmlite.schedule.state import block_source, loop_source, root_site
+from tvmlite.schedule.scopes import DepKind, block_scope
+from tvmlite.schedule.sref import StmtSRef, child_blocks, root_sref
+from tvmlite.schedule.state import block_source, loop_source
 
 V = TypeVar("V")
 Pick = Callable[[int], int]  # gives a number below its argument; examples shrink toward 0
@@ -46,35 +46,35 @@ class Scene:
         return self.choose(options if self.rarely() else filter(is_promising, options))
 
     @cached_property
-    def _sites(self) -> list[Site[Any]]:
-        def below(site: Site[Stmt]) -> list[Site[Stmt]]:
-            return [site, *[inner for n in range(len(site.stmt.children)) for inner in below(site.child(n))]]
+    def _srefs(self) -> list[StmtSRef[Any]]:
+        def below(sref: StmtSRef[Stmt]) -> list[StmtSRef[Stmt]]:
+            return [sref, *[inner for n in range(len(sref.stmt.children)) for inner in below(sref.child(n))]]
 
-        return below(root_site(self.func))
+        return below(root_sref(self.func))
 
     @cached_property
-    def blocks(self) -> list[Site[Block]]:
+    def blocks(self) -> list[StmtSRef[Block]]:
         """All the blocks but the root."""
-        return [site for site in self._sites if isinstance(site.stmt, Block) and site.scope]
+        return [sref for sref in self._srefs if isinstance(sref.stmt, Block) and sref.scope]
 
     @cached_property
-    def loops(self) -> list[Site[For]]:
+    def loops(self) -> list[StmtSRef[For]]:
         """The loops that `get_loops` can reach."""
-        return [site for site in self._sites if isinstance(site.stmt, For) and child_blocks(site.stmt)]
+        return [sref for sref in self._srefs if isinstance(sref.stmt, For) and child_blocks(sref.stmt)]
 
-    def producers(self, block: Site[Block]) -> list[Block]:
+    def producers(self, block: StmtSRef[Block]) -> list[Block]:
         return [src for src, dst in self._flows(block) if dst is block.stmt]
 
-    def consumers(self, block: Site[Block]) -> list[Block]:
+    def consumers(self, block: StmtSRef[Block]) -> list[Block]:
         return [dst for src, dst in self._flows(block) if src is block.stmt]
 
-    def _flows(self, block: Site[Block]) -> list[tuple[Block, Block]]:
+    def _flows(self, block: StmtSRef[Block]) -> list[tuple[Block, Block]]:
         dependences = block_scope(block.scope.stmt)[block.stmt.uid] if block.scope else []
         return [(d.src, d.dst) for d in dependences if d.kind == DepKind.RAW]
 
-    def source(self, target: Site[Block] | Site[For] | Block | For) -> str:
+    def source(self, target: StmtSRef[Block] | StmtSRef[For] | Block | For) -> str:
         """Python source, using only `sch`, for a block or loop."""
-        stmt = target.stmt if isinstance(target, Site) else target
+        stmt = target.stmt if isinstance(target, StmtSRef) else target
         return block_source(stmt, self.func) if isinstance(stmt, Block) else loop_source(self.func, stmt)
 
     def call(self, primitive: str, *arguments: object, **keywords: object) -> str:
@@ -85,7 +85,7 @@ class Scene:
     def _argument(self, value: object) -> str:
         if isinstance(value, list):
             return f"[{', '.join(map(self._argument, value))}]"
-        return self.source(value) if isinstance(value, Site | Block | For) else repr(value)
+        return self.source(value) if isinstance(value, StmtSRef | Block | For) else repr(value)
 
 
 Rule = Callable[[Scene], str]

@@ -3,9 +3,10 @@
 from tvmlite.compat.tir.schedule import schedule, state, testing
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockRV, ExprRV, LoopRV
-from tvmlite.schedule.inspection import BlockScope, Dependency, ScheduleDebugMask, ScheduleState, StmtSRef
+from tvmlite.schedule.inspection import BlockScope, Dependency, ScheduleDebugMask, ScheduleState
 from tvmlite.schedule.schedule import Schedule
-from tvmlite.schedule.sref import DepKind
+from tvmlite.schedule.scopes import DepKind
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.trace import Instruction, InstructionKind, Trace, TraceError
 
 SBlockRV, SBlockScope = BlockRV, BlockScope

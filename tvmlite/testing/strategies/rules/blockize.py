@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tvmlite.schedule.site import child_blocks
+from tvmlite.schedule.sref import child_blocks
 from tvmlite.testing.strategies.scene import Scene, rule
 
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from tvmlite.ir.buffer import BufferRegion
 from tvmlite.ir.stmt import Block
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.testing.strategies.scene import Scene, rule
 
 _SCOPES = ("global", "local", "shared")
 
 
-def _access(scene: Scene, side: str) -> tuple[Site[Block], int, BufferRegion]:
+def _access(scene: Scene, side: str) -> tuple[StmtSRef[Block], int, BufferRegion]:
     return scene.choose(
-        (site, n, region)
-        for site in scene.blocks
-        for n, region in enumerate(site.stmt.reads if side == "read" else site.stmt.writes)
+        (sref, n, region)
+        for sref in scene.blocks
+        for n, region in enumerate(sref.stmt.reads if side == "read" else sref.stmt.writes)
     )
 
 
@@ -59,17 +59,17 @@ def write_at(scene: Scene) -> str:
 @rule(1)
 def cache_inplace(scene: Scene) -> str:
     block, n = scene.choose(
-        (site, n)
-        for site in scene.blocks
-        for n, read in enumerate(site.stmt.reads)
-        if any(read.buffer is write.buffer for write in site.stmt.writes)
+        (sref, n)
+        for sref in scene.blocks
+        for n, read in enumerate(sref.stmt.reads)
+        if any(read.buffer is write.buffer for write in sref.stmt.writes)
     )
     return scene.call("cache_inplace", block, n, scene.choose(_SCOPES))
 
 
 @rule(1)
 def cache_index(scene: Scene) -> str:
-    def has_arithmetic(site: Site[Block]) -> bool:
-        return any(part.min.operands for read in site.stmt.reads for part in read.region)
+    def has_arithmetic(sref: StmtSRef[Block]) -> bool:
+        return any(part.min.operands for read in sref.stmt.reads for part in read.region)
 
     return scene.call("cache_index", scene.prefer(scene.blocks, has_arithmetic), scene.choose(_SCOPES))

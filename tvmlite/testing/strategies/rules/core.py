@@ -7,7 +7,7 @@ from tvmlite.ir import ops
 from tvmlite.ir.stmt import Block, BufferStore, For, ForKind
 from tvmlite.schedule.primitives.reduction import loop_roles
 from tvmlite.schedule.rewrite.blocks import outputs_of
-from tvmlite.schedule.site import Site, child_blocks
+from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.testing.strategies.scene import Scene, rule
 
 _SCOPES = ("global", "local", "shared")
@@ -26,7 +26,7 @@ def _perfect_nest(loop: For) -> list[For]:
     return [loop, *(_perfect_nest(loop.body) if isinstance(loop.body, For) else [])]
 
 
-def _is_temporary(block: Site[Block]) -> bool:
+def _is_temporary(block: StmtSRef[Block]) -> bool:
     return block.scope is not None and not outputs_of(block.stmt, block.scope.stmt)
 
 
@@ -36,7 +36,7 @@ def _is_formula(block: Block) -> bool:
 
 @rule(6)
 def split(scene: Scene) -> str:
-    loop = scene.prefer(scene.loops, lambda site: _is_plain(site.stmt) and ops.as_int(site.stmt.extent) != 1)
+    loop = scene.prefer(scene.loops, lambda sref: _is_plain(sref.stmt) and ops.as_int(sref.stmt.extent) != 1)
     a = scene.choose([2, 3, 4, 2, 4, 5, 8, 1])
     factors = scene.choose([[None, a], [None, a], [None, a], [a, None], [None, 2, a]])
     return scene.call("split", loop, factors, **({"preserve_unit_iters": False} if scene.rarely() else {}))
@@ -44,14 +44,14 @@ def split(scene: Scene) -> str:
 
 @rule(4)
 def fuse(scene: Scene) -> str:
-    nests = [nest for site in scene.loops if len(nest := _perfect_nest(site.stmt)) > 1]
+    nests = [nest for sref in scene.loops if len(nest := _perfect_nest(sref.stmt)) > 1]
     nest = scene.prefer(nests, lambda nest: _is_plain(nest[0]) and _is_plain(nest[1]))
     return scene.call("fuse", *nest[: scene.choose([2, 2, 3, 4])])
 
 
 @rule(5)
 def reorder(scene: Scene) -> str:
-    outer, *inner = scene.choose(nest for site in scene.loops if len(nest := _perfect_nest(site.stmt)) > 1)
+    outer, *inner = scene.choose(nest for sref in scene.loops if len(nest := _perfect_nest(sref.stmt)) > 1)
     order = [outer]
     for _ in range(min(len(inner), scene.choose([1, 1, 2, 4]))):
         order.insert(scene.choose(range(len(order))), inner.pop(scene.choose(range(len(inner)))))
@@ -60,13 +60,13 @@ def reorder(scene: Scene) -> str:
 
 @rule(2)
 def parallel(scene: Scene) -> str:
-    return scene.call("parallel", scene.prefer(scene.loops, lambda site: not _reduces(site.stmt)))
+    return scene.call("parallel", scene.prefer(scene.loops, lambda sref: not _reduces(sref.stmt)))
 
 
 @rule(3)
 def vectorize(scene: Scene) -> str:
     is_choosy = scene.choose([True, True, False])
-    loop = scene.prefer(scene.loops, lambda site: not (is_choosy and isinstance(site.stmt.body, For)))
+    loop = scene.prefer(scene.loops, lambda sref: not (is_choosy and isinstance(sref.stmt.body, For)))
     return scene.call("vectorize", loop)
 
 
@@ -78,19 +78,19 @@ def unroll(scene: Scene) -> str:
 @rule(2)
 def bind(scene: Scene) -> str:
     thread = scene.choose(_THREADS)
-    loop = scene.prefer(scene.loops, lambda site: thread.startswith("threadIdx") or not _reduces(site.stmt))
+    loop = scene.prefer(scene.loops, lambda sref: thread.startswith("threadIdx") or not _reduces(sref.stmt))
     return scene.call("bind", loop, thread)
 
 
-def _move(scene: Scene, primitive: str, block: Site[Block], others: list[Block]) -> str:
-    near = [site for site in scene.loops if any(realize.block in others for realize in child_blocks(site.stmt))]
+def _move(scene: Scene, primitive: str, block: StmtSRef[Block], others: list[Block]) -> str:
+    near = [sref for sref in scene.loops if any(realize.block in others for realize in child_blocks(sref.stmt))]
     options: dict[str, object] = scene.choose([{}, {}, {}, {}, {}, {"preserve_unit_loops": True}, {"index": -2}])
     return scene.call(primitive, block, scene.choose(scene.loops if scene.rarely() else near), **options)
 
 
 @rule(7)
 def compute_at(scene: Scene) -> str:
-    block = scene.prefer(scene.blocks, lambda site: _is_temporary(site) and scene.consumers(site))
+    block = scene.prefer(scene.blocks, lambda sref: _is_temporary(sref) and scene.consumers(sref))
     return _move(scene, "compute_at", block, scene.consumers(block))
 
 
@@ -102,21 +102,21 @@ def reverse_compute_at(scene: Scene) -> str:
 
 @rule(2)
 def compute_inline(scene: Scene) -> str:
-    block = scene.prefer(scene.blocks, lambda site: _is_formula(site.stmt) and _is_temporary(site))
+    block = scene.prefer(scene.blocks, lambda sref: _is_formula(sref.stmt) and _is_temporary(sref))
     return scene.call("compute_inline", block)
 
 
 @rule(2)
 def reverse_compute_inline(scene: Scene) -> str:
-    def follows_a_formula(site: Site[Block]) -> bool:
-        return _is_formula(site.stmt) and any(map(_is_formula, scene.producers(site)[-1:]))
+    def follows_a_formula(sref: StmtSRef[Block]) -> bool:
+        return _is_formula(sref.stmt) and any(map(_is_formula, scene.producers(sref)[-1:]))
 
     return scene.call("reverse_compute_inline", scene.prefer(scene.blocks, follows_a_formula))
 
 
 @rule(3)
 def cache_read(scene: Scene) -> str:
-    reads = [(site, n) for site in scene.blocks for n in range(len(site.stmt.reads))]
+    reads = [(sref, n) for sref in scene.blocks for n in range(len(sref.stmt.reads))]
     block, n = scene.prefer(reads, lambda r: r[0].stmt.reads[r[1]].buffer.data not in touched(r[0].stmt).writes)
     options = {"consumer_blocks": [block]} if scene.rarely() else {}
     return scene.call("cache_read", block, n, scene.choose(_SCOPES), **options)
@@ -124,21 +124,21 @@ def cache_read(scene: Scene) -> str:
 
 @rule(3)
 def cache_write(scene: Scene) -> str:
-    block, n = scene.choose((site, n) for site in scene.blocks for n in range(len(site.stmt.writes)))
+    block, n = scene.choose((sref, n) for sref in scene.blocks for n in range(len(sref.stmt.writes)))
     options = {"consumer_blocks": scene.consumers(block)[:1]} if scene.rarely() else {}
     return scene.call("cache_write", block, n, scene.choose(_SCOPES), **options)
 
 
 @rule(3)
 def decompose_reduction(scene: Scene) -> str:
-    block = scene.choose(site for site in scene.blocks if site.stmt.init is not None)
+    block = scene.choose(sref for sref in scene.blocks if sref.stmt.init is not None)
     loop = scene.prefer(block.loops, lambda loop: not any(map(_reduces, block.loops[: block.loops.index(loop)])))
     return scene.call("decompose_reduction", block, loop)
 
 
 @rule(4)
 def rfactor(scene: Scene) -> str:
-    block = scene.choose(site for site in scene.blocks if site.stmt.init is not None)
+    block = scene.choose(sref for sref in scene.blocks if sref.stmt.init is not None)
     spatial, summing = loop_roles(block.realize)
     loop = scene.prefer(block.loops, lambda loop: loop.loop_var in summing - spatial)
     return scene.call("rfactor", loop, scene.choose([0, -1]))

@@ -5,13 +5,13 @@ from __future__ import annotations
 from tvmlite.analysis.memory import allocated_by
 from tvmlite.ir.expr import Call, Select
 from tvmlite.ir.stmt import Block, BufferStore
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.testing.strategies.scene import Scene, rule
 
 
-def _writes_temporary(site: Site[Block]) -> bool:
-    owned = [buffer for around in site.outward() for buffer in allocated_by(around.stmt).values()]
-    return bool(site.stmt.writes) and site.stmt.writes[0].buffer in owned
+def _writes_temporary(sref: StmtSRef[Block]) -> bool:
+    owned = [buffer for around in sref.outward() for buffer in allocated_by(around.stmt).values()]
+    return bool(sref.stmt.writes) and sref.stmt.writes[0].buffer in owned
 
 
 def _index_map(scene: Scene, rank: int) -> str:
@@ -29,18 +29,18 @@ def _index_map(scene: Scene, rank: int) -> str:
 
 @rule(2)
 def transform_layout(scene: Scene) -> str:
-    site = scene.choose(filter(_writes_temporary, scene.blocks))
-    buffer = site.stmt.writes[0].buffer
+    sref = scene.choose(filter(_writes_temporary, scene.blocks))
+    buffer = sref.stmt.writes[0].buffer
     pad_value = scene.choose([None, 1.0 if "float" in buffer.dtype else 1])
     return (
-        f"sch.transform_layout({scene.source(site)}, ('write', 0), {_index_map(scene, len(buffer.shape))}, {pad_value})"
+        f"sch.transform_layout({scene.source(sref)}, ('write', 0), {_index_map(scene, len(buffer.shape))}, {pad_value})"
     )
 
 
 @rule(2)
 def transform_block_layout(scene: Scene) -> str:
-    site = scene.prefer(scene.blocks, lambda site: not site.alone().loops)
-    return f"sch.transform_block_layout({scene.source(site)}, {_index_map(scene, len(site.stmt.iter_vars))})"
+    sref = scene.prefer(scene.blocks, lambda sref: not sref.alone().loops)
+    return f"sch.transform_block_layout({scene.source(sref)}, {_index_map(scene, len(sref.stmt.iter_vars))})"
 
 
 @rule()
@@ -50,43 +50,43 @@ def set_scope(scene: Scene) -> str:
 
 @rule()
 def set_axis_separator(scene: Scene) -> str:
-    site = scene.choose(filter(_writes_temporary, scene.blocks))
-    return scene.call("set_axis_separator", site, ("write", 0), [scene.choose([1, 0])])
+    sref = scene.choose(filter(_writes_temporary, scene.blocks))
+    return scene.call("set_axis_separator", sref, ("write", 0), [scene.choose([1, 0])])
 
 
 @rule()
 def storage_align(scene: Scene) -> str:
-    site = scene.prefer(scene.blocks, _writes_temporary)
-    return scene.call("storage_align", site, 0, scene.choose([0, -1]), scene.choose([8, 3]), scene.choose([1, 0, 2]))
+    sref = scene.prefer(scene.blocks, _writes_temporary)
+    return scene.call("storage_align", sref, 0, scene.choose([0, -1]), scene.choose([8, 3]), scene.choose([1, 0, 2]))
 
 
 @rule(2)
 def pad_einsum(scene: Scene) -> str:
-    site = scene.prefer(scene.blocks, lambda site: isinstance(site.stmt.body, BufferStore) and not site.alone().loops)
-    return scene.call("pad_einsum", site, [scene.choose([1, 4, 3]) for _ in site.stmt.iter_vars])
+    sref = scene.prefer(scene.blocks, lambda sref: isinstance(sref.stmt.body, BufferStore) and not sref.alone().loops)
+    return scene.call("pad_einsum", sref, [scene.choose([1, 4, 3]) for _ in sref.stmt.iter_vars])
 
 
 @rule()
 def decompose_padding(scene: Scene) -> str:
-    def chooses(site: Site[Block]) -> bool:
-        value = getattr(site.stmt.body, "value", None)
+    def chooses(sref: StmtSRef[Block]) -> bool:
+        value = getattr(sref.stmt.body, "value", None)
         return isinstance(value, Select) or (isinstance(value, Call) and value.op == "if_then_else")
 
-    site = scene.prefer(scene.blocks, chooses)
-    return scene.call("decompose_padding", site, scene.choose(site.loops))
+    sref = scene.prefer(scene.blocks, chooses)
+    return scene.call("decompose_padding", sref, scene.choose(sref.loops))
 
 
 @rule()
 def rolling_buffer(scene: Scene) -> str:
-    site = scene.prefer(scene.blocks, _writes_temporary)
-    roll = scene.call("rolling_buffer", site, 0)
-    if site.alone().loops:
+    sref = scene.prefer(scene.blocks, _writes_temporary)
+    roll = scene.call("rolling_buffer", sref, 0)
+    if sref.alone().loops:
         return roll
-    consumer = scene.choose(other for other in scene.blocks if other.stmt in scene.consumers(site))
-    return f"{scene.call('compute_at', site, scene.choose(consumer.loops))}\n{roll}"
+    consumer = scene.choose(other for other in scene.blocks if other.stmt in scene.consumers(sref))
+    return f"{scene.call('compute_at', sref, scene.choose(consumer.loops))}\n{roll}"
 
 
 @rule()
 def fuse_reduction_epilogue(scene: Scene) -> str:
-    site = scene.prefer(scene.blocks, lambda site: site.stmt.init and _writes_temporary(site))
-    return scene.call("fuse_reduction_epilogue", site, scene.choose(scene.consumers(site)))
+    sref = scene.prefer(scene.blocks, lambda sref: sref.stmt.init and _writes_temporary(sref))
+    return scene.call("fuse_reduction_epilogue", sref, scene.choose(scene.consumers(sref)))

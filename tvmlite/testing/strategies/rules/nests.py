@@ -7,14 +7,14 @@ import itertools
 from tvmlite.ir import ops
 from tvmlite.ir.stmt import Block, For
 from tvmlite.ir.traversal import unchanged
-from tvmlite.schedule.site import Site
+from tvmlite.schedule.sref import StmtSRef
 from tvmlite.testing.strategies.scene import Scene, rule
 
 
 @rule(2)
 def merge(scene: Scene) -> str:
-    def are_alike(pair: tuple[Site[For], Site[For]]) -> bool:
-        nests = [[*site.loops, site.stmt] for site in pair]
+    def are_alike(pair: tuple[StmtSRef[For], StmtSRef[For]]) -> bool:
+        nests = [[*sref.loops, sref.stmt] for sref in pair]
         return pair[0].scope is pair[1].scope and unchanged(*[tuple(a.extent for a in n) for n in nests])
 
     return scene.call("merge", *scene.prefer(list(itertools.permutations(scene.loops, 2)), are_alike))
@@ -22,7 +22,7 @@ def merge(scene: Scene) -> str:
 
 @rule(2)
 def loop_partition(scene: Scene) -> str:
-    loop = scene.prefer(scene.loops, lambda site: (ops.as_int(site.stmt.extent) or 3) > 2)
+    loop = scene.prefer(scene.loops, lambda sref: (ops.as_int(sref.stmt.extent) or 3) > 2)
     return scene.call("loop_partition", loop, scene.choose([[1, None], [None, 1], [2], [1, None, 1], [None, 2]]))
 
 
@@ -38,7 +38,7 @@ def reorder_block_iter_var(scene: Scene) -> str:
     return scene.call("reorder_block_iter_var", block, [left.pop(scene.choose(range(len(left)))) for _ in list(left)])
 
 
-def _loops_and_blocks(scene: Scene) -> list[Site[For | Block]]:
+def _loops_and_blocks(scene: Scene) -> list[StmtSRef[For | Block]]:
     return [*scene.loops, *scene.blocks]
 
 
@@ -50,12 +50,12 @@ def annotate(scene: Scene) -> str:
 
 @rule(1)
 def unannotate(scene: Scene) -> str:
-    site = scene.choose(site for site in _loops_and_blocks(scene) if site.stmt.annotations)
-    return scene.call("unannotate", site, scene.choose(site.stmt.annotations))
+    sref = scene.choose(sref for sref in _loops_and_blocks(scene) if sref.stmt.annotations)
+    return scene.call("unannotate", sref, scene.choose(sref.stmt.annotations))
 
 
 @rule(1)
 def annotate_buffer_access(scene: Scene) -> str:
-    block, n = scene.choose((site, n) for site in scene.blocks for n in range(len(site.stmt.reads)))
+    block, n = scene.choose((sref, n) for sref in scene.blocks for n in range(len(sref.stmt.reads)))
     ranges = [(0, scene.choose([1, 2]))] * len(block.stmt.reads[n].buffer.shape)
     return f"sch.annotate_buffer_access({scene.source(block)}, {n}, 'read', lambda *axes: {ranges})"

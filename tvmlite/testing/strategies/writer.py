@@ -66,7 +66,7 @@ def elements(shape: Sequence[Extent]) -> int:
     return math.prod(size if isinstance(size, int) else TYPICAL_N for size in shape)
 
 
-class Draft:
+class ProgramWriter:
     """Every choice is drawn so that its first option gives the shortest program."""
 
     def __init__(self, pick: Pick, dtypes: Sequence[str], symbolic: bool) -> None:

@@ -8,7 +8,7 @@ from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import Var
 from tvmlite.schedule.handles import BlockRV
 from tvmlite.schedule.schedule import Schedule
-from tvmlite.schedule.site import child_blocks
+from tvmlite.schedule.sref import child_blocks
 from tvmlite.te.axes import Axis
 from tvmlite.te.operations import ComputeOp, PlaceholderOp
 from tvmlite.te.scans import ScanOp
@@ -17,7 +17,7 @@ from tvmlite.te.tensor import Tensor, producers_first
 from tvmlite.te.to_prim_func import create_prim_func
 
 
-class Draft:
+class Translation:
     """Stages that the arguments do not need are absent from `blocks`."""
 
     def __init__(self, stages: Sequence[Stage], args: Sequence[Tensor | Var]) -> None:
