@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import cast
 
 from tvmlite.analysis.counting import count_iterations
 from tvmlite.analysis.memory import allocated_by
-from tvmlite.analysis.operations import function_place
-from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.driver import public_functions
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.function import IRModule
 from tvmlite.ir.node import room_to_recurse
-from tvmlite.ir.stmt import Block, BlockRealize, For, ForKind, IfThenElse, LetStmt, Stmt
-from tvmlite.ir.traversal import substitute, vars_used, walk
+from tvmlite.ir.stmt import Block, For, ForKind, Stmt
+from tvmlite.ir.traversal import vars_used, walk
 from tvmlite.lowering.inline_calls import inline_calls
 from tvmlite.lowering.passes import settle_schedule
 from tvmlite.runtime import num_threads
+from tvmlite.schedule.sref import StmtSRef, root_sref
 from tvmlite.script.display import show
 from tvmlite.target.options import Target, TargetLike
 
@@ -92,9 +92,8 @@ def report(mod: IRModule, target: TargetLike = None) -> Report:
         for key in keys:
             prefix, func = f"{key}." if len(keys) > 1 else "", inline_calls(mod, key)
             settled = settle_schedule(func, cpu)
-            outermost = _Context(function_place(func).outermost)
-            pairs = zip(_blocks(func.body, outermost), _blocks(settled.body, outermost), strict=True)
-            blocks += [_describe(prefix, *written, final.loops) for written, (_, final) in pairs]
+            pairs = zip(_blocks(root_sref(func)), _blocks(root_sref(settled)), strict=True)
+            blocks += [_describe(prefix, written, final.context.loops) for written, final in pairs]
             declared = _allocations(func.body)
             temporaries += [
                 TemporaryReport(prefix + buffer.name, declared.get(memory, buffer), buffer)
@@ -107,48 +106,19 @@ def _allocations(body: Stmt) -> dict[Var, Buffer]:
     return {memory: buffer for part in walk(body) for memory, buffer in allocated_by(part).items()}
 
 
-@dataclass(frozen=True)
-class _Context:
-    """What stands around a statement, in terms of the loop variables."""
-
-    known: Analyzer
-    loops: tuple[For, ...] = ()
-    conditions: tuple[PrimExpr, ...] = ()
-    values: Mapping[Var, PrimExpr] = field(default_factory=dict)
-    axes: Mapping[Var, PrimExpr] = field(default_factory=dict)  # the extents of the enclosing blocks' axes
-
-    def resolved(self, expr: PrimExpr) -> PrimExpr:
-        return substitute(expr, self.values)
-
-    def assuming(self, condition: PrimExpr) -> _Context:
-        return replace(self, conditions=(*self.conditions, self.resolved(condition)))
+def _blocks(sref: StmtSRef[Stmt]) -> Iterator[StmtSRef[Block]]:
+    if isinstance(block := sref.stmt, Block) and (block.iter_vars or block.name_hint != "root"):
+        yield cast("StmtSRef[Block]", sref)
+    for position in range(len(sref.stmt.children)):
+        yield from _blocks(sref.child(position))
 
 
-def _blocks(stmt: Stmt, around: _Context) -> Iterator[tuple[Block, _Context]]:
-    match stmt:
-        case For():
-            loop = replace(stmt, min=around.resolved(stmt.min), extent=around.resolved(stmt.extent))
-            around = replace(around, known=around.known.inside(loop), loops=(*around.loops, loop))
-        case LetStmt():
-            around = replace(around, values={**around.values, stmt.var: around.resolved(stmt.value)})
-        case BlockRealize():
-            around = around.assuming(stmt.predicate)
-            if stmt.block.iter_vars or stmt.block.name_hint != "root":
-                yield stmt.block, around
-            values = {var: around.resolved(value) for var, value in stmt.bindings.items()}
-            axes = {axis.var: axis.dom.extent for axis in stmt.block.iter_vars}
-            around = replace(around, values={**around.values, **values}, axes={**around.axes, **axes})
-    for position, child in enumerate(stmt.children):
-        if isinstance(stmt, IfThenElse):
-            yield from _blocks(child, around.assuming(negated(stmt.condition) if position else stmt.condition))
-        else:
-            yield from _blocks(child, around)
-
-
-def _describe(prefix: str, block: Block, around: _Context, settled: Sequence[For]) -> BlockReport:
+def _describe(prefix: str, sref: StmtSRef[Block], settled: Sequence[For]) -> BlockReport:
     """An instance is named by the block's axes, and by any variable from further out that its body uses."""
-    runs = count_iterations(around.loops, around.conditions, around.known)
-    outer = {**around.axes, **{loop.loop_var: loop.extent for loop in around.loops}}
+    block, around = sref.stmt, sref.context
+    runs = count_iterations(around.loops, around.guards, around.known_at(len(around.loops)))
+    outer = {a.var: a.dom.extent for s in sref.outward() if isinstance(s.stmt, Block) for a in s.stmt.iter_vars}
+    outer |= {loop.loop_var: loop.extent for loop in around.loops}
     used = vars_used(block)
     needed = _product([axis.dom.extent for axis in block.iter_vars] + [n for var, n in outer.items() if var in used])
     if runs.number is not None:

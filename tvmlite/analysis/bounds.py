@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tvmlite.analysis.operations import Access, Operation
-from tvmlite.analysis.relations import Touch, memory_name
+from tvmlite.analysis.context import Access
+from tvmlite.analysis.operations import Operation
+from tvmlite.analysis.relations import AccessRelation, memory_name
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.integer_sets import Query
 
@@ -15,17 +16,17 @@ if TYPE_CHECKING:
 
 def may_leave_bounds(op: Operation, access: Access, known: Analyzer | None = None) -> bool:
     """False if simple bounds show that the access stays inside its buffer."""
-    known = known or op.place.known
-    if access.spread or access.guards:
-        known = known.with_ranges(access.spread.items()).assuming(*access.guards)
+    known = known or op.context.known
+    if access.inner_ranges or access.guards:
+        known = known.with_ranges(access.inner_ranges.items()).assuming(*access.guards)
     return not all(
         known.is_nonnegative(form := known.exact(index)) and known.is_nonnegative(known.exact(size) - form - 1)
         for index, size in zip(access.indices, access.buffer.shape, strict=True)
     )
 
 
-def outside_buffer(query: Query, touch: Touch) -> isl.UnionMap:
+def outside_buffer(query: Query, relation: AccessRelation) -> isl.UnionMap:
     """The points of a touch that lie outside its buffer -> their elements."""
-    buffer = touch.access.buffer
-    beyond = [f"y{n} < 0 or y{n} >= {touch.space.index(size)}" for n, size in enumerate(buffer.shape)]
-    return query.union([touch.to(memory_name(buffer), touch.indices, [f"({' or '.join(beyond) or '0 = 1'})"])])
+    buffer = relation.access.buffer
+    beyond = [f"y{n} < 0 or y{n} >= {relation.space.index(size)}" for n, size in enumerate(buffer.shape)]
+    return query.union([relation.to(memory_name(buffer), relation.indices, [f"({' or '.join(beyond) or '0 = 1'})"])])

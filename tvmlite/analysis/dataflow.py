@@ -17,9 +17,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from tvmlite.analysis.bounds import may_leave_bounds, outside_buffer
+from tvmlite.analysis.context import function_context, shape_vars
 from tvmlite.analysis.memory import touched, with_sources
-from tvmlite.analysis.operations import Operation, function_place, operations, shape_vars
-from tvmlite.analysis.relations import Touch, element_text, last_writes, memory_name
+from tvmlite.analysis.operations import Operation, operations
+from tvmlite.analysis.relations import AccessRelation, element_text, last_writes, memory_name
 from tvmlite.analysis.unfuse import unfused
 from tvmlite.arith.integer_sets import Query, UndecidedError, query
 from tvmlite.ir import ops
@@ -75,7 +76,7 @@ def _relevant_operations(
         old, new = operations(before, memories), operations(after, memories)
         repeated = _repeated(old) + _repeated(new)
         wider = {*memories, *[access.buffer.data for op in repeated for access in (*op.reads, *op.writes)]}
-        wider.update(*[touched(op.place.block).all for op in repeated if op.place.block])  # through lets and ifs
+        wider.update(*[touched(op.context.block).all for op in repeated if op.context.block])  # through lets and ifs
         if len(wider) == len(memories):
             return old, new, memories
         memories = wider
@@ -113,13 +114,13 @@ def _compare(
         return found
 
 
-def _require_same_unknown_guards(writes: Iterable[Touch]) -> None:
+def _require_same_unknown_guards(writes: Iterable[AccessRelation]) -> None:
     """A guard that isl cannot state may hold or not, so a statement must stand under the same ones in both programs."""
     seen: dict[object, object] = {}
     for write in writes:
-        place = write.op.place
-        outer = set(place.guards[: place.outer_guards]).intersection(write.unstated)
-        tests = place.data_tests, {guard for guard in outer if guard.is_pure}
+        context = write.op.context
+        outer = set(context.guards[: context.outer_guards]).intersection(write.unstated)
+        tests = context.data_tests, {guard for guard in outer if guard.is_pure}
         if seen.setdefault(write.op.stmt.uid, tests) != tests:
             raise UndecidedError(f"{write.op.name} would enter or leave a guard that reads memory or is not affine")
 
@@ -157,7 +158,7 @@ class _Names:
 
     def is_transparent(self, op: Operation) -> bool:
         is_copy = isinstance(op.stmt, BufferStore) and isinstance(op.stmt.value, BufferLoad) and len(op.reads) == 1
-        return is_copy and op.stmt.uid not in self.in_both and not op.reads[0].spread
+        return is_copy and op.stmt.uid not in self.in_both and not op.reads[0].inner_ranges
 
     def describe(self, name: str, point: Sequence[int]) -> tuple[Operation, str]:
         op = list(self.by_uid.values())[int(name[1:])][0]
@@ -171,14 +172,14 @@ class _Flow:
     def __init__(self, q: Query, func: PrimFunc, found: list[Operation], memories: Set[Var], names: _Names) -> None:
         self.query, self.names = q, names
         self.has_repeats = bool(_repeated(found))
-        self.reads: list[Touch] = []
-        self.writes: list[Touch] = []
+        self.reads: list[AccessRelation] = []
+        self.writes: list[AccessRelation] = []
         self._read_names: list[str] = []
-        self._roots: list[Touch] = []  # reads that count as live whatever follows
+        self._roots: list[AccessRelation] = []  # reads that count as live whatever follows
         for op in found:
             self._add(op, memories)
         parameters = [buffer for buffer in func.buffers if buffer.data in memories]
-        end = function_place(func)
+        end = function_context(func)
         for buffer in parameters:
             caller = Operation(sequence(), end, 1 << 30, (end.region_access(buffer.whole()),), ())
             self._roots.append(self._add_read(caller, 0, f"final_{memory_name(buffer)}", []))
@@ -204,23 +205,23 @@ class _Flow:
                 self._add_read(op, n, f"read{number}_{n}", identity)
         for n, access in enumerate(op.writes):
             if access.buffer.data in memories:
-                self.writes.append(write := Touch(self.query, f"W{len(self.writes)}", op, access))
+                self.writes.append(write := AccessRelation(self.query, f"W{len(self.writes)}", op, access))
                 if not write.is_exact and not self.names.accumulates(op):  # it may leave the old value
                     self._add_read(op, len(op.reads) + n, f"kept{number}_{n}", identity)
         is_store = isinstance(op.stmt, BufferStore) and op.writes[0].buffer.data in memories
         if not is_store or not all(index.is_pure for access in (*op.reads, *op.writes) for index in access.indices):
             self._roots += self.reads[first:]
 
-    def _add_read(self, op: Operation, n: int, name: str, identity: list[PrimExpr]) -> Touch:
-        self.reads.append(read := Touch(self.query, f"R{len(self.reads)}", op, (*op.reads, *op.writes)[n]))
+    def _add_read(self, op: Operation, n: int, name: str, identity: list[PrimExpr]) -> AccessRelation:
+        self.reads.append(read := AccessRelation(self.query, f"R{len(self.reads)}", op, (*op.reads, *op.writes)[n]))
         if not self.names.is_transparent(op):
             self._read_names.append(read.to(name, [*identity, *read.offsets]))
         elif not read.is_exact:
             raise UndecidedError(f"the copy made by {op.name} has an index or guard that is not affine")
         return read
 
-    def _instances(self, touches: Iterable[Touch]) -> isl.UnionMap:
-        return self.query.union([touch.to_loops(f"S{touch.op.order}") for touch in touches])
+    def _instances(self, relations: Iterable[AccessRelation]) -> isl.UnionMap:
+        return self.query.union([relation.to_loops(f"S{relation.op.order}") for relation in relations])
 
     @cached_property
     def value_names(self) -> isl.UnionMap:
@@ -285,23 +286,29 @@ class _Flow:
 
     def stray_access(self, old: _Flow) -> Violation | None:
         """An instance that the old program did not run, and that reaches outside a buffer."""
-        for touch in (*self.reads, *self.writes):
-            op = touch.op
-            if op.writes and may_leave_bounds(op, touch.access):
+        for relation in (*self.reads, *self.writes):
+            op = relation.op
+            if op.writes and may_leave_bounds(op, relation.access):
                 added = self.value_names.subtract_range(old.value_names.range()).domain()
-                points = self._instances([touch]).intersect_range(added).domain()
-                stray = outside_buffer(self.query, touch) if touch.is_exact else self.query.union([touch.to_element()])
+                points = self._instances([relation]).intersect_range(added).domain()
+                stray = (
+                    outside_buffer(self.query, relation)
+                    if relation.is_exact
+                    else self.query.union([relation.to_element()])
+                )
                 if self.names.is_transparent(op) or not points.is_empty():
                     stray = stray if self.names.is_transparent(op) else stray.intersect_domain(points)
                     if not stray.is_empty():
                         _, point, _, element = self.query.sample(stray)
                         where = (
-                            element_text(touch.access.buffer, element) if touch.is_exact else "an element that may be"
+                            element_text(relation.access.buffer, element)
+                            if relation.is_exact
+                            else "an element that may be"
                         )
                         return Violation(
-                            f"{touch.iteration(point)} would touch {where} outside {touch.access.buffer.name}",
+                            f"{relation.iteration(point)} would touch {where} outside {relation.access.buffer.name}",
                             (op,),
-                            touch.is_exact,
+                            relation.is_exact,
                         )
         return None
 
@@ -311,7 +318,7 @@ class _Flow:
         read_name, point, _, _ = q.sample(wrong)
         read, here = self.reads[int(read_name[1:])], q.point(read_name, point)
         element = element_text(read.access.buffer, q.sample(q.union([read.to_element()]).intersect_domain(here))[3])
-        is_final = not (read.op.writes or read.op.place.block)
+        is_final = not (read.op.writes or read.op.context.block)
         text = (
             f"the function would return {element}"
             if is_final
@@ -340,13 +347,13 @@ class _Flow:
         write = next(write for write in self.writes if f"S{write.op.order}" == statement)
         return _Writer(write.op, self._instance(write, point), runs=True)
 
-    def _instance(self, touch: Touch, point: Sequence[int]) -> str:
+    def _instance(self, relation: AccessRelation, point: Sequence[int]) -> str:
         """By its loops, unless the step made some of them, so that the user has not seen them."""
-        op = touch.op
-        if all(loop.uid in self.names.old_loops for loop in op.loops) or not op.place.axes:
-            return touch.iteration(point)
+        op = relation.op
+        if all(loop.uid in self.names.old_loops for loop in op.loops) or not op.context.axes:
+            return relation.iteration(point)
         at = {loop.loop_var: n for loop, n in zip(op.loops, point, strict=False)}
-        axes = [f"{var.name}={_plain(substitute(value, at))}" for var, value in op.place.axes.items()]
+        axes = [f"{var.name}={_plain(substitute(value, at))}" for var, value in op.context.axes.items()]
         return f"{op.name} at {', '.join(axes)}"
 
 

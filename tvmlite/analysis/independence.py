@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
+from tvmlite.analysis.context import Access, ranges_of, shape_vars
 from tvmlite.analysis.dataflow import Violation
 from tvmlite.analysis.memory import touched, with_sources
-from tvmlite.analysis.operations import Access, Operation, by_memory, operations, ranges_of, shape_vars, shared_depth
+from tvmlite.analysis.operations import Operation, by_memory, operations, shared_depth
 from tvmlite.analysis.reductions import tuple_reduction
-from tvmlite.analysis.relations import Touch, element_text, last_writes
+from tvmlite.analysis.relations import AccessRelation, element_text, last_writes
 from tvmlite.arith.integer_sets import UndecidedError, query
 from tvmlite.arith.intervals import Interval, Sweep, hull
 from tvmlite.arith.solve import determined
@@ -49,7 +50,7 @@ def race_on(
     if not inside:
         return None
     depth = inside[0].depth_of(loop)
-    owner = inside[0].place.owner(memory)
+    owner = inside[0].context.owner(memory)
     if (owner and owner[1] >= depth) or loop.loop_var in separating_loops(inside, memory, depth - 1, depth):
         return None
     if may_share_sums(loop) and is_one_sum(inside, memory, depth - 1):
@@ -73,31 +74,31 @@ def is_one_sum(users: Sequence[Operation], memory: Var, outer: int) -> bool:
 
 def _as_one_update(users: Sequence[Operation], memory: Var) -> Sequence[Operation]:
     """An argmax or argmin that breaks ties by index takes several statements, but is one accumulation."""
-    block = users[-1].place.block
-    if users[-1].combiner or block is None or any(op.place.block is not block for op in users):
+    block = users[-1].context.block
+    if users[-1].combiner or block is None or any(op.context.block is not block for op in users):
         return users
     pair = tuple_reduction(block)
-    inits = [op for op in users if op.place.in_init]
+    inits = [op for op in users if op.context.in_init]
     if pair is None or pair.relies_on_order or not users[-1].writes_to(memory) or users[-1] in inits:
         return users
-    place = users[-1].place
-    unguarded = replace(place, guards=place.guards[: place.outer_guards])
-    return [*inits, replace(users[-1], place=unguarded, combiner="argmax")]
+    context = users[-1].context
+    unguarded = replace(context, guards=context.guards[: context.outer_guards])
+    return [*inits, replace(users[-1], context=unguarded, combiner="argmax")]
 
 
 def init_runs_first(init: Operation, update: Operation, outer: int) -> bool:
     """Whether the init runs just where the loops from `outer` on that do not choose the element all start."""
-    same_block = init.place.in_init and init.place.block is update.place.block
+    same_block = init.context.in_init and init.context.block is update.context.block
     if not (
         same_block
-        and init.place.loop_orders == update.place.loop_orders
+        and init.context.loop_orders == update.context.loop_orders
         and len(init.writes) == len(update.writes) == 1
     ):
         return False
-    element, known = update.writes[0].indices, update.place.known
-    start = [guard for guard in init.place.guards if not any(guard is other for other in update.place.guards)]
+    element, known = update.writes[0].indices, update.context.known
+    start = [guard for guard in init.context.guards if not any(guard is other for other in update.context.guards)]
     if (
-        init.writes[0].spread
+        init.writes[0].inner_ranges
         or not all(unchanged(init.writes[0].indices, a.indices) for a in update.accesses(init.writes[0].buffer.data))
         or update.writes[0].buffer is not init.writes[0].buffer
         or not all(isinstance(g, EQ) for g in start)
@@ -114,7 +115,7 @@ def init_runs_first(init: Operation, update: Operation, outer: int) -> bool:
         and repeating.keys() <= pinned
         and all(gap.vars.isdisjoint(ranges) and known.is_nonnegative(known.exact(gap)) for gap in gaps)
         and all(
-            known.can_prove(substitute(g, repeating)) for g in update.place.guards if not g.vars.isdisjoint(repeating)
+            known.can_prove(substitute(g, repeating)) for g in update.context.guards if not g.vars.isdisjoint(repeating)
         )
         and all(known.can_prove(guard.operands[0] >= guard.operands[1]) for guard in start)
         and all(
@@ -132,31 +133,31 @@ def separating_loops(users: Sequence[Operation], memory: Var, outer: int, depth:
     first = users[0]
     accesses = [(op, access) for op in users for access in op.accesses(memory)]
     indices = accesses[0][1].indices
-    same_place = len({op.place.loop_orders for op in users}) == 1
-    if same_place and all(
-        not a.spread and all(x is y for x, y in zip(a.indices, indices, strict=True)) for _, a in accesses
+    same_loops = len({op.context.loop_orders for op in users}) == 1
+    if same_loops and all(
+        not a.inner_ranges and all(x is y for x, y in zip(a.indices, indices, strict=True)) for _, a in accesses
     ):
         guards = [
-            guard for guard in first.place.guards if all(any(guard is g for g in op.place.guards) for op in users)
+            guard for guard in first.context.guards if all(any(guard is g for g in op.context.guards) for op in users)
         ]
-        known = first.place.known_at(len(first.loops)).assuming(*guards)
+        known = first.context.known_at(len(first.loops)).assuming(*guards)
         return determined(indices, ranges_of(first.loops[outer:]), known)
-    known, unknowns, corners = first.place.known_at(depth), ranges_of(first.loops[outer:depth]), []
+    known, unknowns, corners = first.context.known_at(depth), ranges_of(first.loops[outer:depth]), []
     for sides in zip(*[op.box(access, depth) for op, access in accesses], strict=True):
         span = hull(sides, known)
         if span.low is not None and (extent := span.length(known)) is not None and extent.vars.isdisjoint(unknowns):
             unknowns[offset := Var("offset", extent.dtype)] = Range.from_min_extent(0, extent)
             corners.append(span.low + offset)
-    return determined(corners, unknowns, first.place.known_at(outer).with_ranges(unknowns.items()))
+    return determined(corners, unknowns, first.context.known_at(outer).with_ranges(unknowns.items()))
 
 
 def _clash(func: PrimFunc, inside: Sequence[Operation], memory: Var, depth: int) -> Violation | None:
     with query(shape_vars(func)) as q:
         pairs = [(op, access) for op in inside for access in op.accesses(memory)]
-        touches = [Touch(q, f"T{n}", op, access) for n, (op, access) in enumerate(pairs)]
-        elements = [touch.to_element() for touch in touches]
-        is_write = [touch.access in touch.op.writes for touch in touches]
-        iterations = [touch.to_loops("At", depth) for touch in touches]
+        relations = [AccessRelation(q, f"T{n}", op, access) for n, (op, access) in enumerate(pairs)]
+        elements = [relation.to_element() for relation in relations]
+        is_write = [relation.access in relation.op.writes for relation in relations]
+        iterations = [relation.to_loops("At", depth) for relation in relations]
         outer = "".join(f"o{n}, " for n in range(depth - 1))
         element, iteration, apart = map(q.union, (elements, iterations, [f"At[{outer}a] -> At[{outer}b] : a != b"]))
         written = q.union([piece for piece, write in zip(elements, is_write, strict=True) if write])
@@ -166,7 +167,7 @@ def _clash(func: PrimFunc, inside: Sequence[Operation], memory: Var, depth: int)
         if clashes.is_empty():
             return None
         writer_name, writer_at, other_name, other_at = q.sample(clashes)
-        writer, other = touches[int(writer_name[1:])], touches[int(other_name[1:])]
+        writer, other = relations[int(writer_name[1:])], relations[int(other_name[1:])]
         here = q.point(writer_name, writer_at)
         shared = element_text(writer.access.buffer, q.sample(element.intersect_domain(here))[3])
         is_certain = writer.is_exact and other.is_exact
@@ -195,11 +196,11 @@ def private_depth(func: PrimFunc, users: Sequence[Operation], memory: Var, least
 def _is_carried(users: Sequence[Operation], memory: Var, depth: int) -> bool:
     """A quick no: a reduce loop of the block that accumulates into `memory` carries it."""
     for op in users:
-        if (block := op.place.block) and op.combiner and op.writes[0].buffer.data is memory:
-            summed = [op.place.axes[axis.var] for axis in block.iter_vars if axis.is_reduce]
+        if (block := op.context.block) and op.combiner and op.writes[0].buffer.data is memory:
+            summed = [op.context.axes[axis.var] for axis in block.iter_vars if axis.is_reduce]
             outer = ranges_of(op.loops[:depth]).keys()
             if block.init is not None and any(
-                not op.place.known.simplify(value).vars.isdisjoint(outer) for value in summed
+                not op.context.known.simplify(value).vars.isdisjoint(outer) for value in summed
             ):
                 return True
     return False
@@ -208,7 +209,7 @@ def _is_carried(users: Sequence[Operation], memory: Var, depth: int) -> bool:
 def _rolls(users: Sequence[Operation], memory: Var, depth: int) -> bool:
     """A quick no: a writer that skips work after an outer loop's first iteration counts on what earlier ones left."""
     outer = ranges_of(users[0].loops[:depth]).keys()
-    guards = [guard for op in users if op.writes_to(memory) for guard in op.place.guards if isinstance(guard, Or)]
+    guards = [guard for op in users if op.writes_to(memory) for guard in op.context.guards if isinstance(guard, Or)]
     return any(guard.a.vars and guard.a.vars <= outer and guard.b.vars - outer for guard in guards)
 
 
@@ -217,11 +218,11 @@ def is_private(func: PrimFunc, users: Sequence[Operation], memory: Var, depth: i
     with query(shape_vars(func)) as q:
         writes = [(op, a) for op in users for a in op.writes if a.buffer.data is memory]
         reads = [(op, a) for op in users for a in op.reads if a.buffer.data is memory]
-        sources = [Touch(q, f"W{n}", *pair) for n, pair in enumerate(writes)]
+        sources = [AccessRelation(q, f"W{n}", *pair) for n, pair in enumerate(writes)]
         reads += [(write.op, write.access) for write in sources if not write.is_exact]  # it may leave the old value
-        sinks = [Touch(q, f"R{n}", *pair) for n, pair in enumerate(reads)]
+        sinks = [AccessRelation(q, f"R{n}", *pair) for n, pair in enumerate(reads)]
         flow, _ = last_writes(q, sinks, sources)
-        iteration = q.union([touch.to_loops("At", depth) for touch in (*sinks, *sources)])
+        iteration = q.union([relation.to_loops("At", depth) for relation in (*sinks, *sources)])
         return bool(flow.is_subset(iteration.apply_range(iteration.reverse())))
 
 
@@ -236,7 +237,7 @@ def is_written_first(users: Sequence[Operation], memory: Var, depth: int) -> boo
         filled = filled_box(writer, write, level, depth)
         if filled is None:
             return False
-        known = op.place.known_at(level)
+        known = op.context.known_at(level)
         for read in (access for access in op.reads if access.buffer.data is memory):
             if not all(have.contains(need, known) for have, need in zip(filled, op.box(read, level), strict=True)):
                 return False
@@ -252,8 +253,8 @@ def filled_box(op: Operation, write: Access, level: int, depth: int) -> list[Int
         *[index.vars for index in write.indices], *[loop.min.vars | loop.extent.vars for loop in op.loops]
     )
     first_pass = {loop.loop_var: loop.min for loop in op.loops[depth:] if loop.loop_var not in used}
-    guards = [substitute(guard, first_pass) for guard in op.place.guards]
-    unguarded = replace(op, place=replace(op.place, guards=())) if guards else op
+    guards = [substitute(guard, first_pass) for guard in op.context.guards]
+    unguarded = replace(op, context=replace(op.context, guards=())) if guards else op
     sweep: Sweep = unguarded.sweep(write, level)
     in_buffer: list[PrimExpr] = [
         ops.all_of([index >= 0, index < size])

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from tvmlite.analysis.context import window_indices
 from tvmlite.analysis.memory import allocated_by, pointers
-from tvmlite.analysis.operations import window_indices
 from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.arith.intervals import Interval, Sweep, hull
 from tvmlite.ir import dtypes, ops

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from tvmlite.analysis.operations import Access, Operation
+from tvmlite.analysis.context import Access
+from tvmlite.analysis.operations import Operation
 from tvmlite.arith.integer_sets import NotAffineError, Query, Space
 from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.expr import PrimExpr, Var
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     import islpy as isl
 
 
-class Touch:
+class AccessRelation:
     """One access of one operation. A point of it is an instance of the operation, and an element.
 
     An index that is not affine may be any element of its dimension, and a guard that is not affine may
@@ -23,8 +24,8 @@ class Touch:
 
     def __init__(self, query: Query, name: str, op: Operation, access: Access) -> None:
         self.name, self.op, self.access, self.is_exact = name, op, access, True
-        ranges = {**{loop.loop_var: loop.range for loop in op.loops}, **access.spread}
-        known = op.place.known_at(len(op.loops)).with_ranges(access.spread.items())
+        ranges = {**{loop.loop_var: loop.range for loop in op.loops}, **access.inner_ranges}
+        known = op.context.known_at(len(op.loops)).with_ranges(access.inner_ranges.items())
         self.indices = list(access.indices)
         probe = Space(query, list(ranges), known)
         for n, index in enumerate(self.indices):
@@ -37,11 +38,11 @@ class Touch:
         self.offsets = list(ranges)[len(op.loops) :]  # tell apart the elements that one instance touches
         self.space = space = Space(query, list(ranges), known)
         for depth, (var, span) in enumerate(ranges.items()):
-            space.known = op.place.known_at(min(depth, len(op.loops)))  # inside a loop, it is taken to run
+            space.known = op.context.known_at(min(depth, len(op.loops)))  # inside a loop, it is taken to run
             space.constraints.append(f"{space.index(span.min)} <= {space.names[var]} < {space.index(span.stop)}")
         space.known = known
         self.unstated: list[PrimExpr] = []
-        for guard in (*op.place.guards, *access.guards):
+        for guard in (*op.context.guards, *access.guards):
             try:
                 space.constraints.append(space.condition(guard))
             except NotAffineError:
@@ -54,7 +55,7 @@ class Touch:
 
     def to_element(self) -> str:
         """A buffer that is allocated inside loops is another one in each of their iterations."""
-        owner = self.op.place.owner(self.access.buffer.data)
+        owner = self.op.context.owner(self.access.buffer.data)
         around = [loop.loop_var for loop in self.op.loops[: owner[1] if owner else 0]]
         return self.to(memory_name(self.access.buffer), [*around, *self.indices])
 
@@ -63,7 +64,7 @@ class Touch:
 
     def to_time(self, length: int, is_write: bool) -> str:
         """Later is lexicographically greater. An operation reads before it writes."""
-        levels = zip(self.op.place.loop_orders, self.space.names.values(), strict=False)
+        levels = zip(self.op.context.loop_orders, self.space.names.values(), strict=False)
         time = [*[str(part) for level in levels for part in level], str(self.op.order), str(int(is_write))]
         padded = ", ".join(time + ["0"] * (length - len(time)))
         return f"{self.name}[{', '.join(self.space.names.values())}] -> [{padded}]"  # the accesses bound the points
@@ -82,16 +83,19 @@ def element_text(buffer: Buffer, point: Sequence[int]) -> str:
 
 
 def last_writes(
-    query: Query, reads: Sequence[Touch], writes: Sequence[Touch], accumulations: Sequence[Touch] = ()
+    query: Query,
+    reads: Sequence[AccessRelation],
+    writes: Sequence[AccessRelation],
+    accumulations: Sequence[AccessRelation] = (),
 ) -> tuple[isl.UnionMap, isl.UnionMap]:
     """Where each point of the reads gets its value.
 
     Returns read -> the last write before it and every accumulation since, and read -> element where no
     write precedes it.
     """
-    length = 2 + 2 * max([len(touch.op.loops) for touch in (*reads, *writes, *accumulations)], default=0)
+    length = 2 + 2 * max([len(relation.op.loops) for relation in (*reads, *writes, *accumulations)], default=0)
     times = [t.to_time(length, False) for t in reads] + [t.to_time(length, True) for t in (*writes, *accumulations)]
-    pieces = [[touch.to_element() for touch in touches] for touches in (reads, writes, accumulations)]
+    pieces = [[relation.to_element() for relation in relations] for relations in (reads, writes, accumulations)]
     sinks, certain, possible = map(query.union, pieces)
     problem = query.isl.UnionAccessInfo.from_sink(sinks).set_must_source(certain).set_may_source(possible)
     flow = problem.set_schedule_map(query.union(times)).compute_flow()

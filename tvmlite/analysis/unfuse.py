@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence, Set
 
+from tvmlite.analysis.context import function_context
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import function_place
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.intervals import cofactor
 from tvmlite.ir import ops
@@ -22,7 +22,7 @@ _MAX_CUTS = 32
 
 def unfused(before: PrimFunc, after: PrimFunc, memories: Set[Var]) -> tuple[PrimFunc, PrimFunc]:
     """Both functions, with the loops around `memories` taken apart alike. The iterations keep their order."""
-    known = function_place(before).outermost
+    known = function_context(before).outermost
     for _ in range(_MAX_CUTS):
         if (cut := next(_cuts([before.body, after.body], memories, known), None)) is None:
             break

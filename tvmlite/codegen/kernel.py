@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tvmlite.analysis.operations import function_place
+from tvmlite.analysis.context import function_context
 from tvmlite.codegen.builder import Function, Module, Value, constant
 from tvmlite.codegen.expressions import Scope
 from tvmlite.codegen.statements import Frame, finish_with_packed_entry
@@ -24,7 +24,7 @@ def emit_kernel(module: Module, func: PrimFunc, symbol: str) -> list[str]:
     f, variables = Function(module), slot_vars(func)
     parameters = [Value(f"%in{n}", var.dtype) for n, var in enumerate(variables)]
     frame = Frame(f, constant(0, "int32"), [])
-    frame.stmt(func.body, Scope(f, function_place(func).outermost, dict(zip(variables, parameters, strict=True))))
+    frame.stmt(func.body, Scope(f, function_context(func).outermost, dict(zip(variables, parameters, strict=True))))
     finish_with_packed_entry(f, symbol, parameters, [], linkage="", are_apart=True)
     return frame.assertions
 

@@ -6,8 +6,9 @@ import warnings
 from contextlib import suppress
 
 from tvmlite.analysis.bounds import may_leave_bounds, outside_buffer
-from tvmlite.analysis.operations import Access, Operation, operations, shape_vars
-from tvmlite.analysis.relations import Touch, element_text
+from tvmlite.analysis.context import Access, shape_vars
+from tvmlite.analysis.operations import Operation, operations
+from tvmlite.analysis.relations import AccessRelation, element_text
 from tvmlite.arith.integer_sets import UndecidedError, query
 from tvmlite.error import BuildError
 from tvmlite.ir.function import PrimFunc
@@ -33,14 +34,14 @@ def check_program(func: PrimFunc) -> None:
 def _check_bounds(func: PrimFunc, op: Operation, access: Access) -> None:
     """With symbolic sizes, an access is at fault only if it is out of bounds whenever it runs at all."""
     with query(shape_vars(func)) as q:
-        touch = Touch(q, "T", op, access)
-        if not touch.is_exact or (stray := outside_buffer(q, touch)).is_empty():
+        relation = AccessRelation(q, "T", op, access)
+        if not relation.is_exact or (stray := outside_buffer(q, relation)).is_empty():
             return
-        if q.union([touch.to_element()]).params().is_subset(stray.params()):
+        if q.union([relation.to_element()]).params().is_subset(stray.params()):
             _, point, _, element = q.sample(stray)
             buffer = access.buffer
             raise BuildError(
-                f"{touch.iteration(point)} {'writes' if access in op.writes else 'reads'} "
+                f"{relation.iteration(point)} {'writes' if access in op.writes else 'reads'} "
                 f"{element_text(buffer, element)}, "
                 f"but {buffer.name} has shape {list(buffer.shape)}"
             )

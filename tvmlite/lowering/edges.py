@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tvmlite.analysis.operations import function_place
+from tvmlite.analysis.context import function_context
 from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer, is_index_comparison, negated
 from tvmlite.arith.intervals import Sweep
 from tvmlite.arith.linear import Linear
@@ -27,7 +27,7 @@ _MAX_STATEMENTS = 400  # in a body that is still copied
 
 
 def separate_edges(func: PrimFunc) -> PrimFunc:
-    return func.with_body(_separated(func.body, function_place(func).outermost, _EDGE_LEVELS))
+    return func.with_body(_separated(func.body, function_context(func).outermost, _EDGE_LEVELS))
 
 
 def _separated(stmt: Stmt, known: Analyzer, levels: int) -> Stmt:

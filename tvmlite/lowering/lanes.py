@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tvmlite.analysis.context import ranges_of
 from tvmlite.analysis.memory import allocated_by, pointers
-from tvmlite.analysis.operations import Operation, by_loop, operations, ranges_of
+from tvmlite.analysis.operations import Operation, by_loop, operations
 from tvmlite.analysis.reductions import tuple_reduction
 from tvmlite.arith.solve import determined
 from tvmlite.ir import dtypes, ops
@@ -58,10 +59,10 @@ def _fits_lanes(loop: For, inside: list[Operation]) -> bool:
             return False
         if op.combiner and not _has_own_or_one_element(op, loop):
             return False
-        is_argmax = op.writes and op.place.block and tuple_reduction(op.place.block)
+        is_argmax = op.writes and op.context.block and tuple_reduction(op.context.block)
         if is_argmax and not (
             op.writes[0].buffer in allocated_within(loop)
-            or determined(op.writes[0].indices, ranges_of([loop]), op.place.known)
+            or determined(op.writes[0].indices, ranges_of([loop]), op.context.known)
         ):
             return False
     return bool(inside)
@@ -73,10 +74,10 @@ def allocated_within(loop: For) -> list[Buffer]:
 
 def _has_own_or_one_element(op: Operation, loop: For) -> bool:
     """Whether the lanes of an accumulation all add to different elements, or all to the same."""
-    indices = [op.place.known.simplify(index) for index in op.writes[0].indices]
+    indices = [op.context.known.simplify(index) for index in op.writes[0].indices]
     is_private = op.writes[0].buffer in allocated_within(loop)
     is_shared = all(index.is_pure and loop.loop_var not in index.vars for index in indices)
-    return is_private or is_shared or bool(determined(indices, ranges_of([loop]), op.place.known))
+    return is_private or is_shared or bool(determined(indices, ranges_of([loop]), op.context.known))
 
 
 def _cut(loop: For, cpu: Cpu) -> Stmt:

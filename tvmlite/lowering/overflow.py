@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Set
 
-from tvmlite.analysis.operations import function_place
+from tvmlite.analysis.context import function_context
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import EQ, Add, BinaryOp, Cast, Mul, PrimExpr, Sub, Var
 from tvmlite.ir.function import PrimFunc
@@ -18,7 +18,7 @@ from tvmlite.ir.verify import size_vars
 
 def check_extents(func: PrimFunc) -> PrimFunc:
     sizes = {size for size in size_vars(func) if size.dtype == "int32"}
-    known, (least, most) = function_place(func).outermost, dtypes.integer_range("int32")
+    known, (least, most) = function_context(func).outermost, dtypes.integer_range("int32")
 
     def may_wrap(step: BinaryOp) -> bool:
         low, high = known.bounds_of(_widened(step))

@@ -49,7 +49,7 @@ def place_temporaries(func: PrimFunc) -> PrimFunc:
     keeps_rank |= aligned.keys()
     whiles, placer = {part.uid for part in parts if isinstance(part, While)}, _Placer()
     for memory, users in by_memory(operations(func, temporaries.keys())).items():
-        owner = users[0].place.owner(memory)
+        owner = users[0].context.owner(memory)
         if memory in temporaries and memory not in keeps_layout and owner and not temporaries[memory].strides:
             buffer, least = owner
             depth = private_depth(func, users, memory, least)
@@ -86,7 +86,7 @@ def _padded(buffer: Buffer, rules: dict[int, tuple[int, int]]) -> Buffer:
 
 def _compacted(buffer: Buffer, users: Sequence[Operation], depth: int, may_merge: bool) -> _Plan:
     """A box around what one iteration touches or, if it is smaller, a run in row-major order."""
-    known = users[0].place.known_at(depth)
+    known = users[0].context.known_at(depth)
     outer = {loop.loop_var for loop in users[0].loops[:depth]}
     sweeps = [(op.sweep(access, depth), access.indices) for op in users for access in op.accesses(buffer.data)]
 

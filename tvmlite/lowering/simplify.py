@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from tvmlite.analysis.operations import function_place
+from tvmlite.analysis.context import function_context
 from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
@@ -16,7 +16,7 @@ from tvmlite.ir.traversal import Rewriter
 
 
 def simplify_function(func: PrimFunc) -> PrimFunc:
-    return func.with_body(simplified(func.body, function_place(func).outermost))
+    return func.with_body(simplified(func.body, function_context(func).outermost))
 
 
 def simplified(stmt: Stmt, known: Analyzer, values: Mapping[Var, PrimExpr] | None = None) -> Stmt:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from tvmlite.analysis.context import ANYWHERE
 from tvmlite.analysis.independence import is_one_sum
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import ANYWHERE, Operation, by_loop, by_memory, operations
+from tvmlite.analysis.operations import Operation, by_loop, by_memory, operations
 from tvmlite.analysis.reductions import accumulation, combine, identity_of
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import decl_buffer
@@ -28,7 +29,7 @@ def hoist_lane_sums(func: PrimFunc) -> PrimFunc:
 def _summing_loops(op: Operation, users: dict[object, list[Operation]], memory: Var) -> tuple[For, For] | None:
     """The lanes, and the outermost loop around them, throughout which `op` adds to one element undisturbed."""
     lanes = next((loop for loop in op.loops if loop.kind == ForKind.VECTORIZED), None)
-    element, owner = _element(op), op.place.owner(memory)
+    element, owner = _element(op), op.context.owner(memory)
     if lanes is None or owner is None or not all(index.is_pure for index in element):
         return None
     if not isinstance(op.stmt, BufferStore) or op.stmt.buffer.dtype != op.writes[0].buffer.dtype:
@@ -49,7 +50,7 @@ def _summing_loops(op: Operation, users: dict[object, list[Operation]], memory: 
 
 
 def _element(op: Operation) -> tuple[PrimExpr, ...]:
-    return tuple(op.place.known_at(len(op.loops)).simplify(index) for index in op.writes[0].indices)
+    return tuple(op.context.known_at(len(op.loops)).simplify(index) for index in op.writes[0].indices)
 
 
 def _hoisted(body: Stmt, op: Operation, lanes: For, outermost: For) -> Stmt:
@@ -67,7 +68,7 @@ def _hoisted(body: Stmt, op: Operation, lanes: For, outermost: For) -> Stmt:
     total = each_lane(BufferStore(buffer, combine(found.combiner, buffer[element], partial[last]), element), last)
     exists = [test for index, size in zip(element, buffer.shape, strict=True) for test in (index >= 0, index < size)]
     inner = {loop.loop_var for loop in op.loops[op.depth_of(outermost) - 1 :]}
-    runs = [guard for guard in op.place.guards if guard.is_pure and guard.vars.isdisjoint(inner)]
+    runs = [guard for guard in op.context.guards if guard.is_pure and guard.vars.isdisjoint(inner)]
 
     def redirect(stmt: Stmt) -> Stmt:
         if stmt.uid is not op.stmt.uid:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tvmlite.analysis.operations import window_indices
+from tvmlite.analysis.context import window_indices
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, BufferRegion
 from tvmlite.ir.expr import Call, PrimExpr, Var

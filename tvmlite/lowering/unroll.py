@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from tvmlite import limits
-from tvmlite.analysis.operations import function_place
+from tvmlite.analysis.context import function_context
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import Call, PrimExpr
 from tvmlite.ir.function import PrimFunc
@@ -45,7 +45,7 @@ def unroll_loops(func: PrimFunc, cpu: Cpu) -> PrimFunc:
             return replace(stmt, kind=ForKind.SERIAL)
         return sequence(Rewriter({stmt.loop_var: stmt.min + n}).stmt(stmt.body) for n in range(extent))
 
-    return func.with_body(simplified(visit(func.body, 0), function_place(func).outermost))
+    return func.with_body(simplified(visit(func.body, 0), function_context(func).outermost))
 
 
 @cached_on_node

@@ -8,8 +8,8 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from tvmlite.analysis.context import window_indices
 from tvmlite.analysis.memory import pointers, touched
-from tvmlite.analysis.operations import window_indices
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.error import BuildError
 from tvmlite.ir import ops

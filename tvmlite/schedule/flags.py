@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
+from tvmlite.analysis.context import Access, ranges_of
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import Access, Operation, ranges_of, shared_depth
-from tvmlite.analysis.relations import Touch
+from tvmlite.analysis.operations import Operation, shared_depth
+from tvmlite.analysis.relations import AccessRelation
 from tvmlite.arith.integer_sets import UndecidedError, query
 from tvmlite.arith.intervals import Sweep
 from tvmlite.ir.stmt import Block
@@ -55,11 +56,11 @@ def _is_written(reader: Operation, read: Access, earlier: Sequence[Operation]) -
         return True
     threads = sharing_threads(read.buffer)
     with query() as q:
-        sink = Touch(q, "R", reader, read)
+        sink = AccessRelation(q, "R", reader, read)
         missing = q.union([sink.to_element()]).domain()
         for op, write in writes:
             shared = op.loops[: shared_depth([op, reader])]
             at = [loop.loop_var for loop in shared if not (loop.thread_binding or "").startswith(threads)]
-            needs, gives = (q.union([t.to("At", [*at, *t.indices])]) for t in (sink, Touch(q, "W", op, write)))
+            needs, gives = (q.union([t.to("At", [*at, *t.indices])]) for t in (sink, AccessRelation(q, "W", op, write)))
             missing = missing.subtract(needs.intersect_range(gives.range()).domain())
         return bool(missing.is_empty())

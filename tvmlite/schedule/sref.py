@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar, cast
 
+from tvmlite.analysis.context import Context, function_context
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import function_place
-from tvmlite.arith.analyzer import Analyzer, negated
+from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir.expr import Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.stmt import Allocate, Block, BlockRealize, DeclBuffer, For, IfThenElse, LetStmt, SeqStmt, Stmt
+from tvmlite.ir.stmt import Allocate, Block, BlockRealize, DeclBuffer, For, LetStmt, SeqStmt, Stmt
 
 S = TypeVar("S", bound=Stmt, covariant=True)
 
@@ -52,10 +52,10 @@ class StmtSRef(Generic[S]):
     stmt: S
     above: StmtSRef[Stmt] | None  # of any kind; TVM's `parent` is the next loop or block
     position: int  # among the children of the statement above
-    outermost: Analyzer
+    start: Context  # of the root
 
     def child(self, position: int) -> StmtSRef[Stmt]:
-        return StmtSRef(self.stmt.children[position], self, position, self.outermost)
+        return StmtSRef(self.stmt.children[position], self, position, self.start)
 
     def find(self, key: object) -> Iterator[StmtSRef[Stmt]]:
         if key in _own_keys(self.stmt):
@@ -95,24 +95,13 @@ class StmtSRef(Generic[S]):
         return self.above.stmt
 
     @cached_property
+    def context(self) -> Context:
+        return self.start if self.above is None else self.above.context.within(self.above.stmt, self.position)
+
+    @property
     def known(self) -> Analyzer:
         """What holds of the variables here."""
-        if self.above is None:
-            return self.outermost
-        known, around = self.above.known, self.above.stmt
-        match around:
-            case For():
-                return known.inside(around)
-            case IfThenElse():
-                return known.assuming(negated(around.condition) if self.position else around.condition)
-            case LetStmt():
-                return known.with_value(around.var, around.value)
-            case Block():
-                for var, value in self.above.realize.bindings.items():
-                    known = known.with_value(var, value)
-            case BlockRealize():
-                return known.assuming(around.predicate)
-        return known
+        return self.context.as_written
 
     def alone(self) -> StmtSRef[Stmt]:
         """The largest statement within the scope that holds nothing but this one."""
@@ -162,4 +151,4 @@ def body_blocks(stmt: Block | For) -> tuple[BlockRealize, ...]:
 
 
 def root_sref(func: PrimFunc) -> StmtSRef[Stmt]:
-    return StmtSRef(func.body, None, 0, function_place(func).outermost)
+    return StmtSRef(func.body, None, 0, function_context(func))

@@ -265,7 +265,7 @@ class State:
 def refusal(
     violation: Violation, preamble: str = "", at: Sequence[Stmt] = (), instead: Advice = tuple
 ) -> ScheduleError:
-    blocks = [op.place.block or op.stmt for op in violation.culprits]
+    blocks = [op.context.block or op.stmt for op in violation.culprits]
     if not violation.is_certain:
         preamble = f"{UNDECIDED}, because an index or guard reads memory or is not affine: "
     return ScheduleError(preamble + violation.text, at=[*at, *blocks], instead=instead)

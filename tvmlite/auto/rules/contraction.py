@@ -14,7 +14,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from tvmlite.analysis.operations import Access
+from tvmlite.analysis.context import Access
 from tvmlite.auto.rules import tile_model
 from tvmlite.auto.rules.fusion import attach_producers
 from tvmlite.auto.rules.planner import Planner

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from tvmlite.analysis.operations import Access
+from tvmlite.analysis.context import Access
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import BinaryOp, BufferLoad, Call, Div, PrimExpr, Var
@@ -33,7 +33,7 @@ class Stage:
         exprs = list(all_expressions(self.block))
         return (
             any(op.writes for op in found)
-            and not any(op.loops or op.place.block is not self.block for op in found)
+            and not any(op.loops or op.context.block is not self.block for op in found)
             and not any(dtypes.lanes(e.dtype) > 1 or e.dtype == "handle" for e in exprs)
         )
 

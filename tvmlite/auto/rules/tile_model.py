@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tvmlite.analysis.operations import Access
+from tvmlite.analysis.context import Access
 from tvmlite.auto.rules.stage import Stage, size_of
 from tvmlite.ir import dtypes
 from tvmlite.ir.stmt import IterVar

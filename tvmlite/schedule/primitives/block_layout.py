@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from tvmlite.analysis.context import ranges_of
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import ranges_of
 from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.arith.solve import determined
 from tvmlite.ir import ops

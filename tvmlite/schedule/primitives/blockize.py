@@ -11,9 +11,9 @@ from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 
+from tvmlite.analysis.context import ranges_of
 from tvmlite.analysis.dataflow import changed_read
 from tvmlite.analysis.memory import allocated_by, touched
-from tvmlite.analysis.operations import ranges_of
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.integer_sets import UndecidedError
@@ -156,7 +156,7 @@ class _Frame:
 
     def __init__(self, sref: StmtSRef[Stmt], body: Stmt, preserve_unit_iters: bool, shared: Stmt | None = None) -> None:
         self.loops, self.preserve_unit_iters = ranges_of(sref.loops), preserve_unit_iters
-        self.outermost = sref.outermost
+        self.outermost = sref.start.outermost
         self.inside = {
             part.loop_var if isinstance(part, For) else part.var
             for part in walk(body)
@@ -168,7 +168,7 @@ class _Frame:
         self.guards = (
             [clause for clause in clauses if self._is_outside(clause)] if all(c.is_pure for c in clauses) else []
         )
-        self.known = sref.outermost.inside(*sref.loops).assuming(*self.guards)
+        self.known = sref.start.outermost.inside(*sref.loops).assuming(*self.guards)
         self.axes: list[tuple[IterVar, PrimExpr]] = []
         self.extents: dict[Var, PrimExpr] = {}  # of the divided axes of the blocks inside
 

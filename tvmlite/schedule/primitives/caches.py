@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from tvmlite.analysis.context import Access
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import Access, Operation
+from tvmlite.analysis.operations import Operation
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.expr import Var

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
+from tvmlite.analysis.context import Context
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import Place, operations, operations_in
+from tvmlite.analysis.operations import operations, operations_in
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import ops
@@ -112,7 +113,7 @@ class _Inliner(Rewriter):
         """`stmt`, after the instances of the producer that it reads."""
         if not any(load.buffer is self.store.buffer for load in loads_in(*own_expressions(stmt))):
             return stmt
-        reads = operations_in(stmt, Place(Analyzer()), {self.store.buffer.data})[0].reads_from(self.store.buffer.data)
+        reads = operations_in(stmt, Context(Analyzer()), {self.store.buffer.data})[0].reads_from(self.store.buffer.data)
         axes = self.producer.iter_vars
         instances = [
             BlockRealize(tuple(self.axes_at(r.indices)[a.var] for a in axes), ops.all_of(r.guards), self.producer)

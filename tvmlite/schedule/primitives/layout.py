@@ -41,7 +41,7 @@ def transform_layout(
     one-to-one whatever `assume_injective_transform` says.
     """
     sref = state.block(block)
-    old, known = blocks.named_buffer(sref.stmt, buffer), sref.outermost
+    old, known = blocks.named_buffer(sref.stmt, buffer), sref.start.outermost
     blocks.require_plain_accesses(state.func.body, old, "change its layout")
     mapping = one_to_one(state, index_map, old.whole().region, old.name, sref.stmt)
     is_tight = pad_value is None and not assume_injective_transform

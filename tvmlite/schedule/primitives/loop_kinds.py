@@ -51,7 +51,7 @@ def mark(state: State, loop: LoopRV, kind: ForKind, call: str, thread: str | Non
     state.replace(sref, marked := replace(sref.stmt, kind=kind, thread_binding=thread))
     if marked.is_unordered and (race := find_race(state.func, marked)):
         preamble = f"the iterations of loop {marked.loop_var} cannot run at the same time: "
-        if all(op.combiner or op.place.in_init for op in race.culprits):
+        if all(op.combiner or op.context.in_init for op in race.culprits):
             preamble = (
                 f"loop {marked.loop_var} carries a reduction, so its iterations need a result each, as rfactor gives: "
             )

@@ -171,7 +171,7 @@ def _init_is_independent(state: State, sref: StmtSRef[Block], loop: For) -> bool
     inside = [op for op in operations(state.func, init.all) if op.depth_of(loop)]
     if (
         len(inside) != 2
-        or inside[0].place.data_tests
+        or inside[0].context.data_tests
         or not all(own.min.is_pure and own.extent.is_pure for own in inside[0].loops[inside[0].depth_of(loop) - 1 :])
         or blocks.operations_of(sref.stmt, inside) != inside
         or not init.reads.isdisjoint(touched(loop).writes)

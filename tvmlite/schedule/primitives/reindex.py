@@ -153,7 +153,7 @@ class _Staging:
     def _edit(self, state: State, stage: _Stage, copies_in: bool, as_far_as_possible: bool) -> Block:
         state.func, part = state.before, self._undisturbed_part()
         redirected = _Redirect(self).stmt(self.sref.stmt)
-        new_part = next(StmtSRef(part.stmt, None, 0, part.outermost).find(self.sref.stmt.uid)).replaced(redirected)
+        new_part = next(StmtSRef(part.stmt, None, 0, part.start).find(self.sref.stmt.uid)).replaced(redirected)
         siblings = [*part.above.stmt.children] if part.above and isinstance(part.above.stmt, SeqStmt) else []
         whole, position = (part.above, part.position) if siblings and part.above else (part, 0)
         body = [*siblings[:position], new_part, *siblings[position + 1 :]]
@@ -226,7 +226,7 @@ class _Staging:
         tests = [test for test in tests if test.vars & variables <= needed]
         tests += self._bounds_tests(values, part.known.inside(*loops).assuming(*tests))
         stage = Renewer().stmt(nest(loops, BlockRealize(tuple(values.values()), ops.all_of(tests), copy)))
-        renewed = next(StmtSRef(stage, None, 0, part.outermost).find(copy.name_hint))
+        renewed = next(StmtSRef(stage, None, 0, part.start).find(copy.name_hint))
         return renewed.replaced(replace(renewed.stmt, uid=copy.uid))
 
     def _is_faithful(self) -> bool:

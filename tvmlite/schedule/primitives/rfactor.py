@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
+from tvmlite.analysis.context import ranges_of
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import ranges_of
 from tvmlite.analysis.reductions import (
     Accumulation,
     accumulation,

@@ -98,8 +98,8 @@ def _before_rolling(state: State, producer: Block) -> tuple[PrimFunc, Set[Var]]:
 
 
 def _slides(writer: Operation, buffer: Buffer, depth: int) -> list[_Slide]:
-    write, known, found = writer.writes_to(buffer.data)[0], writer.place.known_at(depth), []
-    box = replace(writer, place=replace(writer.place, guards=())).box(write, depth)
+    write, known, found = writer.writes_to(buffer.data)[0], writer.context.known_at(depth), []
+    box = replace(writer, context=replace(writer.context, guards=())).box(write, depth)
     for n, side in enumerate(box):
         if side.low is None or side.high is None:
             continue
@@ -107,7 +107,7 @@ def _slides(writer: Operation, buffer: Buffer, depth: int) -> list[_Slide]:
         width = known.constant(side.high - side.low + 1)
         step = _longest_step(side.low, moving[0]) if len(moving) == 1 else None
         if width is not None and step is not None and 0 < step < width:
-            offset = writer.place.known_at(len(writer.loops)).simplify(write.indices[n] - side.low)
+            offset = writer.context.known_at(len(writer.loops)).simplify(write.indices[n] - side.low)
             found.append(_Slide(n, moving[0], width, width - step, offset))
     return found
 

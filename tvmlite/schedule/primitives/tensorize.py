@@ -6,10 +6,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from tvmlite.analysis.context import Context, function_context, shape_vars
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import Operation, Place, function_place, shape_vars
+from tvmlite.analysis.operations import Operation
 from tvmlite.analysis.regions import with_inferred_regions
-from tvmlite.analysis.relations import Touch, element_text
+from tvmlite.analysis.relations import AccessRelation, element_text
 from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.arith.integer_sets import query
 from tvmlite.ir import ops
@@ -63,14 +64,14 @@ def tensorize(
 def _tensorized(state: State, sref: StmtSRef[Block], intrinsic: TensorIntrin) -> Block:
     block, desc = sref.stmt, intrinsic.desc
     known = sref.child(len(block.children) - 1).known
-    wanted = stores_in(desc.body, replace(function_place(desc), outermost=Analyzer()), "the description")
+    wanted = stores_in(desc.body, replace(function_context(desc), outermost=Analyzer()), "the description")
     if block.alloc_buffers or block.match_buffers:
         raise ScheduleError(f"block {block.name_hint} has buffers of its own; is it tensorized already?")
-    actual = stores_in(untangled(block.body, sref), Place(Analyzer()), "the nest")
+    actual = stores_in(untangled(block.body, sref), Context(Analyzer()), "the nest")
     if block.init is not None and len(wanted) > len(actual):  # the intrinsic has an init too
         if not known.can_prove(block.init_condition):
             raise ScheduleError("the intrinsic starts its sum afresh, but the reduction goes on outside the tile")
-        actual = stores_in(sequence(untangled(part, sref) for part in block.children), Place(Analyzer()), "the nest")
+        actual = stores_in(sequence(untangled(part, sref) for part in block.children), Context(Analyzer()), "the nest")
         block = replace(block, init=None, body=sequence(block.children))
     found = match(desc, wanted, actual, known)
     is_whole = ops.all_of(test for test in found.conditions if not known.can_prove(test))
@@ -104,7 +105,7 @@ def _is_filled(parameter: Buffer, wanted: Sequence[Operation], written: bool) ->
     """Whether one access of the description plainly reaches every element of a parameter."""
     for op in wanted:
         for access in op.writes_to(parameter.data) if written else op.accesses(parameter.data):
-            if not op.place.guards and not access.guards and op.sweep(access, 0).fills_box(access.indices):
+            if not op.context.guards and not access.guards and op.sweep(access, 0).fills_box(access.indices):
                 ends = zip(op.box(access, 0), parameter.shape, strict=True)
                 if all(ops.as_int(end.low) == 0 and end.high is Analyzer().simplify(size - 1) for end, size in ends):
                     return True
@@ -143,17 +144,15 @@ def _require_apart(
     func: PrimFunc, sref: StmtSRef[Block], found: Match, written: frozenset[Var], when: PrimExpr
 ) -> None:
     """An implementation is free to read and write in any order, so what it writes must overlap no other operand."""
-    place = function_place(func)
-    for step in reversed([sref, *sref.outward()]):
-        place = place.within(step.above.stmt, step.position) if step.above else place
-    call = Operation(sref.stmt, place.guarded(when), 0, (), ())
-    operands = [(parameter, place.region_access(window)) for parameter, window in found.windows.items()]
+    context = sref.context
+    call = Operation(sref.stmt, context.guarded(when), 0, (), ())
+    operands = [(parameter, context.region_access(window)) for parameter, window in found.windows.items()]
     for (first, a), (second, b) in itertools.combinations(operands, 2):
         if a.buffer.data is b.buffer.data and not written.isdisjoint([first.data, second.data]):
             with query(shape_vars(func)) as q:
                 x, y = (
-                    q.union([touch.to_loops("At")]).reverse().apply_range(q.union([touch.to_element()]))
-                    for touch in (Touch(q, "A", call, a), Touch(q, "B", call, b))
+                    q.union([relation.to_loops("At")]).reverse().apply_range(q.union([relation.to_element()]))
+                    for relation in (AccessRelation(q, "A", call, a), AccessRelation(q, "B", call, b))
                 )
                 if not (both := x.intersect(y)).is_empty():
                     raise ScheduleError(

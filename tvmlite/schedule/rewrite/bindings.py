@@ -51,7 +51,7 @@ class _Tidier:
         self.forms: dict[PrimExpr, Linear] = {}
 
     def tidy(self, expr: PrimExpr) -> PrimExpr:
-        form = self._spread(expr)
+        form = self._as_sum(expr)
         largest = dtypes.integer_range(expr.dtype)[1]
         if abs(form.constant) > largest or not all(0 < scale <= largest for scale in form.terms.values()):
             return expr
@@ -63,10 +63,10 @@ class _Tidier:
     def form(self, expr: PrimExpr) -> Linear:
         if expr not in self.forms:
             is_whole = self.plain and frozenset(self.plain.form(expr).terms.items()) in self.guarded
-            self.forms[expr] = Linear.of(self.tidy(expr)) if is_whole and expr.operands else self._spread(expr)
+            self.forms[expr] = Linear.of(self.tidy(expr)) if is_whole and expr.operands else self._as_sum(expr)
         return self.forms[expr]
 
-    def _spread(self, expr: PrimExpr) -> Linear:
+    def _as_sum(self, expr: PrimExpr) -> Linear:
         match expr:
             case IntImm():
                 return Linear(constant=expr.value)

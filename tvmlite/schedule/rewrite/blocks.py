@@ -6,8 +6,9 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 
+from tvmlite.analysis.context import Context, ranges_of
 from tvmlite.analysis.memory import allocated_by, pointers, touched
-from tvmlite.analysis.operations import Operation, Place, operations_in, ranges_of
+from tvmlite.analysis.operations import Operation, operations_in
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer
 from tvmlite.arith.knowledge import fits
@@ -46,19 +47,19 @@ def axis_ranges(block: Block) -> dict[Var, Range]:
 def scope_operations(scope: StmtSRef[Block], memories: Set[Var]) -> list[Operation]:
     """The operations in a scope's body, in terms of its own axes and buffers."""
     body = scope.child(len(scope.stmt.children) - 1)
-    return operations_in(body.stmt, _place_in(scope.stmt, body.known), memories)
+    return operations_in(body.stmt, _context_in(scope.stmt, body.known), memories)
 
 
 @cached_on_node
 def own_operations(block: Block) -> list[Operation]:
     """A block's operations, in terms of its own axes."""
     windows = {window.buffer.data: window for window in block.match_buffers}
-    place = replace(_place_in(block, Analyzer()), windows=windows, block=block)
-    return [op for part in block.children for op in operations_in(part, place)]
+    context = replace(_context_in(block, Analyzer()), windows=windows, block=block)
+    return [op for part in block.children for op in operations_in(part, context)]
 
 
-def _place_in(block: Block, known: Analyzer) -> Place:
-    return Place(known, owners=(allocated_by(block), _outer_buffers(block)), owner_depths=(0, 0))
+def _context_in(block: Block, known: Analyzer) -> Context:
+    return Context(known, owners=(allocated_by(block), _outer_buffers(block)), owner_depths=(0, 0))
 
 
 @cached_on_node

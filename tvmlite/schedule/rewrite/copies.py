@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
+from tvmlite.analysis.context import Access
 from tvmlite.analysis.memory import allocated_by, pointers, touched
-from tvmlite.analysis.operations import Access, Operation
+from tvmlite.analysis.operations import Operation
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.integer_sets import UndecidedError

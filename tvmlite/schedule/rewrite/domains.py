@@ -9,7 +9,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tvmlite.analysis.operations import Access, Operation, ranges_of
+from tvmlite.analysis.context import Access, ranges_of
+from tvmlite.analysis.operations import Operation
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.intervals import Interval, Sweep, hull
 from tvmlite.arith.solve import solve
@@ -90,8 +91,8 @@ def sharing_threads(buffer: Buffer) -> tuple[str, ...]:
 
 def _sweep(op: Operation, access: Access, depth: int, threads: tuple[str, ...]) -> Sweep:
     sharing = [loop for loop in op.loops[:depth] if (loop.thread_binding or "").startswith(threads)]
-    running = {**ranges_of([*sharing, *op.loops[depth:]]), **access.spread}
-    return Sweep(running, op.place.known_at(depth), (*op.place.guards, *access.guards))
+    running = {**ranges_of([*sharing, *op.loops[depth:]]), **access.inner_ranges}
+    return Sweep(running, op.context.known_at(depth), (*op.context.guards, *access.guards))
 
 
 def _divides_running(index: PrimExpr, sweep: Sweep) -> bool:

@@ -12,10 +12,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tvmlite.analysis.bounds import may_leave_bounds, outside_buffer
+from tvmlite.analysis.context import Access, Context, ranges_of, shape_vars
 from tvmlite.analysis.dataflow import changed_read
 from tvmlite.analysis.memory import allocated_by, pointers, touched
-from tvmlite.analysis.operations import Access, Operation, Place, operations, operations_in, ranges_of, shape_vars
-from tvmlite.analysis.relations import Touch
+from tvmlite.analysis.operations import Operation, operations, operations_in
+from tvmlite.analysis.relations import AccessRelation
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.integer_sets import query
 from tvmlite.arith.intervals import Sweep
@@ -41,17 +42,17 @@ class Match:
     conditions: list[PrimExpr]  # on the block's axes: where they fail, the tile is cut short
 
 
-def stores_in(stmt: s.Stmt, place: Place, owner: str) -> list[Operation]:
+def stores_in(stmt: s.Stmt, context: Context, owner: str) -> list[Operation]:
     """The stores of a statement that does nothing else."""
     for part in walk(stmt):
         if not isinstance(part, _PLAIN) or pointers(part) or allocated_by(part):
             raise ScheduleError(f"{owner} must be plain loops and stores, with no opaque call or temporary", at=[part])
-    found, written = operations_in(stmt, place), touched(stmt).writes
+    found, written = operations_in(stmt, context), touched(stmt).writes
     for op in found:
         accesses = (*op.reads, *op.writes)
         bounds = [bound for loop in op.loops for bound in (loop.min, loop.extent)]
-        deciding = [*op.place.guards, *bounds, *[index for access in accesses for index in access.indices]]
-        if not all(expr.is_pure for expr in deciding) or any(access.spread for access in accesses):
+        deciding = [*op.context.guards, *bounds, *[index for access in accesses for index in access.indices]]
+        if not all(expr.is_pure for expr in deciding) or any(access.inner_ranges for access in accesses):
             raise ScheduleError(f"{owner} has a vector access, or an index or guard that depends on data", at=[op.stmt])
         if not op.writes and any(access.buffer.data in written for access in op.reads):
             raise ScheduleError(f"{owner} holds in a variable what it goes on to overwrite", at=[op.stmt])
@@ -74,7 +75,7 @@ def match(desc: PrimFunc, wanted: Sequence[Operation], actual: Sequence[Operatio
 
 def _sides(op: Operation) -> tuple[PrimExpr, PrimExpr]:
     assert isinstance(op.stmt, s.BufferStore)
-    return op.place.resolve(op.stmt.target), op.place.resolve(op.stmt.value)
+    return op.context.resolve(op.stmt.target), op.context.resolve(op.stmt.value)
 
 
 def _pairings_of(wanted: Operation, actual: Operation) -> list[Pairs]:
@@ -156,14 +157,14 @@ class _Attempt:
     def _whole_tile(self, op: Operation) -> Operation:
         """A store without the guards that cut some tiles short. `conditions` gains the test that none does."""
         running, kept = ranges_of(op.loops), []
-        own = [guard for guard in op.place.guards if guard.vars <= running.keys()]
+        own = [guard for guard in op.context.guards if guard.vars <= running.keys()]
         sweep = Sweep(running, Analyzer(), own)
-        for guard in op.place.guards:
+        for guard in op.context.guards:
             if guard.vars <= running.keys():
                 kept.append(guard)
             elif not self.known.inside(*op.loops).assuming(*own).can_prove(guard):
                 self.conditions += _holds_throughout(guard, sweep)
-        return replace(op, place=replace(op.place, guards=tuple(kept)))
+        return replace(op, context=replace(op.context, guards=tuple(kept)))
 
     def _locate(self, theirs: Operation, a: Access, ours: Operation, b: Access) -> None:
         """Put the window of a parameter where its first access says."""
@@ -208,7 +209,7 @@ class _Attempt:
 
     def _index_values(self, theirs: Operation, ours: Operation, pairs: Pairs) -> dict[PrimExpr, PrimExpr]:
         """For each index of a store of the description, its value in terms of the nest's loops."""
-        known, running = ours.place.known, {loop.loop_var for loop in ours.loops}
+        known, running = ours.context.known, {loop.loop_var for loop in ours.loops}
         found = [(a, b, f"`{b}`") for a, b in pairs if not isinstance(a, BufferLoad)]
         for a, b in _accesses(theirs, ours, pairs):
             indices = [ops.const(0)] * (len(b.indices) - len(a.indices)) + list(a.indices)
@@ -230,7 +231,7 @@ def _require_writes_inside(func: PrimFunc) -> None:
     for op in operations(func):
         if may_leave_bounds(op, write := op.writes[0]):
             with query(shape_vars(func)) as q:
-                if not outside_buffer(q, Touch(q, "W", op, write)).is_empty():
+                if not outside_buffer(q, AccessRelation(q, "W", op, write)).is_empty():
                     raise ScheduleError(f"the nest writes beyond what would be the intrinsic's {write.buffer.name}")
 
 
@@ -251,7 +252,7 @@ def _holds_throughout(guard: PrimExpr, sweep: Sweep) -> Iterator[PrimExpr]:
 def _accesses(theirs: Operation, ours: Operation, pairs: Pairs) -> Iterator[tuple[Access, Access]]:
     for a, b in pairs:
         if isinstance(a, BufferLoad) and isinstance(b, BufferLoad):
-            yield theirs.place.access(a.buffer, a.indices), ours.place.access(b.buffer, b.indices)
+            yield theirs.context.access(a.buffer, a.indices), ours.context.access(b.buffer, b.indices)
 
 
 def _box(op: Operation, access: Access) -> list[Range]:
@@ -272,7 +273,7 @@ def _over_indices(op: Operation, indices: Sequence[PrimExpr]) -> s.Block:
     class Naming(Rewriter):
         def expr(self, expr: PrimExpr) -> PrimExpr:
             if isinstance(expr, BufferLoad):
-                access = op.place.access(expr.buffer, expr.indices)
+                access = op.context.access(expr.buffer, expr.indices)
                 return access.buffer[tuple(axes[index] for index in access.indices)]  # type: ignore[no-any-return]
             return axes[expr] if expr in axes and expr.vars else super().expr(expr)
 
@@ -280,17 +281,17 @@ def _over_indices(op: Operation, indices: Sequence[PrimExpr]) -> s.Block:
     assert isinstance(target, BufferLoad)
     anything = Range.from_min_extent(0, 1)  # a domain matters only to an init
     iter_vars = tuple(s.IterVar(anything, var, s.AxisKind.OPAQUE) for var in axes.values())
-    name = op.place.block.name_hint if op.place.block else "store"
+    name = op.context.block.name_hint if op.context.block else "store"
     return s.Block(iter_vars, (), (), name, s.BufferStore(target.buffer, value, target.indices))
 
 
 def _rebuilt(leaves: Sequence[tuple[Operation, s.Stmt]], depth: int) -> s.Stmt:
     """Statements under the loops and guards of their operations."""
     parts = []
-    for orders, run in itertools.groupby(leaves, lambda leaf: leaf[0].place.loop_orders[depth : depth + 1]):
+    for orders, run in itertools.groupby(leaves, lambda leaf: leaf[0].context.loop_orders[depth : depth + 1]):
         group = list(run)
         if orders:
             parts.append(s.nest([group[0][0].loops[depth]], _rebuilt(group, depth + 1)))
         else:
-            parts += [s.guarded(ops.all_of(op.place.guards), stmt) for op, stmt in group]
+            parts += [s.guarded(ops.all_of(op.context.guards), stmt) for op, stmt in group]
     return s.sequence(parts)

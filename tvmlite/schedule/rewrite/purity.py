@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tvmlite.analysis.context import Access
 from tvmlite.analysis.independence import filled_box, is_one_sum
-from tvmlite.analysis.operations import Access, Operation, shared_depth
+from tvmlite.analysis.operations import Operation, shared_depth
 from tvmlite.arith.intervals import Interval
 from tvmlite.ir.buffer import decl_buffer
 from tvmlite.ir.stmt import Block, BufferStore, IterVar
@@ -27,7 +28,7 @@ def defines_its_buffer(block: Block, own: Sequence[Operation], others: Sequence[
     return (
         len(store.indices) == len(spatial)
         and set(store.indices) == set(spatial)
-        and all(len(op.writes) == 1 and op.identity.keys() == op.place.axes.keys() for op in own)
+        and all(len(op.writes) == 1 and op.identity.keys() == op.context.axes.keys() for op in own)
         and all(_in_domain(update, axis) for axis in block.iter_vars)
         and (
             _is_whole_sum(block, own, others)
@@ -40,8 +41,8 @@ def defines_its_buffer(block: Block, own: Sequence[Operation], others: Sequence[
 
 
 def _in_domain(op: Operation, axis: IterVar) -> bool:
-    value = op.place.axes[axis.var]
-    return Interval.of(axis.dom).contains(Interval(value, value), op.place.known)
+    value = op.context.axes[axis.var]
+    return Interval.of(axis.dom).contains(Interval(value, value), op.context.known)
 
 
 def _is_whole_sum(block: Block, own: Sequence[Operation], others: Sequence[Operation]) -> bool:
@@ -54,13 +55,13 @@ def _is_whole_sum(block: Block, own: Sequence[Operation], others: Sequence[Opera
 def runs_everywhere(block: Block, op: Operation) -> bool:
     """Whether a block runs at every point of its domain."""
     space = decl_buffer([axis.dom.extent for axis in block.iter_vars])
-    point = Access(space, tuple(op.place.axes[axis.var] - axis.dom.min for axis in block.iter_vars))
+    point = Access(space, tuple(op.context.axes[axis.var] - axis.dom.min for axis in block.iter_vars))
     return fills_buffer(op, point)
 
 
 def fills_buffer(op: Operation, write: Access) -> bool:
     """Whether, over the whole run, a write reaches every element of its buffer."""
-    box, known = filled_box(op, write, 0, 0), op.place.known_at(0)
+    box, known = filled_box(op, write, 0, 0), op.context.known_at(0)
     return box is not None and all(
         have.contains(Interval.of(whole), known) for have, whole in zip(box, write.buffer.whole().region, strict=True)
     )

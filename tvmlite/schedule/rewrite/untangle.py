@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from tvmlite.analysis.context import Context
 from tvmlite.analysis.independence import is_one_sum, separating_loops
 from tvmlite.analysis.memory import pointers, touched
-from tvmlite.analysis.operations import Place, by_memory, operations_in
+from tvmlite.analysis.operations import by_memory, operations_in
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.linear import Linear
 from tvmlite.ir import ops
@@ -53,7 +54,7 @@ def _runs_in_any_order(stmt: Stmt, loops: Sequence[For], around: StmtSRef[Stmt])
     written = touched(stmt).writes
     return all(
         is_one_sum(users, memory, 0) or len(separating_loops(users, memory, 0, len(loops))) == len(loops)
-        for memory, users in by_memory(operations_in(stmt, Place(around.known), written)).items()
+        for memory, users in by_memory(operations_in(stmt, Context(around.known), written)).items()
         if memory in written
     )
 
