@@ -21,11 +21,11 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from tvmlite.tir import ScheduleError
 
 from tvmlite.arith.integer_sets import UndecidedError
 from tvmlite.error import BuildError
 from tvmlite.schedule import primitives
-from tvmlite.tir import ScheduleError
 
 ROOT = Path(__file__).parents[1]
 EXACT = "schedule.state:State.violation"

@@ -26,13 +26,14 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from tvmlite.analysis.independence import is_one_sum
+from tvmlite.tir import ScheduleError
+
+from tvmlite.analysis.dependences import is_one_sum
 from tvmlite.ir import assert_structural_equal
 from tvmlite.script import from_source
 from tvmlite.testing.equivalence import Reference
 from tvmlite.testing.strategies.programs import draw_script
 from tvmlite.testing.strategies.steps import DrawnSchedule, draw_step, weighted_rules
-from tvmlite.tir import ScheduleError
 
 SCHEDULES_PER_PROGRAM = 8  # each adds a few steps to one of the latest
 SHORTCUTS = {  # each proof by structure, and what it returns when it proves nothing
@@ -41,8 +42,8 @@ SHORTCUTS = {  # each proof by structure, and what it returns when it proves not
     "tvmlite.schedule.primitives.reduction._init_is_independent": False,
     "tvmlite.schedule.primitives.loops.separating_loops": frozenset(),
     "tvmlite.schedule.primitives.loops.is_written_first": False,
-    "tvmlite.analysis.independence.separating_loops": frozenset(),
-    "tvmlite.analysis.independence.is_written_first": False,
+    "tvmlite.analysis.dependences.separating_loops": frozenset(),
+    "tvmlite.analysis.dependences.is_written_first": False,
 }
 
 

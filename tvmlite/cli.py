@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import math
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -42,6 +44,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # what is printed is a script, and scripts are UTF-8 in any locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     options = _parser().parse_args(argv)
     try:
         with _blaming("--target"):
@@ -67,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     common.add_argument("--trace", metavar="JSON", help="a schedule to apply first, as Trace.as_json gives it")
     common.add_argument("--function", metavar="NAME", help="the function of a module to work on")
     common.add_argument("--target", default="llvm", help='such as "llvm -mcpu=haswell" (default: this CPU)')
-    parser = _Parser(prog="tvmlite", description="Check, show, time and tune TVMScript programs.")
+    parser = _Parser(prog="tvmlite", description="Check, show, compare, time and tune TVMScript programs.")
     parser.add_argument("--version", action="version", version=f"tvmlite {tvmlite.__version__}")
     commands = parser.add_subparsers(required=True, dest="command")
 
@@ -78,6 +82,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command(check)
     command(show).add_argument("-f", "--format", choices=_LEXERS, default="script", help="(default: script)")
+    command(prove).add_argument("other", help="a TVMScript file that should compute the same")
     timing = command(bench)
     timing.add_argument("--size", action="append", default=[], type=_size, metavar="NAME=N", help="set a symbolic size")
     timing.add_argument("--seconds", type=_seconds, default=1.0, help="how long to measure (default: 1)")
@@ -129,14 +134,18 @@ def _read(path: str) -> str:
     return text
 
 
+def _module(path: str, function: str | None) -> IRModule:
+    mod = as_module(from_source(_read(path), filename=path))
+    if function is None:
+        return mod
+    key = next((key for key in mod if function in (key, _name(mod, key))), None)
+    if key is None:
+        raise ValueError(f"there is no function {function!r}; there are {_names(mod)}")
+    return IRModule({key: inline_calls(mod, key)})
+
+
 def _load(options: argparse.Namespace) -> tir.Schedule:
-    mod = as_module(from_source(_read(options.file), filename=options.file))
-    if options.function is not None:
-        key = next((key for key in mod if options.function in (key, _name(mod, key))), None)
-        if key is None:
-            raise ValueError(f"there is no function {options.function!r}; there are {_names(mod)}")
-        mod = IRModule({key: inline_calls(mod, key)})
-    sch = tir.Schedule(mod)
+    sch = tir.Schedule(_module(options.file, options.function))
     if options.trace is not None:
         with _blaming(options.trace):
             if "sch." in (text := _read(options.trace)) and not text.lstrip().startswith(("{", "[")):
@@ -183,14 +192,38 @@ def show(sch: tir.Schedule, options: argparse.Namespace) -> None:
     display.show(text, _LEXERS[options.format])
 
 
+def prove(sch: tir.Schedule, options: argparse.Namespace) -> None:
+    """prove that another program computes the same, or show where it does not"""
+    before = inline_calls(sch.mod, _entry(sch.mod))
+    with _blaming(options.other):
+        mod = _module(options.other, options.function)
+        try:
+            tir.Schedule(before).adopt(inline_calls(mod, _entry(mod)))
+        except tir.ScheduleError as error:
+            raise ValueError(f"{'' if error.is_undecided else 'not the same: '}{error.cause}") from None
+    print(f"proved: {options.other} computes the same as {options.file}")
+
+
 def bench(sch: tir.Schedule, options: argparse.Namespace) -> None:
     """time a program on made-up arguments"""
     key = _entry(sch.mod)
     arguments = _arguments(sch.mod[key], dict(options.size))
     library, name = driver.build(sch.mod, target=options.target), _name(sch.mod, key)
     timer = library.time_evaluator(name, number=1, repeat=_REPEATS, min_repeat_ms=options.seconds * 1000 / _REPEATS)
-    result = timer(*arguments)
+    with _ended_by_ctrl_c():
+        result = timer(*arguments)
     print(f"{name}: {result.median * 1000:.4g} ms a call (median of {_REPEATS}; best {result.min * 1000:.4g} ms)")
+
+
+@contextmanager
+def _ended_by_ctrl_c() -> Iterator[None]:
+    """Python's own handler would wait for the kernel to return."""
+    handler = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, signal.SIG_DFL if handler is signal.default_int_handler else handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _arguments(func: PrimFunc, given: dict[str, int]) -> list[object]:

@@ -102,7 +102,7 @@ def test_a_fact_about_a_quotient_of_its_own_variable():
 
 
 def test_a_variable_bound_again_loses_its_facts():
-    assert not knowing({a: 50}).assuming(a < n).with_value(a, b).can_prove(a < n)
+    assert not knowing({a: 50}).assuming(a < n).with_values({a: b}).can_prove(a < n)
 
 
 def test_a_loop_that_may_be_empty_fills_a_box_only_by_tiling_it():

@@ -7,14 +7,14 @@ import sys
 import numpy as np
 import pytest
 from programs import script
+from tvmlite.contrib import clang, utils
+from tvmlite.tir import TensorIntrin, tensor_intrin
 
 import tvmlite
 from tvmlite import testing
-from tvmlite.contrib import clang, utils
 from tvmlite.error import BuildError
 from tvmlite.ir import assert_structural_equal
 from tvmlite.script import from_source
-from tvmlite.tir import TensorIntrin, tensor_intrin
 
 X86, ARM = "llvm -mtriple=x86_64-linux-gnu -mcpu=", "llvm -mtriple=aarch64-linux-gnu -mcpu="
 TWICE = """

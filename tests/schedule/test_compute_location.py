@@ -144,9 +144,12 @@ def test_a_buffer_that_is_read_through_a_window_is_not_inlined():
 @pytest.mark.parametrize("guard", ["F[i] > 0", "i * i < 9"])
 def test_a_block_does_not_lose_a_guard_that_is_not_affine(guard):
     func = stages("B[v] = A[v] + 1", f"T.where({guard}); C[v] = B[v]")
-    sch = schedule(func)
-    assert refusal(sch, sch.reverse_compute_at, "S1", sch.get_loops("S0")[0]).is_undecided
-    assert refusal(sch, sch.reverse_compute_inline, "S1").is_undecided
+    moved, inlined = schedule(func), schedule(func)
+    moved.reverse_compute_at("S1", moved.get_loops("S0")[0])
+    inlined.reverse_compute_inline("S1")
+    for sch in (moved, inlined):
+        assert "T.where" in sch.mod.script()
+        check(func, sch)
 
 
 def test_blocks_move_within_a_test_that_reads_memory():
@@ -155,9 +158,10 @@ def test_blocks_move_within_a_test_that_reads_memory():
     check(func, sch)
 
 
-def test_a_move_inside_a_while_loop_that_needs_the_exact_check_is_undecided():
-    sch = schedule(stages("B[v] = A[v] + 1", "C[v] = B[v]", "F[v] = F[v] - 1", around="while F[0] % 3 != 0:"))
-    assert "while loop" in refusal(sch, sch.reverse_compute_inline, "S1").cause
+def test_a_block_is_inlined_inside_a_while_loop():
+    func = stages("B[v] = A[v] + 1", "C[v] = B[v]", "F[v] = F[v] - 1", around="while F[0] % 3 != 0:")
+    (sch := schedule(func)).reverse_compute_inline("S1")
+    check(func, sch)
 
 
 def test_a_block_stays_with_the_let_that_it_uses():
@@ -360,7 +364,7 @@ def test_an_epilogue_follows_fused_tiles_without_the_exact_check(monkeypatch):
     (a, b), (c, d) = (sch.split(loop, [None, 2]) for loop in sch.get_loops("B"))
     sch.reorder(a, c, b, d)
     with monkeypatch.context() as patch:
-        patch.setattr("tvmlite.schedule.state.changed_read", None)
+        patch.setattr("tvmlite.legality.judge.query", None)
         sch.reverse_compute_at("C", sch.fuse(a, c))
     assert outline(sch) == "30 (2 2 B, 2 2 C)"
     check(func, sch)

@@ -2,11 +2,11 @@ import itertools
 
 import numpy as np
 import pytest
+from tvmlite.tir import IndexMap
 
 import tvmlite
 from tvmlite.ir import ops
 from tvmlite.ir.traversal import substitute
-from tvmlite.tir import IndexMap
 
 
 def numbers(exprs):

@@ -177,7 +177,7 @@ def test_new_axes_must_keep_the_result():
     assert "mixes" in refusal(sch, sch.transform_block_layout, "C", lambda i, j, k: (i, j * 7 + k)).cause
     assert "init" in refusal(sch, sch.transform_block_layout, "C", lambda i, j, k: (i, j, 6 - k)).cause
     sch = schedule(scan())
-    assert "would read" in refusal(sch, sch.transform_block_layout, "scan", lambda i, j: (j, i)).cause
+    assert "A[2, 0] would differ" in refusal(sch, sch.transform_block_layout, "scan", lambda i, j: (j, i)).cause
     sch.transform_block_layout("scan", lambda i, j: (i, j % 2, j // 2))
     check(scan(), sch)
     sch = schedule(two_stages())

@@ -220,9 +220,8 @@ def test_a_further_term_moves_into_the_init(value, update, shares_loop):
         ("S[vi] - P[vi]", "T.evaluate(0)", "must apply once"),
         ("P[vi] + P[vi]", "T.evaluate(0)", "must apply once"),
         ("P[0] + S[vi]", "T.evaluate(0)", "each element"),
-        ("P[vi] + Y[3 - vi]", "T.evaluate(0)", "an input too"),
-        ("P[vi] + S[vi]", "S[0] = 1.0", "between the two"),
-        ("P[vi] + S[vi]", "A[0, 0] = Y[1]", "between the two"),
+        ("P[vi] + S[vi]", "S[0] = 1.0", "Y[0]"),
+        ("P[vi] + S[vi]", "A[0, 0] = Y[1]", "would read Y[1] after"),
         ("P[vi] + S[vi]", "A[0, 0] = P[1]", "uses P too"),
     ],
 )

@@ -92,17 +92,18 @@ def test_rfactor_of_an_argmax():
     check(func, sch)
 
 
+def test_rfactor_refuses_a_fold_whose_order_matters():
+    sch = schedule(row_fold("S[vi] * 3 + A[vi, vk]"))
+    assert "any order" in refusal(sch, sch.rfactor, sch.get_loops("S")[1], 0).cause
+
+
 @pytest.mark.parametrize(
-    ("func", "cause"),
-    [
-        (row_fold("S[vi] * 3 + A[vi, vk]"), "any order"),
-        (row_fold(init="S[vi + 1]"), "reads results of the same block"),
-        (row_fold(between=("for k in range(6):", "for again in range(2):")), "once for each element"),
-    ],
+    "func", [row_fold(init="S[vi + 1]"), row_fold(between=("for k in range(6):", "for again in range(2):"))]
 )
-def test_rfactor_refuses(func, cause):
+def test_rfactor_keeps_an_init_that_reads_the_result_or_runs_twice(func):
     sch = schedule(func)
-    assert cause in refusal(sch, sch.rfactor, sch.get_loops("S")[1], 0).cause
+    sch.rfactor(sch.get_loops("S")[1], 0)
+    check(func, sch)
 
 
 def test_rfactor_of_a_spatial_loop_offers_the_reduce_loop():
@@ -111,14 +112,15 @@ def test_rfactor_of_a_spatial_loop_offers_the_reduce_loop():
     assert "from -3 to 2" in refusal(sch, sch.rfactor, sch.get_loops("C")[2], 3).cause
 
 
-def test_an_epilogue_is_not_fused_past_a_reader_in_its_loop():
+def test_an_epilogue_is_fused_ahead_of_a_reader_in_its_loop():
     A, B, k = te.placeholder((4, 6), name="A"), te.placeholder((4,), name="B"), te.reduce_axis((0, 6), "k")
     S = te.compute((4,), lambda i: te.sum(A[i, k], axis=k), name="S")
     E = te.compute((4,), lambda i: S[i] + B[i], name="E")
-    sch = schedule(te.create_prim_func([A, B, te.compute((4,), lambda i: E[i] * 2.0, name="Y")]))
+    sch = schedule(func := te.create_prim_func([A, B, te.compute((4,), lambda i: E[i] * 2.0, name="Y")]))
     for block in "EY":
         sch.reverse_compute_at(block, sch.get_loops("S")[0])
-    assert "would read E[0]" in refusal(sch, sch.fuse_reduction_epilogue, "S", "E").cause
+    sch.fuse_reduction_epilogue("S", "E")
+    check(func, sch)
 
 
 def moments(second="Q[vi] + A[vi, vk] * A[vi, vk]"):

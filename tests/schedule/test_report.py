@@ -1,8 +1,8 @@
 from programs import blur, matmul, script, two_stages
+from tvmlite.tir import Schedule
 
 import tvmlite
 from tvmlite import te
-from tvmlite.tir import Schedule
 
 
 def rows(sch):

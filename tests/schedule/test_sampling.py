@@ -4,9 +4,9 @@ from collections import Counter
 import numpy as np
 import pytest
 from programs import blur, check, matmul, outline, refusal, softmax, two_stages
+from tvmlite.tir.schedule.testing import verify_trace_roundtrip
 
 from tvmlite import IRModule, te, tir
-from tvmlite.tir.schedule.testing import verify_trace_roundtrip
 
 
 def first_loop(func, seed=0, block="C"):

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from programs import check, matmul, refusal, schedule, script
+from tvmlite.tir import tensor_intrin
 
 import tvmlite
 from tvmlite import te, testing, tir
 from tvmlite.script import from_source
-from tvmlite.tir import tensor_intrin
 
 PRODUCT = """
     for i, j, k in T.grid(2, 4, 3):
@@ -168,7 +168,7 @@ def test_an_order_that_matters_must_agree():
     name, forward, backward = register(scan("i")), schedule(scan("i")), schedule(scan("3 - i"))
     forward.tensorize(forward.get_loops("A")[0], name)
     check(scan("i"), forward)
-    assert "does not compute" in refusal(backward, backward.tensorize, backward.get_loops("A")[0], name).cause
+    assert "would differ" in refusal(backward, backward.tensorize, backward.get_loops("A")[0], name).cause
 
 
 def test_the_wrong_loop_names_both_extents_and_the_right_loop():

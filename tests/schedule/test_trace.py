@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from programs import check, matmul, outline, two_stages
+from tvmlite.tir.schedule import BlockRV, Instruction, InstructionKind, LoopRV, Trace, TraceError
+from tvmlite.tir.schedule.testing import verify_trace_roundtrip
 
 from tvmlite import te, tir
 from tvmlite.ir import assert_structural_equal
 from tvmlite.script import from_source
 from tvmlite.testing import strategies
-from tvmlite.tir.schedule import BlockRV, Instruction, InstructionKind, LoopRV, Trace, TraceError
-from tvmlite.tir.schedule.testing import verify_trace_roundtrip
 
 STORED = Path(__file__).with_name("trace_version_1.json")
 

@@ -2,41 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 
-from tvmlite.analysis.memory import allocated_by
+from tvmlite.analysis.memory import allocated_by, pointers, touched
 from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range
-from tvmlite.ir.expr import Call, Mul, PrimExpr, Ramp, Var
+from tvmlite.ir.expr import BufferLoad, Call, Mul, Operand, PrimExpr, Ramp, StringImm, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.lanes import lane_indices
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.stmt import (
-    Block,
-    BlockRealize,
-    For,
-    IfThenElse,
-    LetStmt,
-    MatchBufferRegion,
-    Stmt,
-    While,
-    serial,
-)
-from tvmlite.ir.traversal import substitute, updated, vars_used
+from tvmlite.ir.stmt import Block, BlockRealize, For, IfThenElse, LetStmt, MatchBufferRegion, Stmt, While, serial
+from tvmlite.ir.traversal import loads_in, subexpressions, substitute, updated
 from tvmlite.ir.verify import size_vars
 
-ANYWHERE = Call("int32", "unknown", ())  # an index that nothing is known about
+ANYWHERE = Call("int32", "unknown", ())  # a number that nothing is known about
+
+
+def unknown(dtype: str, *arguments: Operand) -> PrimExpr:
+    """A value of which just one thing is known: it is the same for the same arguments."""
+    return Call(dtype, "unknown", tuple(map(ops.convert, arguments)))
 
 
 @dataclass(frozen=True, eq=False)
 class Access:
+    """Elements of an allocation, with indices in terms of loop variables."""
+
     buffer: Buffer
     indices: tuple[PrimExpr, ...]
-    guards: tuple[PrimExpr, ...] = ()  # beyond the operation's own, from if_then_else, `and` and `or`
-    inner_ranges: Mapping[Var, Range] = field(default_factory=dict)  # runs over a vector's lanes or a region's elements
+    guards: tuple[PrimExpr, ...] = ()  # beyond the statement's own, from if_then_else, `and` and `or`
+    inner_ranges: Mapping[Var, Range] = field(default_factory=dict)  # over a vector's lanes or a region's elements
 
 
 def ranges_of(loops: Iterable[For]) -> dict[Var, Range]:
@@ -45,35 +42,35 @@ def ranges_of(loops: Iterable[For]) -> dict[Var, Range]:
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    """Everything that surrounds a statement."""
+    """Everything that surrounds a statement. Axes and lets are resolved, so that only loop variables are left."""
 
-    outermost: Analyzer
-    loops: tuple[For, ...] = ()  # with their bounds in terms of outer loops
-    loop_orders: tuple[int, ...] = ()
+    outermost: Analyzer  # what is known outside all the loops
+    loops: tuple[For, ...] = ()
+    loop_orders: tuple[int, ...] = ()  # the rank of each loop in the text
     guards: tuple[PrimExpr, ...] = ()
-    values: Mapping[Var, PrimExpr] = field(default_factory=dict)  # of axes and lets
+    values: Mapping[Var, PrimExpr] = field(default_factory=dict)  # of axes, lets and the layout symbols of windows
     windows: Mapping[Var, MatchBufferRegion] = field(default_factory=dict)
-    owners: tuple[Mapping[Var, Buffer], ...] = ()
+    pointers: Mapping[Var, LetStmt] = field(default_factory=dict)  # the lets that hold an address
+    owners: tuple[Mapping[Var, Buffer], ...] = ()  # what each enclosing statement allocates
     owner_depths: tuple[int, ...] = ()
+    written: Set[Var] = frozenset()  # the memory that the function writes
     block: Block | None = None
-    block_depth: int = 0
-    axes: Mapping[Var, PrimExpr] = field(default_factory=dict)
-    outer_axes: tuple[Var, ...] = ()
+    axes: Mapping[Var, PrimExpr] = field(default_factory=dict)  # of that block; in its init, the spatial ones
     in_init: bool = False
-    lets: Mapping[Var, frozenset[Var]] = field(default_factory=dict)  # with the loops that each may vary with
-    borrowed: frozenset[Var] = frozenset()  # what the block depends on, apart from its axes and what it reads
     outer_guards: int = 0  # how many of the guards stand outside the block
-    data_tests: tuple[object, ...] = ()  # the uids of the statements whose guards read memory
     _learn: Callable[[], Analyzer] | None = None  # works out `as_written`, which few callers need
     _known: dict[tuple[For, ...], Analyzer] = field(default_factory=dict)
 
-    def _with(self, **changes: object) -> Context:
+    def changed(self, **changes: object) -> Context:
         """`dataclasses.replace` without its checks, since this runs for every statement of every analysis."""
         context = object.__new__(Context)
-        vars(context).update(vars(self), **changes)
-        vars(context).pop("known", None)
-        vars(context).pop("as_written", None)
+        fields = vars(context)
+        fields.update(vars(self), **changes)
+        fields.pop("known", None)
+        fields.pop("as_written", None)
         return context
+
+    # What is known
 
     def known_at(self, depth: int) -> Analyzer:
         """What holds inside the `depth` outermost loops."""
@@ -94,6 +91,83 @@ class Context:
     def resolve(self, expr: PrimExpr) -> PrimExpr:
         return substitute(expr, self.values)
 
+    # Going in
+
+    def guarded(self, condition: PrimExpr) -> Context:
+        if not (clauses := ops.conjuncts(self.resolve(condition))):
+            return self
+        return self.changed(guards=(*self.guards, *clauses), _learn=lambda: self.as_written.assuming(condition))
+
+    def within(self, stmt: Stmt, child: int = 0, order: int = 0) -> Context:
+        """The context of one of the children of `stmt`, which stands here. `order` is its rank in the text."""
+        if isinstance(stmt, For | While):
+            loop = stmt if isinstance(stmt, For) else replace(serial(Var("pass"), ANYWHERE), uid=stmt.uid)
+            is_plain = not (loop.min.vars or loop.extent.vars)
+            resolved = loop if is_plain else updated(loop, min=self.resolve(loop.min), extent=self.resolve(loop.extent))
+            return self.changed(
+                loops=(*self.loops, resolved),
+                loop_orders=(*self.loop_orders, order),
+                _learn=lambda: self.as_written.inside(loop),
+            )
+        if isinstance(stmt, BlockRealize):
+            context = self.guarded(stmt.predicate)
+            axes = {var: self._held(value, stmt) for var, value in stmt.bindings.items()}
+            return context._binding(stmt.bindings, axes, block=stmt.block, axes=axes, outer_guards=len(context.guards))
+        if isinstance(stmt, IfThenElse):
+            return self.guarded(negated(stmt.condition) if child else stmt.condition)
+        if isinstance(stmt, LetStmt):
+            if stmt.var.dtype == "handle":
+                return self.changed(pointers={**self.pointers, stmt.var: stmt})
+            return self._binding({stmt.var: stmt.value}, {stmt.var: self._held(stmt.value, stmt)})
+        context = self
+        if allocated := allocated_by(stmt):
+            context = self.changed(owners=(*self.owners, allocated), owner_depths=(*self.owner_depths, len(self.loops)))
+        if isinstance(stmt, Block):
+            for window in stmt.match_buffers:
+                context = context._with_window(window, stmt)
+            if stmt.init is not None and child == 0:
+                spatial = {a.var: self.axes[a.var] for a in stmt.iter_vars if not a.is_reduce}
+                context = context.guarded(stmt.init_condition).changed(axes=spatial, in_init=True, _learn=self._learn)
+        return context
+
+    def _binding(self, written: Mapping[Var, PrimExpr], resolved: Mapping[Var, PrimExpr], **more: object) -> Context:
+        return self.changed(
+            values={**self.values, **resolved}, _learn=lambda: self.as_written.with_values(written), **more
+        )
+
+    def _held(self, value: PrimExpr, holder: Stmt) -> PrimExpr:
+        """What a name for `value` stands for inside `holder`. Loading it again there might give something else."""
+        if self.is_steady(resolved := self.resolve(value), holder):
+            return resolved
+        return unknown(value.dtype, Var("held"), *[loop.loop_var for loop in self.loops])
+
+    def is_steady(self, value: PrimExpr, stmt: Stmt) -> bool:
+        """Whether `value` stays the same while `stmt` runs."""
+        if value.is_pure:
+            return True
+        if any(isinstance(part, Call) and part.is_opaque and part.op != "unknown" for part in subexpressions(value)):
+            return False
+        loaded = self.beneath(load.buffer.data for load in loads_in(value))
+        return loaded.isdisjoint(self.beneath(touched(stmt).writes))
+
+    def _with_window(self, window: MatchBufferRegion, block: Block) -> Context:
+        view, source = window.buffer, window.source
+        spans = tuple(Range(self._held(part.min, block), self.resolve(part.extent)) for part in source.region)
+        lead, layout = len(spans) - len(view.shape), list[tuple[PrimExpr, PrimExpr]]()
+        layout += zip(view.shape, [span.extent for span in spans[lead:]], strict=True)
+        layout += zip(view.strides, source.buffer.effective_strides()[lead:], strict=False)
+        if isinstance(view.elem_offset, Var):
+            layout.append((view.elem_offset, source.buffer.offset_of([span.min for span in spans])))
+        symbols = {
+            symbol: ops.cast(self.resolve(value), symbol.dtype)
+            for symbol, value in layout
+            if isinstance(symbol, Var) and symbol not in value.vars
+        }
+        pinned = MatchBufferRegion(view, BufferRegion(source.buffer, spans))
+        return self.changed(windows={**self.windows, view.data: pinned}, values={**symbols, **self.values})
+
+    # Memory
+
     def owner(self, memory: Var) -> tuple[Buffer, int] | None:
         """The buffer that `memory` was allocated as, and how many loops surround the allocation."""
         for buffers, depth in zip(self.owners, self.owner_depths, strict=True):
@@ -101,61 +175,14 @@ class Context:
                 return buffers[memory], depth
         return None
 
-    def guarded(self, condition: PrimExpr, by: object = None) -> Context:
-        if not (clauses := ops.conjuncts(self.resolve(condition))):
-            return self
-        tests = self.data_tests if self.resolve(condition).is_pure else (*self.data_tests, by)
-        return self._with(
-            guards=(*self.guards, *clauses), data_tests=tests, _learn=lambda: self.as_written.assuming(condition)
-        )
-
-    def within(self, stmt: Stmt, child: int = 0, order: int = 0) -> Context:
-        """The context of one of the children of `stmt`, which stands here. `order` is its rank in the text."""
-        match stmt:
-            case For() | While():
-                loop = stmt if isinstance(stmt, For) else replace(serial(Var("pass"), ANYWHERE), uid=stmt.uid)
-                resolved = updated(loop, min=self.resolve(loop.min), extent=self.resolve(loop.extent))
-                return self._with(
-                    loops=(*self.loops, resolved),
-                    loop_orders=(*self.loop_orders, order),
-                    _learn=lambda: self.as_written.inside(loop),
-                )
-            case IfThenElse():
-                return self.guarded(negated(stmt.condition) if child else stmt.condition, (stmt.uid, child))
-            case LetStmt():
-                value = self.resolve(stmt.value)
-                loops = value.vars if value.is_pure else frozenset(ranges_of(self.loops))
-                return self._binding({stmt.var: stmt.value}, {stmt.var: value})._with(
-                    lets={**self.lets, stmt.var: loops}
-                )
-            case BlockRealize():
-                axes = {var: self.resolve(value) for var, value in stmt.bindings.items()}
-                context, used = self.guarded(stmt.predicate, stmt.uid), vars_used(stmt.block)
-                indirect = [loops for var, loops in self.lets.items() if var in used]
-                indirect += [guard.vars for guard in context.guards if not guard.is_pure]
-                return context._binding(stmt.bindings, axes)._with(
-                    borrowed=used.union(*indirect) if indirect else used,
-                    outer_guards=len(context.guards),
-                    block=stmt.block,
-                    block_depth=len(self.loops),
-                    axes=axes,
-                    outer_axes=(*self.outer_axes, *self.axes),
-                )
-        context = self
-        if allocated := allocated_by(stmt):
-            context = self._with(owners=(*self.owners, allocated), owner_depths=(*self.owner_depths, len(self.loops)))
-        if isinstance(stmt, Block) and stmt.match_buffers:
-            context = context._with(windows={**self.windows, **{m.buffer.data: m for m in stmt.match_buffers}})
-        if isinstance(stmt, Block) and stmt.init is not None and child == 0:
-            spatial = {a.var: self.axes[a.var] for a in stmt.iter_vars if not a.is_reduce}
-            context = context.guarded(stmt.init_condition)._with(axes=spatial, in_init=True, _learn=self._learn)
-        return context
-
-    def _binding(self, written: Mapping[Var, PrimExpr], resolved: Mapping[Var, PrimExpr]) -> Context:
-        def learn() -> Analyzer:
-            return reduce(lambda known, entry: known.with_value(*entry), written.items(), self.as_written)
-
-        return self._with(values={**self.values, **resolved}, _learn=learn)
+    def beneath(self, names: Iterable[Var]) -> set[Var]:
+        """The allocations that these may be, seen through windows and pointers."""
+        found = set()
+        for name in names:
+            sources = [self.windows[name].source.buffer.data] if name in self.windows else []
+            sources += pointers(self.pointers[name]) if name in self.pointers else []
+            found |= self.beneath(sources) if sources else {name}
+        return found
 
     def access(
         self,
@@ -170,10 +197,15 @@ class Context:
             inner_ranges[lane := Var("lane", ramp.base.dtype)] = Range.from_min_extent(0, ramp.lanes)
             indices = lane_indices(buffer, indices, lane)
         elif indices and dtypes.lanes(indices[-1].dtype) > 1:
-            indices[-1] = ANYWHERE
+            indices[-1] = unknown("int32", indices[-1])
+        if let := self.pointers.get(buffer.data):
+            buffer, indices = self._through_pointer(let, buffer, indices)
+            if buffer.data is not let.var:
+                return self.access(buffer, indices, guards, inner_ranges)
         window, owner = self.windows.get(buffer.data), self.owner(buffer.data)
         declared = window.buffer if window else owner[0] if owner else buffer
-        if declared is not buffer:
+        may_overlap = buffer.strides and buffer.data in self.written and window is None
+        if declared is not buffer or (may_overlap and _overlaps_itself(buffer, buffer.data in self.owners[0])):
             indices = _indices_in(declared, buffer, indices)
         if window is not None:
             return self.access(window.source.buffer, window_indices(window, indices), guards, inner_ranges)
@@ -188,6 +220,16 @@ class Context:
         indices = [part.min + var for part, var in zip(region.region, inner_ranges, strict=True)]
         return self.access(region.buffer, indices, inner_ranges=inner_ranges)
 
+    def _through_pointer(self, let: LetStmt, view: Buffer, indices: list[PrimExpr]) -> tuple[Buffer, list[PrimExpr]]:
+        """The same access, of a view of what `let` points into."""
+        match let.value:
+            case Call(op="address_of", args=[BufferLoad(buffer=source, indices=at)]) if (
+                source.dtype == view.dtype and all(index.is_pure for index in at)
+            ):
+                return replace(view, data=source.data, elem_offset=view.elem_offset + source.offset_of(at)), indices
+        somewhere = unknown("int32", let.value, view.elem_offset)
+        return replace(view, data=next(iter(pointers(let)), let.var), elem_offset=somewhere), indices
+
 
 def window_indices(window: MatchBufferRegion, indices: Sequence[PrimExpr]) -> list[PrimExpr]:
     """Indices of a window as indices of its source. The source may have more, leading, dimensions."""
@@ -201,23 +243,40 @@ def _moved(index: PrimExpr, start: PrimExpr) -> PrimExpr:
 
 
 def _indices_in(owner: Buffer, view: Buffer, indices: Sequence[PrimExpr]) -> list[PrimExpr]:
-    if owner.strides or dtypes.size_in_bytes(owner.dtype) != dtypes.size_in_bytes(view.dtype):
-        return [ANYWHERE] * len(owner.shape)
     offset = view.offset_of(indices) - owner.elem_offset
+    if owner.strides or dtypes.size_in_bytes(owner.dtype) != dtypes.size_in_bytes(view.dtype):
+        return [unknown("int32", StringImm(view.dtype), n, offset) for n in range(len(owner.shape))]
     return [
         offset // stride % size if n else offset // stride
         for n, (stride, size) in enumerate(zip(owner.effective_strides(), owner.shape, strict=True))
     ]
 
 
+def _overlaps_itself(buffer: Buffer, is_argument: bool) -> bool:
+    """Whether the strides may put two elements in one place. A caller's array is believed where its sizes decide."""
+    known = Analyzer().assuming(*[size > 0 for size in buffer.shape])
+    steps = [(stride, size) for stride, size in zip(buffer.strides, buffer.shape, strict=True) if ops.as_int(size) != 1]
+    reach = ops.const(1, "int64")
+    for stride, size in sorted(steps, key=lambda step: -abs(known.bounds_of(step[0])[1]))[::-1]:
+        distance = stride if (number := ops.as_int(stride)) is None else ops.const(abs(number))
+        if known.can_prove(reach > distance) if is_argument else not known.can_prove(reach <= distance):
+            return True
+        reach += (ops.cast(size, "int64") - 1) * distance
+    return False
+
+
 def function_context(func: PrimFunc) -> Context:
-    known = Analyzer().assuming(*[size >= 0 for size in shape_vars(func)])
-    return Context(known, owners=({buffer.data: buffer for buffer in func.buffers},), owner_depths=(0,))
+    return Context(
+        Analyzer().assuming(*[size >= 0 for size in shape_vars(func)]),
+        owners=({buffer.data: buffer for buffer in func.buffers},),
+        owner_depths=(0,),
+        written=touched(func.body).writes,
+    )
 
 
 @cached_on_node
 def shape_vars(func: PrimFunc) -> list[Var]:
     """The symbolic sizes, which are never negative."""
-    sizes = {size for buffer in func.buffers for size in buffer.shape}
+    sizes = {size for buffer in func.buffers for size in buffer.shape if size.vars}
     sizes |= {size.a for size in sizes if isinstance(size, Mul) and (ops.as_int(size.b) or 0) > 0}
-    return [var for var in dict.fromkeys([*size_vars(func), *func.params]) if var in sizes]
+    return [var for var in dict.fromkeys([*size_vars(func), *func.params]) if var in sizes] if sizes else []

@@ -9,7 +9,7 @@ from tvmlite.ir import ops
 from tvmlite.ir.buffer import READ_MASK, WRITE_MASK, Buffer
 from tvmlite.ir.expr import BufferLoad, Call, Var
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.stmt import Allocate, Block, BufferStore, Stmt
+from tvmlite.ir.stmt import Allocate, Block, BufferStore, LetStmt, Stmt
 from tvmlite.ir.traversal import own_expressions, subexpressions
 
 
@@ -17,14 +17,14 @@ class Touched(NamedTuple):
     reads: frozenset[Var]
     writes: frozenset[Var]
     all: frozenset[Var]
-    windows: tuple[tuple[Var, Var], ...]  # those declared inside, with their sources, inner ones first
+    windows: tuple[tuple[Var, Var], ...]  # those declared inside, and pointers, with their sources, inner ones first
 
 
 @cached_on_node
 def pointers(stmt: Stmt) -> dict[Var, int]:
     """The memory whose address `stmt` itself hands out, with a mask of what may be done through it."""
     masks: dict[Var, int] = {}
-    parts = list(subexpressions(*own_expressions(stmt)))
+    parts = list(subexpressions(*[e for e in own_expressions(stmt) if not e.is_pure or e.dtype == "handle"]))
     for part in parts:
         if isinstance(part, Call) and part.op == "tvm_access_ptr" and isinstance(data := part.args[1], Var):
             masks[data] = masks.get(data, 0) | (ops.as_int(part.args[-1]) or READ_MASK | WRITE_MASK)
@@ -34,6 +34,11 @@ def pointers(stmt: Stmt) -> dict[Var, int]:
         elif isinstance(part, Var) and part.dtype == "handle":
             masks.setdefault(part, READ_MASK | WRITE_MASK)
     return masks
+
+
+@cached_on_node
+def hands_out_pointers(stmt: Stmt) -> bool:
+    return any(map(hands_out_pointers, stmt.children)) or bool(pointers(stmt))
 
 
 @cached_on_node
@@ -48,6 +53,8 @@ def touched(stmt: Stmt) -> Touched:
     reads.update([data for data, mask in pointers(stmt).items() if mask & READ_MASK], *[t.reads for t in inner])
     writes.update([data for data, mask in pointers(stmt).items() if mask & WRITE_MASK], *[t.writes for t in inner])
     windows = [pair for t in inner for pair in t.windows]
+    if isinstance(stmt, LetStmt) and stmt.var.dtype == "handle":
+        windows += [(stmt.var, source) for source in pointers(stmt)]
     for window in reversed(stmt.match_buffers) if isinstance(stmt, Block) else ():
         windows.append((window.buffer.data, window.source.buffer.data))
         for memory in (reads, writes):

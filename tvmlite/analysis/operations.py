@@ -13,17 +13,17 @@ from functools import cached_property
 from tvmlite.analysis.context import Access, Context, function_context, ranges_of
 from tvmlite.analysis.memory import pointers, touched, touched_by_children, with_sources
 from tvmlite.analysis.reductions import Combiner, accumulation
-from tvmlite.arith.analyzer import is_index_comparison, negated
+from tvmlite.arith.analyzer import negated
 from tvmlite.arith.intervals import Interval, Sweep
-from tvmlite.arith.solve import determined
 from tvmlite.ir.buffer import READ_MASK, WRITE_MASK
-from tvmlite.ir.expr import EQ, And, BufferLoad, Call, Or, PrimExpr, Var
+from tvmlite.ir.expr import And, BufferLoad, Call, Or, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import (
     Block,
     BufferStore,
     For,
+    LetStmt,
     SeqStmt,
     Stmt,
     While,
@@ -51,26 +51,12 @@ class Operation:
     @property
     def name(self) -> str:
         block = self.context.block
-        return "the function" if block is None else f"{'the init of ' * self.context.in_init}block {block.name_hint}"
-
-    @cached_property
-    def identity(self) -> dict[Var, PrimExpr]:
-        """What tells this operation's instances apart, however it is scheduled: its block's axes, mainly."""
-        used = self.context.borrowed
-        direct = [
-            loop.loop_var for n, loop in enumerate(self.loops) if n >= self.context.block_depth or loop.loop_var in used
-        ]
-        outer = [var for var in self.context.outer_axes if var in used]
-        return {**self.context.axes, **{var: self.context.values[var] for var in outer}, **{var: var for var in direct}}
-
-    @cached_property
-    def runs_once(self) -> bool:
-        """Whether no instance is repeated, as far as the shape of the bindings shows."""
-        ranges = ranges_of(self.loops)
-        equalities = [
-            guard.a - guard.b for guard in self.context.guards if isinstance(guard, EQ) and is_index_comparison(guard)
-        ]
-        return len(determined([*self.identity.values(), *equalities], ranges, self.context.known)) == len(ranges)
+        is_bare = block is None or (block.name_hint == "root" and not block.iter_vars)
+        return (
+            "the function"
+            if block is None or is_bare
+            else f"{'the init of ' * self.context.in_init}block {block.name_hint}"
+        )
 
     def accesses(self, memory: Var) -> list[Access]:
         return [access for access in (*self.reads, *self.writes) if access.buffer.data is memory]
@@ -134,7 +120,8 @@ def operations(func: PrimFunc, memories: Set[Var] | None = None) -> list[Operati
 
 def operations_in(stmt: Stmt, context: Context, memories: Set[Var] | None = None) -> list[Operation]:
     collector = _Collector()
-    collector.visit(stmt, context, touched(stmt).all if memories is None else memories)
+    everything = touched(stmt).all
+    collector.visit(stmt, context, everything | context.beneath(everything) if memories is None else memories)
     return collector.found
 
 
@@ -157,13 +144,15 @@ class _Collector:
         for window in stmt.match_buffers if isinstance(stmt, Block) else ():
             if window.source.buffer.data in wanted:
                 wanted = {*wanted, window.buffer.data}
+        if isinstance(stmt, LetStmt) and stmt.var.dtype == "handle" and not wanted.isdisjoint(pointers(stmt)):
+            wanted = {*wanted, stmt.var}
         for n, child in enumerate(stmt.children):
             if not wanted.isdisjoint(touched(child).all):
                 self.visit(child, context.within(stmt, n, order), wanted)
 
 
 def _operation(stmt: Stmt, context: Context, order: int) -> Operation:
-    loads, writes, combiner = _guarded_loads(stmt), [], None
+    loads, writes, combiner = _loads_of(stmt), [], None
     if isinstance(stmt, BufferStore):
         writes.append(context.access(stmt.buffer, stmt.indices))
         if found := accumulation(stmt):
@@ -171,14 +160,18 @@ def _operation(stmt: Stmt, context: Context, order: int) -> Operation:
     reads = [context.access(load.buffer, load.indices, guards) for load, guards in loads]
     if combiner and sum(read.buffer is writes[0].buffer for read in reads) > 1:
         combiner = None  # the term reads the accumulator through a window
-    for memory, mask in pointers(stmt).items():
-        declared_reads, declared_writes = _declared(context, memory, mask)
+    undirected = [name for name in touched(stmt).all if len(context.beneath([name])) > 1] if context.pointers else []
+    for memory, mask in (pointers(stmt) | dict.fromkeys(undirected, READ_MASK | WRITE_MASK)).items():
+        declared_reads, declared_writes = declared_accesses(context, memory, mask)
         reads, writes = reads + declared_reads, writes + declared_writes
     return Operation(stmt, context, order, tuple(reads), tuple(writes), combiner)
 
 
-def _declared(context: Context, memory: Var, mask: int) -> tuple[list[Access], list[Access]]:
+def declared_accesses(context: Context, memory: Var, mask: int) -> tuple[list[Access], list[Access]]:
     """What an opaque call reads and writes through a pointer: what its block declares, else all it can reach."""
+    if let := context.pointers.get(memory):
+        found = [declared_accesses(context, source, mask) for source in pointers(let)]
+        return [read for reads, _ in found for read in reads], [write for _, writes in found for write in writes]
     window, owner = context.windows.get(memory), context.owner(memory)
     if (buffer := window.buffer if window else owner[0] if owner else None) is None:
         return [], []
@@ -195,9 +188,13 @@ def _declared(context: Context, memory: Var, mask: int) -> tuple[list[Access], l
 
 
 @cached_on_node
-def _guarded_loads(stmt: Stmt) -> list[tuple[BufferLoad, tuple[PrimExpr, ...]]]:
-    """The loads that `stmt` itself makes, each with the conditions under which it is evaluated."""
-    pending: list[tuple[PrimExpr, tuple[PrimExpr, ...]]] = [(expr, ()) for expr in reversed(own_expressions(stmt))]
+def _loads_of(stmt: Stmt) -> list[tuple[BufferLoad, tuple[PrimExpr, ...]]]:
+    return guarded_loads(*own_expressions(stmt))
+
+
+def guarded_loads(*exprs: PrimExpr) -> list[tuple[BufferLoad, tuple[PrimExpr, ...]]]:
+    """The loads in some expressions, each with the conditions under which it is evaluated."""
+    pending: list[tuple[PrimExpr, tuple[PrimExpr, ...]]] = [(expr, ()) for expr in reversed(exprs)]
     seen: dict[tuple[PrimExpr, tuple[PrimExpr, ...]], None] = {}
     while pending:
         expr, guards = entry = pending.pop()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import permutations, product
@@ -14,11 +14,13 @@ from tvmlite.ir import dtypes, expr, ops
 from tvmlite.ir.expr import Add, And, BinaryOp, BufferLoad, Call, Cast, Max, Min, Mul, Not, Or, PrimExpr, Select, Var
 from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import Block, BufferStore, IfThenElse, LetStmt, SeqStmt, Stmt, sequence, statements
-from tvmlite.ir.traversal import Rewriter, all_expressions, loads_in, subexpressions, substitute, walk
+from tvmlite.ir.traversal import Replacer, all_expressions, loads_in, subexpressions, substitute, walk
 
 Combiner = type[BinaryOp] | str  # a node class, or the name of an intrinsic
 
-_COMMUTATIVE: tuple[Combiner, ...] = (Add, Mul, Min, Max, And, Or, "bitwise_and", "bitwise_or", "bitwise_xor")
+ON_PAIRS = ("argmax_first", "argmax_last", "argmin_first", "argmin_last")  # of an index and a value, seen as one
+IDEMPOTENT: tuple[Combiner, ...] = (Min, Max, And, Or, "bitwise_and", "bitwise_or", *ON_PAIRS)  # a term may count twice
+_COMMUTATIVE: tuple[Combiner, ...] = (Add, Mul, "bitwise_xor", *IDEMPOTENT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +32,16 @@ class Accumulation:
 
 
 def combine(combiner: Combiner, a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    if combiner in ON_PAIRS:
+        return Call(a.dtype, combiner, (a, b))
     return ops.intrinsic(combiner, a, b) if isinstance(combiner, str) else combiner(a, b)
 
 
 def identity_of(combiner: Combiner, dtype: str) -> PrimExpr:
     """The value that the combiner ignores."""
     low, high = (-math.inf, math.inf) if dtypes.is_float(dtype) else dtypes.integer_range(dtype)
+    if combiner in ON_PAIRS:
+        return Call(dtype, "no_pair", ())
     if combiner == "bitwise_and":
         return ops.const(dtypes.wrap(-1, dtype), dtype)
     values: dict[Combiner, float] = {Mul: 1, And: 1, Min: high, Max: low}
@@ -44,7 +50,7 @@ def identity_of(combiner: Combiner, dtype: str) -> PrimExpr:
 
 @cached_on_node
 def accumulation(store: BufferStore) -> Accumulation | None:
-    combiner = _combiner_of(store.value)
+    combiner = combiner_of(store.value)
     if combiner not in _COMMUTATIVE:
         return None
     operands = _flattened(store.value, combiner)
@@ -56,7 +62,7 @@ def accumulation(store: BufferStore) -> Accumulation | None:
     return Accumulation(combiner, reduce(lambda a, b: combine(combiner, a, b), terms))
 
 
-def _combiner_of(expr: PrimExpr) -> Combiner:
+def combiner_of(expr: PrimExpr) -> Combiner:
     return expr.op if isinstance(expr, Call) else type(expr) if isinstance(expr, BinaryOp) else ""
 
 
@@ -65,7 +71,7 @@ def _flattened(expr: PrimExpr, combiner: Combiner, budget: int = 64) -> list[Pri
     pending, operands = [expr], []
     while pending:
         current = pending.pop()
-        if _combiner_of(current) == combiner and (budget := budget - 1) >= 0:
+        if combiner_of(current) == combiner and (budget := budget - 1) >= 0:
             pending += reversed(current.operands)
         else:
             operands.append(current)
@@ -119,6 +125,8 @@ class TupleReduction:
     stores: tuple[BufferStore, ...]
     terms: tuple[PrimExpr, ...]
     relies_on_order: bool
+    index_at: int  # which of the two is the index
+    combiner: str  # one of ON_PAIRS
     _parameters: tuple[Var, ...]  # stand for the accumulators, then for the terms
     _results: tuple[PrimExpr, ...]
 
@@ -153,45 +161,36 @@ def tuple_reduction(block: Block) -> TupleReduction | None:
         if [term.dtype for term in terms] != [var.dtype for var in held] or held[at].dtype not in dtypes.INTEGERS:
             continue
         new = [Var("new", term.dtype) for term in terms]
-        formulas = list(_Replacer(dict(zip(terms, new, strict=True))).exprs(results))
+        formulas = list(Replacer(dict(zip(terms, new, strict=True))).exprs(results))
         index, value = (held[at], new[at]), (held[1 - at], new[1 - at])
-        for better, earlier in product((operator.gt, operator.lt), repeat=2):
-            wins = Or(better(*value), And(value[0].equal(value[1]), earlier(*index)))
-            wanted = [Select(wins, *index), Select(wins, *value)]
+        for name, (better, earlier) in zip(
+            ON_PAIRS, product((operator.gt, operator.lt), (operator.lt, operator.gt)), strict=True
+        ):
+            stays = Or(better(*value), And(value[0].equal(value[1]), earlier(*index)))
+            wanted = [Select(stays, *index), Select(stays, *value)]
             actual = [formulas[at], formulas[1 - at]]
             if _agree(actual, wanted, index, value, index_gaps=(-1, 0, 1)):
-                return TupleReduction(stores, terms, False, (*held, *new), tuple(formulas))
+                return TupleReduction(stores, terms, False, at, name, (*held, *new), tuple(formulas))
             if _index_rises(block, stores[at], terms[at]) and _agree(actual, wanted, index, value, index_gaps=(0, 1)):
                 formulas[at] = wanted[0]
-                return TupleReduction(stores, terms, True, (*held, *new), tuple(formulas))
+                return TupleReduction(stores, terms, True, at, name, (*held, *new), tuple(formulas))
     return None
-
-
-class _Replacer(Rewriter):
-    """Replaces whole subexpressions."""
-
-    def __init__(self, replacements: Mapping[PrimExpr, PrimExpr]) -> None:
-        super().__init__()
-        self.replacements = replacements
-
-    def expr(self, expr: PrimExpr) -> PrimExpr:
-        return self.replacements[expr] if expr in self.replacements else super().expr(expr)
 
 
 def _run(stmt: Stmt, state: dict[PrimExpr, PrimExpr]) -> dict[PrimExpr, PrimExpr] | None:
     """What the elements and let variables of `state` hold after `stmt`; None unless it is lets, ifs and stores."""
     match stmt:
         case BufferStore():
-            return {**state, stmt.target: _Replacer(state).expr(stmt.value)}
+            return {**state, stmt.target: Replacer(state).expr(stmt.value)}
         case LetStmt():
-            return _run(stmt.body, {**state, stmt.var: _Replacer(state).expr(stmt.value)})
+            return _run(stmt.body, {**state, stmt.var: Replacer(state).expr(stmt.value)})
         case SeqStmt():
             after: dict[PrimExpr, PrimExpr] | None = state
             for part in stmt.seq:
                 after = after and _run(part, after)
             return after
         case IfThenElse(else_case=None):
-            test, taken = _Replacer(state).expr(stmt.condition), _run(stmt.then_case, state)
+            test, taken = Replacer(state).expr(stmt.condition), _run(stmt.then_case, state)
             return taken and {k: old if taken[k] is old else Select(test, taken[k], old) for k, old in state.items()}
     return None
 
@@ -247,7 +246,7 @@ def _rank(part: PrimExpr, operands: Sequence[_Rank | None]) -> _Rank | None:
     if not known or len(known) < len(operands):
         return None
     kinds, places = zip(*known, strict=True)
-    name = _combiner_of(part)
+    name = combiner_of(part)
     if isinstance(part, Select) or name == "if_then_else":
         return known[1 if places[0] else 2] if kinds[0] == "truth" else None
     if len(set(kinds)) > 1:

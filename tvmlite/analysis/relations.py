@@ -35,7 +35,7 @@ class AccessRelation:
                 self.indices[n] = any_element = Var("any", access.buffer.shape[n].dtype)
                 ranges[any_element] = Range.from_min_extent(0, access.buffer.shape[n])
                 self.is_exact = False
-        self.offsets = list(ranges)[len(op.loops) :]  # tell apart the elements that one instance touches
+        self.inner_ranges = dict(list(ranges.items())[len(op.loops) :])  # over the elements that one instance touches
         self.space = space = Space(query, list(ranges), known)
         for depth, (var, span) in enumerate(ranges.items()):
             space.known = op.context.known_at(min(depth, len(op.loops)))  # inside a loop, it is taken to run

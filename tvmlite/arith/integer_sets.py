@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from functools import reduce
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from tvmlite.arith.analyzer import Analyzer, is_index_comparison, negated
-from tvmlite.ir import ops
+from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer, is_index_comparison, negated
+from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import (
     EQ,
     GE,
@@ -18,6 +20,7 @@ from tvmlite.ir.expr import (
     NE,
     And,
     Call,
+    Cast,
     FloorDiv,
     FloorMod,
     IntImm,
@@ -32,9 +35,11 @@ from tvmlite.ir.expr import (
 if TYPE_CHECKING:
     import islpy as isl
 
+_Part = TypeVar("_Part", "isl.UnionSet", "isl.UnionMap")
 OPERATION_BUDGET = 2_000_000
 
 _RELATIONS: dict[type, str] = {LT: "<", LE: "<=", GT: ">", GE: ">=", EQ: "=", NE: "!="}
+_NARROW_TYPES = ("int8", "uint8", "int16", "uint16")  # a cast to one wraps, which isl can state
 _local = threading.local()  # an isl context belongs to one thread
 
 
@@ -84,14 +89,12 @@ class Query:
     def __init__(self, module: Any, context: isl.Context, sizes: frozenset[Var]) -> None:
         self.isl, self.context, self.sizes = module, context, sizes
         self._parsed: dict[str, isl.UnionMap] = {}
+        self._numbers = itertools.count()
         self.parameters: dict[PrimExpr, str] = {}
 
     def union(self, pieces: Iterable[str]) -> isl.UnionMap:
         """A relation from the pieces that `Space.piece` wrote."""
-        relation = self._read("")
-        for piece in pieces:
-            relation = relation.union(self._read(piece))
-        return relation
+        return self.united(list(map(self._read, pieces)) or [self._read("")])
 
     def _read(self, piece: str) -> isl.UnionMap:
         """Parsing is slow, and two versions of a program share most of their pieces."""
@@ -100,11 +103,64 @@ class Query:
             self._parsed[piece] = self.isl.UnionMap.read_from_str(self.context, text)
         return self._parsed[piece]
 
+    def united(self, parts: Iterable[_Part]) -> _Part:
+        """The union of one or more sets, or of relations."""
+        return reduce(lambda a, b: a.union(b), parts)
+
+    def merged(self, part: _Part) -> _Part:
+        """The same points in as few pieces as isl finds. It crashes if the budget ends meanwhile, so that waits."""
+        self.context.set_max_operations(0)
+        try:
+            return part.coalesce()
+        finally:
+            self.context.set_max_operations(OPERATION_BUDGET)
+
+    def new_name(self) -> str:
+        return f"S{next(self._numbers)}"
+
+    def by_target(self, relation: isl.UnionMap, source: str) -> dict[str, isl.UnionMap]:
+        """The parts of a relation that are not empty, by the name of their targets, with their sources renamed."""
+        maps: list[isl.Map] = []
+        self.merged(relation).foreach_map(maps.append)
+        kinds = self.isl.dim_type
+        named = {
+            str(m.get_tuple_name(kinds.out)): m.set_tuple_name(kinds.in_, source) for m in maps if not m.is_empty()
+        }
+        return {name: self.isl.UnionMap.from_map(named[name]) for name in sorted(named)}
+
+    def sizes_in(self, relation: isl.UnionMap) -> tuple[isl.UnionMap, dict[Var, int]]:
+        """The part of a relation that is not empty at some small values of the parameters, and those values."""
+        kind, values = self.isl.dim_type.param, relation.params()
+        for test in [f"{name} {limit}" for limit in ("<= 64", ">= 1", "<= 8") for name in self.parameters.values()]:
+            if not (smaller := values.intersect(self._read(f"[] -> [] : {test}").params())).is_empty():
+                values = smaller
+        point, names = values.sample_point(), {name: atom for atom, name in self.parameters.items()}
+        atoms = [names[str(values.get_dim_name(kind, n))] for n in range(values.dim(kind))]
+        found = {a: point.get_coordinate_val(kind, n).to_python() for n, a in enumerate(atoms) if isinstance(a, Var)}
+        return relation.intersect_params(point.to_set()), found
+
+    def listed(self, points: isl.UnionSet, sizes: Mapping[PrimExpr, int], most: int) -> list[tuple[int, ...]]:
+        """The points of a set at given values of all the parameters, in order."""
+        fixed = " and ".join(f"{self.parameters[atom]} = {value}" for atom, value in sizes.items())
+        points = points.intersect_params(self._read(f"[] -> [] : {fixed}").params()) if fixed else points
+        found: list[tuple[int, ...]] = []
+
+        def take(point: isl.Point) -> None:
+            if len(found) >= most:
+                raise UndecidedError("there are too many points")
+            kind = self.isl.dim_type.set
+            found.append(
+                tuple(point.get_coordinate_val(kind, n).to_python() for n in range(point.get_space().dim(kind)))
+            )
+
+        points.foreach_point(take)
+        return sorted(found)
+
     def point(self, name: str, coordinates: Sequence[int]) -> isl.UnionSet:
         return self.union([f"[] -> {name}[{', '.join(map(str, coordinates))}]"]).range()
 
-    def sample(self, relation: isl.UnionMap) -> tuple[str, list[int], str, list[int]]:
-        """One early pair of a relation that is not empty: the name and coordinates of each side."""
+    def sample(self, relation: isl.UnionMap, late: bool = False) -> tuple[str, list[int], str, list[int]]:
+        """One early, or late, pair of a relation that is not empty: the name and coordinates of each side."""
         maps: list[isl.Map] = []
         relation.foreach_map(maps.append)
         piece = min((m for m in maps if not m.is_empty()), key=lambda m: str(m.get_space()))
@@ -114,7 +170,7 @@ class Query:
         dimensions = range(points.dim(kinds.set))
         # isl's lexmin fails on some sets with divisions, and its minimum on some with an empty part.
         for n in dimensions:
-            least = points.dim_min_val(n)
+            least = points.dim_max_val(n) if late else points.dim_min_val(n)
             if least.is_int() and not (fixed := points.fix_val(kinds.set, n, least)).is_empty():
                 points = fixed
         point = points.sample_point()
@@ -147,10 +203,15 @@ class Space:
         match atom:
             case Var() if atom in self.names:
                 return self.names[atom]
+            case _ if atom.dtype not in (*INDEX_TYPES, *_NARROW_TYPES):
+                pass
             case FloorDiv(b=IntImm(value=divisor)) if divisor > 0:
                 return f"floor(({self.index(atom.a)})/{divisor})"
             case FloorMod(b=IntImm(value=divisor)) if divisor > 0:
                 return f"(({self.index(atom.a)}) mod {divisor})"
+            case Cast() if atom.dtype in _NARROW_TYPES and dtypes.is_integer(atom.value.dtype) and atom.is_pure:
+                low, high = dtypes.integer_range(atom.dtype)
+                return f"((({self.index(atom.value)} + {-low}) mod {high - low + 1}) + {low})"
             case Min() | Max():
                 return f"({type(atom).__name__.lower()}({self.index(atom.a)}, {self.index(atom.b)}))"
         if not atom.is_pure or not atom.vars.isdisjoint(self.varying):

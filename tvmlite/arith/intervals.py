@@ -11,7 +11,6 @@ from tvmlite.arith.linear import Linear
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Range
 from tvmlite.ir.expr import FloorDiv, FloorMod, IntImm, Max, Min, Mul, PrimExpr, Var
-from tvmlite.ir.traversal import subexpressions, substitute
 
 _LONGEST = {dtype: dtypes.integer_range(dtype)[1] for dtype in ("int32", "int64")}
 
@@ -28,7 +27,9 @@ class Interval:
         return Interval(span.min, span.stop - 1)
 
     def contains(self, other: Interval, known: Analyzer) -> bool:
-        return _in_order(self.low, other.low, known, self.low) and _in_order(other.high, self.high, known, self.high)
+        return (self.low is None or in_order(self.low, other.low, known)) and (
+            self.high is None or in_order(other.high, self.high, known)
+        )
 
     def as_range(self, within: Range, known: Analyzer) -> Range:
         """This interval, with the ends of `within` where it has no bound. All of that if its extent would overflow."""
@@ -47,9 +48,10 @@ class Interval:
         return None if overflows else known.simplify(count)
 
 
-def _in_order(small: PrimExpr | None, large: PrimExpr | None, known: Analyzer, limit: PrimExpr | None) -> bool:
+def in_order(small: PrimExpr | None, large: PrimExpr | None, known: Analyzer) -> bool:
+    """Whether both ends are there, and provably `small <= large`."""
     if small is None or large is None:
-        return limit is None
+        return False
     return small is large or known.is_nonnegative(known.exact(large) - known.exact(small))
 
 
@@ -142,27 +144,6 @@ class Sweep:
         bound = self.inside.bounds(Linear.of(atom))[upper]
         return Linear(constant=int(bound)) if math.isfinite(bound) and abs(bound) < (1 << 31) - 1 else None
 
-    def unfused(self, indices: Sequence[PrimExpr]) -> tuple[Sweep, Sequence[PrimExpr]]:
-        """The same points, with a variable for each digit of a fused loop."""
-        for part in subexpressions(*indices):
-            if not (isinstance(part, FloorDiv | FloorMod) and isinstance(var := part.a, Var) and var in self.running):
-                continue
-            running = dict(self.running)
-            span = running.pop(var)
-            is_alone = not any(var in other.min.vars | other.extent.vars for other in running.values())
-            if (
-                is_alone
-                and ops.as_int(span.min) == 0
-                and (count := cofactor(span.extent, part.b, self.outside)) is not None
-            ):
-                high, low = var.fresh(), var.fresh()
-                running |= {high: Range.from_min_extent(0, count), low: Range.from_min_extent(0, part.b)}
-                sweep = Sweep(running, self.outside)
-                return sweep.unfused(
-                    [sweep.inside.simplify(substitute(i, {var: high * part.b + low})) for i in indices]
-                )
-        return self, indices
-
     def fills_box(self, indices: Sequence[PrimExpr]) -> bool:
         """Whether the indices take every combination of the values in their intervals."""
         used: set[Var] = set()
@@ -199,12 +180,3 @@ def proportion(form: Linear, part: Linear) -> int:
     atom, scale = next(iter(part.terms.items()))
     k = form.terms.get(atom, 0) // scale
     return k if all(form.terms.get(a) == c * k for a, c in part.terms.items()) else 0
-
-
-def cofactor(extent: PrimExpr, size: PrimExpr, known: Analyzer) -> PrimExpr | None:
-    """What `size` must be multiplied by to give `extent`, if both are proper factors."""
-    if not extent.is_pure or not size.vars <= extent.vars or ops.as_int(size) in (0, 1):
-        return None
-    count = known.assuming(size > 0).simplify(extent // size)
-    is_exact = known.can_prove(size >= 0) and known.can_prove_equal(count * size, extent)
-    return count if is_exact and ops.as_int(count) not in (0, 1) else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Self
 
 from tvmlite.arith.linear import Linear
@@ -130,13 +130,13 @@ class Knowledge(ABC):
     def inside(self, *loops: For) -> Self:
         return self.with_ranges((loop.loop_var, loop.range) for loop in loops)
 
-    def with_value(self, var: Var, value: PrimExpr) -> Self:
-        """Where `var` was bound to `value`. Only the bounds are kept, since what it loads may change."""
-        if var.dtype not in INDEX_TYPES:
-            return self
-        child = self._extended()
-        child._forget(var)
-        child._limits[var] = self.bounds_of(value)
+    def with_values(self, values: Mapping[Var, PrimExpr]) -> Self:
+        """Where variables were bound to values. Only the bounds are kept, since what those load may change."""
+        bounds = {var: self.bounds_of(value) for var, value in values.items() if var.dtype in INDEX_TYPES}
+        child = self._extended() if bounds else self
+        for var in bounds:
+            child._forget(var)
+        child._limits.update(bounds.items())
         return child
 
     def assuming(self, *conditions: PrimExpr) -> Self:

@@ -80,7 +80,8 @@ class Sums(Knowledge):
                     return self._extreme(type(expr), self.exact(expr.a), self.exact(expr.b), expr.dtype)
                 case Cast() if not dtypes.is_float(expr.value.dtype) and expr.value.dtype != "uint64":
                     inner = self.exact(expr.value)
-                    if not self._may_wrap(inner, expr.dtype):
+                    wider = inner.partition(lambda atom, _: dtypes.bits(atom.dtype) > dtypes.bits(expr.dtype))[0]
+                    if not self._may_wrap(inner, expr.dtype) and all(map(math.isfinite, self.bounds(wider))):
                         return inner
         simpler = self._simplify_operands(expr)
         return Linear.of(simpler) if type(simpler) is type(expr) else self._form(simpler)

@@ -43,6 +43,7 @@ class Scope:
     varying: frozenset[e.Var] = frozenset()
     mask: Value | None = None
     steady_lanes: int | None = None  # set while the mask is just these first lanes
+    target: e.BufferLoad | None = None  # the element whose new value is being computed
     computed: dict[e.PrimExpr, Value] = field(default_factory=dict)  # good until the next store or branch
 
     def changed(self, **changes: object) -> Scope:
@@ -142,11 +143,15 @@ class Scope:
         return arithmetic.intrinsic(self.f, call.op, self.matched(*call.args))
 
     def _fused(self, expr: e.BinaryOp) -> Value | None:
-        """`a * b + c` with one rounding, where the CPU has that."""
+        """`a * b + c` with one rounding, where the CPU has that, and if `c` is a running sum or a constant addend.
+
+        Anything else may be the same product, rounded, as when two stages of `sqrt(P - Q)` were inlined.
+        """
         if not isinstance(expr, e.Add | e.Sub) or dtypes.element(expr.dtype) not in ("float32", "float64"):
             return None
         product, other = (expr.b, expr.a) if isinstance(expr.b, e.Mul) else (expr.a, expr.b)
-        if not isinstance(product, e.Mul):
+        is_running = other is self.target or (isinstance(expr, e.Add) and isinstance(other, e.Add | e.Sub | e.FloatImm))
+        if not (isinstance(product, e.Mul) and is_running):
             return None
         a, b, c = self.matched(product.a, product.b, other)
         if isinstance(expr, e.Sub) and product is expr.b:

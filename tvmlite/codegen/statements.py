@@ -49,7 +49,7 @@ class Frame:
                 for part in stmt.seq:
                     self.stmt(part, scope)
             case s.BufferStore():
-                self.store(stmt, scope)
+                self.store(stmt, scope.changed(target=stmt.target))
             case s.For():
                 self.loop(stmt, scope)
             case s.IfThenElse():

@@ -40,7 +40,9 @@ class _Interning(type):
         if cls.has_identity:
             return super().__call__(*arguments, **keywords)
         arguments = cls.canonical(*arguments, **keywords)
-        key = (cls, arguments[0], arguments[1].hex()) if cls is FloatImm else (cls, *arguments)
+        key = (cls, *arguments)
+        if cls is FloatImm or cls is StringImm:  # -0.0 equals 0.0, and text from data equals any other
+            key = (cls, arguments[0], arguments[1].hex() if cls is FloatImm else type(arguments[0]))
         found = _interned.get(key)
         return _interned.setdefault(key, super().__call__(*arguments)) if found is None else found
 

@@ -166,6 +166,15 @@ def nest(loops: Sequence[For], body: Stmt) -> Stmt:
     return body
 
 
+def perfect_nest(stmt: Stmt) -> tuple[list[For], Stmt]:
+    """The loops that each hold just the next, and what the last holds."""
+    loops = []
+    while isinstance(stmt, For):
+        loops.append(stmt)
+        stmt = stmt.body
+    return loops, stmt
+
+
 @node
 class While(Stmt):
     condition: PrimExpr

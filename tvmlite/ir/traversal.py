@@ -74,6 +74,12 @@ def own_expressions(stmt: Stmt) -> tuple[PrimExpr, ...]:
     return ()
 
 
+def with_own_expressions(stmt: Stmt, change: Callable[[PrimExpr], PrimExpr]) -> Stmt:
+    """`stmt` with each expression that it evaluates and that loads or calls changed as a whole."""
+    changed = {expr: change(expr) for expr in dict.fromkeys(own_expressions(stmt)) if not expr.is_pure}
+    return Replacer(changed).header(stmt) if changed else stmt
+
+
 def all_expressions(stmt: Stmt) -> Iterator[PrimExpr]:
     """Each distinct expression that is evaluated anywhere in `stmt`."""
     return subexpressions(*[expr for part in walk(stmt) for expr in own_expressions(part)])
@@ -221,6 +227,17 @@ class Rewriter:
             reads=tuple([self.region(region) for region in block.reads]),
             writes=tuple([self.region(region) for region in block.writes]),
         )
+
+
+class Replacer(Rewriter):
+    """Replaces whole subexpressions."""
+
+    def __init__(self, replacements: Mapping[PrimExpr, PrimExpr]) -> None:
+        super().__init__()
+        self.replacements = replacements
+
+    def expr(self, expr: PrimExpr) -> PrimExpr:
+        return self.replacements[expr] if expr in self.replacements else super().expr(expr)
 
 
 def substitute(expr: PrimExpr, values: Mapping[Var, Operand]) -> PrimExpr:

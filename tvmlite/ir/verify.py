@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tvmlite.error import InvalidIRError
-from tvmlite.ir.buffer import Buffer
+from tvmlite.ir.buffer import Buffer, BufferRegion
 from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.node import room_to_recurse
+from tvmlite.ir.node import cached_on_node, room_to_recurse
 from tvmlite.ir.stmt import Allocate, Block, BufferStore, DeclBuffer, For, LetStmt, Stmt
-from tvmlite.ir.traversal import layout_expressions, ordered_vars, own_expressions, subexpressions
+from tvmlite.ir.traversal import layout_expressions, ordered_vars, own_expressions
+
+Names = frozenset[Var | Buffer]
+_NO_NAMES: Names = frozenset()
 
 
 def size_vars(func: PrimFunc) -> list[Var]:
@@ -20,70 +23,87 @@ def size_vars(func: PrimFunc) -> list[Var]:
 
 
 def verify(func: PrimFunc) -> None:
-    """Raise InvalidIRError unless all that is used is in scope, and each loop and block stands in one place."""
-    verifier = _Verifier()
-    verifier.in_scope |= {*func.params, *size_vars(func), *func.buffers, *[buffer.data for buffer in func.buffers]}
-    for buffer in func.buffers:
-        verifier.uses(layout_expressions(buffer), f"the shape of {buffer.name}")
+    """Raise InvalidIRError unless all that is used is in scope, and each loop and block stands in one place.
+
+    What it needs is cached on the nodes, so after a rewrite it looks only at the new ones.
+    """
+    given = {*func.params, *size_vars(func), *func.buffers, *[buffer.data for buffer in func.buffers]}
     with room_to_recurse():
-        verifier.stmt(func.body, "the function")
+        for buffer in func.buffers:
+            if missing := _names_in(layout_expressions(buffer)) - given:
+                raise _undefined(missing, f"the shape of {buffer.name}")
+        if missing := free_names(func.body) - given:
+            raise _undefined(*_user_of(missing, func.body, "the function"))
+        _uids(func.body)
 
 
-class _Verifier:
-    def __init__(self) -> None:
-        self.in_scope: set[Var | Buffer] = set()
-        self.placed: set[object] = set()
-
-    def require(self, used: Var | Buffer, place: str) -> None:
-        if used not in self.in_scope:
-            kind = "variable" if isinstance(used, Var) else "buffer"
-            raise InvalidIRError(f"{place} uses the {kind} {used.name}, which nothing there defines")
-
-    def uses(self, exprs: Iterable[PrimExpr], place: str) -> None:
-        for expr in subexpressions(*exprs):
-            if isinstance(expr, Var | BufferLoad):
-                self.require(expr.buffer if isinstance(expr, BufferLoad) else expr, place)
-
-    def stmt(self, stmt: Stmt, place: str) -> None:
-        if isinstance(stmt, For | Block):
-            if stmt.uid in self.placed:
-                raise InvalidIRError(f"one loop or block object stands twice in {place}")
-            self.placed.add(stmt.uid)
-        if isinstance(stmt, Block):
-            place = f"block {stmt.name_hint}"
-        else:
-            self.uses(own_expressions(stmt), place)
-        if isinstance(stmt, BufferStore):
-            self.require(stmt.buffer, place)
-        declared = {name for name in _declarations(stmt) if name not in self.in_scope}
-        self.in_scope |= declared
-        if isinstance(stmt, Block):
-            regions = [*stmt.reads, *stmt.writes, *[match.source for match in stmt.match_buffers]]
-            for region in regions:
-                self.require(region.buffer, place)
-            ranges = [*[axis.dom for axis in stmt.iter_vars], *[part for region in regions for part in region.region]]
-            self.uses([bound for part in ranges for bound in (part.min, part.extent)], place)
-        for buffer in declared:
-            if isinstance(buffer, Buffer):
-                self.uses([*buffer.shape, *buffer.strides, buffer.data], f"buffer {buffer.name}")
-        for child in stmt.children:
-            self.stmt(child, place)
-        self.in_scope -= declared
+def _undefined(names: Names, user: str) -> InvalidIRError:
+    name = min(names, key=lambda name: (isinstance(name, Var), name.name))
+    kind = "variable" if isinstance(name, Var) else "buffer"
+    return InvalidIRError(f"{user} uses the {kind} {name.name}, which nothing there defines")
 
 
-def _declarations(stmt: Stmt) -> list[Var | Buffer]:
-    match stmt:
-        case For():
-            return [stmt.loop_var]
-        case LetStmt():
-            return [stmt.var]
-        case Allocate():
-            return [stmt.buffer, stmt.buffer.data]
-        case DeclBuffer():
-            return [stmt.buffer]
-        case Block():
-            windows = [match.buffer for match in stmt.match_buffers]
-            buffers = [*stmt.alloc_buffers, *windows]
-            matched = [expr for buffer in windows for expr in layout_expressions(buffer) if isinstance(expr, Var)]
-            return [*[axis.var for axis in stmt.iter_vars], *buffers, *[buffer.data for buffer in buffers], *matched]
-    return []
+def _user_of(missing: Names, stmt: Stmt, user: str) -> tuple[Names, str]:
+    user = f"block {stmt.name_hint}" if isinstance(stmt, Block) else user
+    for child in stmt.children:
+        if inside := (missing - _declarations(stmt)) & free_names(child):
+            return _user_of(inside, child, user)
+    return missing, user
+
+
+@cached_on_node
+def _uids(stmt: Stmt) -> frozenset[object]:
+    parts = [*map(_uids, stmt.children), *[frozenset([stmt.uid])] * isinstance(stmt, For | Block)]
+    uids = parts[0] if len(parts) == 1 else frozenset().union(*parts)
+    if len(uids) < sum(map(len, parts)):
+        raise InvalidIRError("one loop or block object stands twice in the function")
+    return uids
+
+
+@cached_on_node
+def free_names(stmt: Stmt) -> Names:
+    """The variables and buffers that `stmt` uses and does not declare."""
+    inside = list(map(free_names, stmt.children))
+    outside = _NO_NAMES if isinstance(stmt, Block) else _names_in(own_expressions(stmt))
+    if isinstance(stmt, Block):
+        inside += map(_names_of_region, (*stmt.reads, *stmt.writes, *[w.source for w in stmt.match_buffers]))
+        inside += [_names_in((axis.dom.min, axis.dom.extent)) for axis in stmt.iter_vars]
+    inside += map(_needs, _buffers_of(stmt))
+    inside += [frozenset([stmt.buffer])] if isinstance(stmt, BufferStore) else []
+    return outside | (_NO_NAMES.union(*inside) - _declarations(stmt))
+
+
+def _names_in(exprs: Iterable[PrimExpr]) -> Names:
+    return _NO_NAMES.union(*[expr.vars if expr.is_pure else _names_of(expr) for expr in exprs])
+
+
+@cached_on_node
+def _names_of(expr: PrimExpr) -> Names:
+    return _names_in(expr.operands).union([expr.buffer] if isinstance(expr, BufferLoad) else [])
+
+
+@cached_on_node
+def _names_of_region(region: BufferRegion) -> Names:
+    return _names_in([end for part in region.region for end in (part.min, part.extent)]) | {region.buffer}
+
+
+@cached_on_node
+def _needs(buffer: Buffer) -> Names:
+    return _names_in([*buffer.shape, *buffer.strides, buffer.data])
+
+
+def _buffers_of(stmt: Stmt) -> list[Buffer]:
+    if isinstance(stmt, Block):
+        return [*stmt.alloc_buffers, *[window.buffer for window in stmt.match_buffers]]
+    return [stmt.buffer] if isinstance(stmt, Allocate | DeclBuffer) else []
+
+
+def _declarations(stmt: Stmt) -> Names:
+    if isinstance(stmt, For | LetStmt):
+        return frozenset([stmt.loop_var if isinstance(stmt, For) else stmt.var])
+    buffers = _buffers_of(stmt)
+    names: list[Var | Buffer] = [*buffers, *[buffer.data for buffer in buffers if not isinstance(stmt, DeclBuffer)]]
+    if isinstance(stmt, Block):
+        names += [axis.var for axis in stmt.iter_vars]
+        names += [e for window in stmt.match_buffers for e in layout_expressions(window.buffer) if isinstance(e, Var)]
+    return frozenset(names)

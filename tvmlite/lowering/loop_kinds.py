@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tvmlite.analysis.independence import race_on
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.operations import Operation, by_loop, by_memory, operations
 from tvmlite.arith.integer_sets import UndecidedError
@@ -14,6 +13,7 @@ from tvmlite.ir import ops
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import For, ForKind, Stmt
 from tvmlite.ir.traversal import walk, with_children
+from tvmlite.legality.races import race_on
 
 _MOST_ROWS = 16  # of vectors, that a vectorized loop around another is unrolled into
 

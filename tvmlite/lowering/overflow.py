@@ -17,7 +17,7 @@ from tvmlite.ir.verify import size_vars
 
 
 def check_extents(func: PrimFunc) -> PrimFunc:
-    sizes = {size for size in size_vars(func) if size.dtype == "int32"}
+    sizes = {size for size in (*size_vars(func), *func.params) if size.dtype == "int32"}
     known, (least, most) = function_context(func).outermost, dtypes.integer_range("int32")
 
     def may_wrap(step: BinaryOp) -> bool:
@@ -31,9 +31,19 @@ def check_extents(func: PrimFunc) -> PrimFunc:
 
     def within(stmt: Stmt, done: Set[PrimExpr]) -> Stmt:
         visit = checked if isinstance(stmt, IfThenElse) else within
-        return stmt if _is_vectorized(stmt) else with_children(stmt, [visit(child, done) for child in stmt.children])
+        if _is_vectorized(stmt):
+            return stmt
+        loaded = [step for step in _products(stmt) if step not in done and may_wrap(step)]
+        return sequence([*map(_assertion, loaded), with_children(stmt, [visit(own, done) for own in stmt.children])])
 
-    return func.with_body(checked(func.body, set())) if sizes else func
+    return func.with_body(checked(func.body, set()))
+
+
+def _products(stmt: Stmt) -> Iterator[BinaryOp]:
+    """The products of two unknowns in a loop's own extent, as of counts that come from data."""
+    for part in reversed(list(subexpressions(stmt.extent))) if isinstance(stmt, For) else ():
+        if isinstance(part, Mul) and part.dtype == "int32" and all(ops.as_int(side) is None for side in part.operands):
+            yield part
 
 
 def _steps(stmt: Stmt, sizes: Set[Var]) -> Iterator[BinaryOp]:

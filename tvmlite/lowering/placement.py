@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
 
-from tvmlite.analysis.independence import private_depth
+from tvmlite.analysis.annotations import alignments
+from tvmlite.analysis.dependences import private_depth
 from tvmlite.analysis.memory import allocated_by, pointers
 from tvmlite.analysis.operations import Operation, by_memory, operations
-from tvmlite.analysis.storage import alignments
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.intervals import hull
 from tvmlite.ir import ops

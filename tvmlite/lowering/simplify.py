@@ -58,7 +58,7 @@ class _Simplifier(Rewriter):
                 if value.is_pure and value.dtype in ("int32", "int64", "bool") and value.depth < 16:
                     return _Simplifier(self.known, {**self.variables, stmt.var: value}, self.buffers).stmt(stmt.body)
                 return replace(
-                    stmt, value=value, body=self.knowing(self.known.with_value(stmt.var, value)).stmt(stmt.body)
+                    stmt, value=value, body=self.knowing(self.known.with_values({stmt.var: value})).stmt(stmt.body)
                 )
             case SeqStmt():
                 return _merged([self.stmt(part) for part in stmt.seq])

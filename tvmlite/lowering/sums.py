@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from tvmlite.analysis.context import ANYWHERE
-from tvmlite.analysis.independence import is_one_sum
+from tvmlite.analysis.dependences import is_one_sum
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.operations import Operation, by_loop, by_memory, operations
 from tvmlite.analysis.reductions import accumulation, combine, identity_of
-from tvmlite.ir import ops
+from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import decl_buffer
-from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.expr import Add, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Allocate, BufferStore, For, ForKind, Stmt, guarded, sequence
 from tvmlite.ir.traversal import map_statements, walk
@@ -60,15 +60,20 @@ def _hoisted(body: Stmt, op: Operation, lanes: For, outermost: For) -> Stmt:
     buffer, element, dtype = op.writes[0].buffer, _element(op), op.stmt.value.dtype
     partial = decl_buffer((lanes.extent,), dtype, f"{buffer.name}_lanes", scope="local")
 
-    def each_lane(make: BufferStore, lane: Var) -> For:
+    def each_lane(make: Stmt, lane: Var) -> For:
         return lanes.fresh(loop_var=lane, body=make)
 
     first, last = lanes.loop_var.fresh(), lanes.loop_var.fresh()
-    start = each_lane(BufferStore(partial, identity_of(found.combiner, dtype), (first,)), first)
-    total = each_lane(BufferStore(buffer, combine(found.combiner, buffer[element], partial[last]), element), last)
     exists = [test for index, size in zip(element, buffer.shape, strict=True) for test in (index >= 0, index < size)]
     inner = {loop.loop_var for loop in op.loops[op.depth_of(outermost) - 1 :]}
     runs = [guard for guard in op.context.guards if guard.is_pure and guard.vars.isdisjoint(inner)]
+    identity, has_terms = identity_of(found.combiner, dtype), ops.const(True)
+    if len(runs) < len(op.context.guards) or any(loop.extent.vars for loop in op.loops if loop.loop_var in inner):
+        identity = ops.const(-0.0, dtype) if found.combiner is Add and dtypes.is_float(dtype) else identity
+        has_terms = _bits(partial[last]) != _bits(identity)  # a sum of no terms must not store
+    start = each_lane(BufferStore(partial, identity, (first,)), first)
+    add = BufferStore(buffer, combine(found.combiner, buffer[element], partial[last]), element)
+    total = each_lane(guarded(has_terms, add), last)
 
     def redirect(stmt: Stmt) -> Stmt:
         if stmt.uid is not op.stmt.uid:
@@ -83,3 +88,7 @@ def _hoisted(body: Stmt, op: Operation, lanes: For, outermost: For) -> Stmt:
         )
 
     return map_statements(body, wrap)
+
+
+def _bits(value: PrimExpr) -> PrimExpr:
+    return ops.reinterpret(f"int{dtypes.bits(value.dtype)}", value) if dtypes.is_float(value.dtype) else value

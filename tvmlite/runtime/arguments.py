@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from tvmlite.codegen.kernel import slot_vars
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer
-from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.expr import Add, FloatImm, Mul, PrimExpr, Sub, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.traversal import substitute
+from tvmlite.ir.traversal import subexpressions, substitute
 from tvmlite.runtime.arrays import as_array
 
 _OVERLAP_WORK = 10_000  # candidates that NumPy may try before two strided arrays count as overlapping
@@ -87,8 +87,18 @@ def _bind_sizes(extents: Sequence[Extent], values: dict[Var, Any]) -> None:
     for expected, actual, complaint in extents:
         if values.get(cast(Var, expected), ops.as_int(expected)) != actual:
             known = {var: values[var] for var in expected.vars if var in values}
-            if ops.as_int(substitute(expected, known)) != actual:
+            if _without_wrapping(expected, known) != actual:
                 raise ValueError(complaint() + "".join(f", with {var} = {value}" for var, value in known.items()))
+
+
+def _without_wrapping(size: PrimExpr, values: dict[Var, Any]) -> int | None:
+    """The value of a size; None if a step on the way to it overflows, which would let a small array pass for a large."""
+    for step in subexpressions(size):
+        if isinstance(step, Add | Sub | Mul):
+            wide = ops.binary(type(step), *[ops.cast(substitute(side, values), "float64") for side in step.operands])
+            if isinstance(wide, FloatImm) and abs(wide.value) > dtypes.integer_range(step.dtype)[1]:
+                return None
+    return ops.as_int(substitute(size, values))
 
 
 def _layout(buffer: Buffer, array: NDArray[Any]) -> Iterator[Extent]:

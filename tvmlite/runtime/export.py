@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -33,13 +34,15 @@ def write_library(compiled: Compiled, path: Path, cc: str | None, options: Seque
     texts += [_record_text(manifest.encode(compiled))]
     shared = [symbol for symbols in parts.values() for symbol in symbols]
     code = machine.object_code(machine.linked(texts, compiled.cpu, list(entries), shared), compiled.cpu)
-    # The file is replaced in one step, since a running program may have the old one mapped.
-    with tempfile.TemporaryDirectory(dir=path.absolute().parent.resolve(strict=True)) as folder:
+    destination = path.absolute().parent.resolve(strict=True)
+    with tempfile.TemporaryDirectory() as folder:
         made = Path(folder, "kernels.o")
         made.write_bytes(code)
         if path.suffix != ".o":
             made = _link(made, path.name, compiled.cpu.is_apple, cc or os.environ.get("CC") or "cc", options)
-        made.replace(path)
+        # The file is replaced in one step, since a running program may have the old one mapped.
+        with tempfile.TemporaryDirectory(dir=destination) as beside:
+            Path(shutil.copy(made, beside)).replace(path)
     header.write_text(c_interface.header_text(compiled, path.stem, entries), encoding="ascii")
 
 

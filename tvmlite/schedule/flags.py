@@ -9,6 +9,7 @@ from tvmlite.analysis.context import Access, ranges_of
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.operations import Operation, shared_depth
 from tvmlite.analysis.relations import AccessRelation
+from tvmlite.analysis.unfuse import Nest, unfused
 from tvmlite.arith.integer_sets import UndecidedError, query
 from tvmlite.arith.intervals import Sweep
 from tvmlite.ir.stmt import Block
@@ -33,9 +34,9 @@ def flags_of(sref: StmtSRef[Block]) -> CachedFlags:
 
 def _is_affine(sref: StmtSRef[Block]) -> bool:
     values = [sref.known.simplify(value) for value in sref.realize.iter_values]
-    used = ranges_of(loop for loop in sref.loops if any(loop.loop_var in value.vars for value in values))
-    sweep, digits = Sweep(used, sref.alone().known).unfused(values)
-    return bool(values or not sref.loops) and sweep.fills_box(digits)
+    used = tuple(loop for loop in sref.loops if any(loop.loop_var in value.vars for value in values))
+    ((loops, _, digits),) = unfused([Nest(used, (), tuple(values))], known := sref.alone().known)
+    return bool(values or not sref.loops) and Sweep(ranges_of(loops), known).fills_box(digits)
 
 
 def _is_covered(sref: StmtSRef[Block]) -> bool:

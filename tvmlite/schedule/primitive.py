@@ -12,12 +12,11 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 
-from tvmlite.arith.integer_sets import UndecidedError
-from tvmlite.error import InvalidIRError
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.function import IRModule, PrimFunc, as_module
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.verify import verify
+from tvmlite.schedule.commit import decide
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.instruction import KINDS, Instruction, InstructionKind, outputs_of
 from tvmlite.schedule.scopes import verify_tree
@@ -122,7 +121,7 @@ def primitive(
             state = sch._state()
             try:
                 with room_to_recurse():
-                    result = _refusing(lambda: apply(state, *args, **kwargs), state)
+                    result = decide(lambda own: apply(own, *args, **kwargs), state, kind.method.startswith("unsafe_"))
                     call = signature.bind(*args, **kwargs)
                     call.apply_defaults()
                     sch._commit(state, kind, _plain({**call.arguments, **state.recorded}), result)
@@ -143,26 +142,12 @@ def on_state(method: Callable[Concatenate[Steps, P], R]) -> Callable[Concatenate
 
 def would_accept(state: State, method: Callable[..., object], *arguments: object) -> bool:
     """Try a primitive on a state of its own."""
-    trial = State(state.functions, state.name, state.history, set(arguments), state.seed)
+    trial = State(state.functions, state.name, state.history, {*state.handles, *arguments}, state.seed)
     try:
-        _refusing(lambda: on_state(method)(trial, *arguments), trial)
+        decide(lambda own: on_state(method)(own, *arguments), trial)
     except ScheduleError:
         return False
     return True
-
-
-def _refusing(apply: Callable[[], R], state: State) -> R:
-    """Run a step. Not knowing whether it is legal is a refusal too."""
-    try:
-        result = apply()
-        state.refuse_stranded_names()
-        state.refuse_hidden_aliases()
-        state.recheck_unordered_loops()
-    except UndecidedError as error:
-        raise ScheduleError(f"could not decide whether this keeps the result, because {error}") from None
-    except InvalidIRError as error:
-        raise ScheduleError(str(error)) from None
-    return result
 
 
 def _plain(value: Any) -> Any:

@@ -15,6 +15,7 @@ from tvmlite.schedule.handles import BlockLike, BlockRV, ExprRV, Handle, Locatio
 from tvmlite.schedule.inspection import FollowingSRef, ScheduleState, is_debugging
 from tvmlite.schedule.primitive import Steps
 from tvmlite.schedule.primitives import (
+    adopt,
     annotate,
     block_layout,
     blockize,
@@ -138,6 +139,8 @@ class Schedule(Steps):
     sample_partitioned_tile = sampling.sample_partitioned_tile
     sample_compute_location = sampling.sample_compute_location
     enter_postproc = sampling.enter_postproc
+
+    adopt = adopt.adopt
 
     split = loops.split
     fuse = loops.fuse

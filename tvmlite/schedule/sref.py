@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import Generic, TypeVar, cast
 
 from tvmlite.analysis.context import Context, function_context
-from tvmlite.analysis.memory import touched
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir.expr import Var
 from tvmlite.ir.function import PrimFunc
@@ -21,19 +20,9 @@ from tvmlite.ir.stmt import Allocate, Block, BlockRealize, DeclBuffer, For, LetS
 
 S = TypeVar("S", bound=Stmt, covariant=True)
 
-UNORDERED = object()  # the key of every parallel, vectorized or bound loop
-WINDOWED = object()  # and of every block with a match_buffer
-UNTRACKED = object()  # and of what names a buffer without touching it: a decl_buffer, or a block's idle claim
 
-
-@cached_on_node
 def _own_keys(stmt: Stmt) -> tuple[object, ...]:
-    if isinstance(stmt, For):
-        return (stmt.uid, UNORDERED) if stmt.is_unordered else (stmt.uid,)
-    if isinstance(stmt, Block):
-        is_idle = any(region.buffer.data not in touched(stmt).all for region in (*stmt.reads, *stmt.writes))
-        return (stmt.uid, stmt.name_hint, *[WINDOWED] * bool(stmt.match_buffers), *[UNTRACKED] * is_idle)
-    return (UNTRACKED,) if isinstance(stmt, DeclBuffer) else ()
+    return (stmt.uid,) if isinstance(stmt, For) else (stmt.uid, stmt.name_hint) if isinstance(stmt, Block) else ()
 
 
 @cached_on_node

@@ -1,31 +1,23 @@
-"""The state that a primitive works on. It becomes the schedule's module only if the primitive returns."""
+"""The state that a primitive works on. It becomes the schedule's module only if the judge accepts it."""
 
 from __future__ import annotations
 
 import difflib
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
-from itertools import combinations
 from random import Random
 from typing import Any, TypeVar
 
-from tvmlite.analysis.dataflow import Violation, changed_read
-from tvmlite.analysis.independence import find_race
-from tvmlite.analysis.memory import touched, with_sources
-from tvmlite.error import InvalidIRError
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
-from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.expr import PrimExpr
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Block, For, Stmt, sequence
 from tvmlite.ir.traversal import substitute
-from tvmlite.ir.verify import verify
-from tvmlite.schedule.errors import UNDECIDED, ScheduleError
+from tvmlite.legality.verdict import Hint
+from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, ExprRV, Handle, IntLike, Location, LoopRV
 from tvmlite.schedule.sref import (
-    UNORDERED,
-    UNTRACKED,
-    WINDOWED,
     StmtSRef,
     body_blocks,
     child_blocks,
@@ -35,8 +27,13 @@ from tvmlite.schedule.sref import (
 from tvmlite.schedule.trace import Instruction
 
 S = TypeVar("S", bound=Stmt)
+V = TypeVar("V")
 Functions = dict[str, PrimFunc]
 Advice = Callable[[], Iterable[str]]
+
+
+class NoProposalError(Exception):
+    """The option that a primitive was given leads to nothing new."""
 
 
 @dataclass(frozen=True)
@@ -49,14 +46,40 @@ class State:
     def __init__(
         self, functions: Functions, default: str | None, history: Sequence[Step], handles: Set[object], seed: int
     ) -> None:
-        self.original, self.functions = functions, dict(functions)
-        self.default, self.history, self.handles = default, history, handles
+        self.original, self.default, self.history, self.handles = functions, default, history, handles
         self.seed = seed  # all the randomness is one number, so a refused step uses none of it up
         self.name: str | None = None  # of the function that this step's arguments point into
-        self.disturbed: set[Var] = set()  # memory whose accesses moved, so unordered loops need a new check
-        self.is_compared = False  # whether the exact check ran
-        self.instead: Advice = tuple  # what to suggest if that check fails
+        self.blames_first = False  # if no proposal works, whether to say why of the first or of the last
+        self._choices: list[int] = []  # the option to take at each `choice` of this proposal
+        self._start()
+
+    def _start(self) -> None:
+        self.functions = dict(self.original)
+        self.hint: Hint = None
+        self.halfway: PrimFunc | None = None  # a step in two parts is cheaper to judge a part at a time
         self.recorded: dict[str, Any] = {}  # by name, the form of an argument that the trace should keep
+        self.instead: Advice = tuple  # if the judge objects: what to suggest,
+        self.culprits: Sequence[Stmt] = ()  # what else to mark,
+        self.wording: Callable[[str], str] = str  # and how to put it
+        self._counts: list[int] = []
+
+    # Other proposals
+
+    def choice(self, options: Sequence[V]) -> V:
+        """The first option. If the judge objects to what comes of it, the primitive runs again and gets the next."""
+        self._counts.append(len(options))
+        self._choices += [0] * (len(self._counts) - len(self._choices))
+        return options[self._choices[len(self._counts) - 1]]
+
+    def start_again(self) -> bool:
+        """Drop the proposal, and go on to the next options; False if there are none."""
+        choices = self._choices[: len(self._counts)]
+        while choices and choices[-1] + 1 == self._counts[len(choices) - 1]:
+            choices.pop()
+        if choices:
+            self._choices = [*choices[:-1], choices[-1] + 1]
+            self._start()
+        return bool(choices)
 
     # From arguments to srefs
 
@@ -211,64 +234,6 @@ class State:
     def allocate(self, scope: Block, *buffers: Buffer) -> None:
         sref = self.sref(scope)
         self.replace(sref, replace(sref.stmt, alloc_buffers=(*sref.stmt.alloc_buffers, *buffers)))
-
-    # Legality
-
-    def violation(self, memories: Set[Var], after: PrimFunc | None = None) -> Violation | None:
-        """How the state breaks the rule of legality, given all the memory that changed statements touch."""
-        self.is_compared = True
-        return changed_read(self.before, after or self.func, memories)
-
-    def require_same_result(self, memories: Set[Var], instead: Advice = tuple, after: PrimFunc | None = None) -> None:
-        if violation := self.violation(memories, after):
-            raise refusal(violation, instead=instead)
-
-    def refuse_stranded_names(self) -> None:
-        """Primitives follow accesses, so one may part a declaration from what merely names it."""
-        if self.name is not None and self.func is not self.before and UNTRACKED in keys_within(self.before.body):
-            try:
-                verify(self.func)
-            except InvalidIRError as error:
-                raise ScheduleError(f"afterwards {error}; use the buffer itself, in place of a view or claim") from None
-
-    def refuse_hidden_aliases(self) -> None:
-        """Proofs from structure go by the names of buffers, so they fail where one memory has two."""
-        if not self.disturbed or self.is_compared:
-            return
-        for sref in root_sref(self.before).find(WINDOWED):
-            body = sequence(sref.stmt.children)
-            if not keys_within(body) or all(now.stmt is sref.stmt for now in self.find(sref.stmt.uid)):
-                continue
-            beneath = {name: with_sources({name}, self.before.body) for name in touched(body).all}
-            outer = [name for name in beneath if len(with_sources({name}, body)) == 1]  # no window of an inner block
-            for pair in combinations(sorted(outer, key=lambda name: name.name), 2):
-                if beneath[pair[0]] & beneath[pair[1]] and not touched(body).writes.isdisjoint(pair):
-                    raise ScheduleError(f"{UNDECIDED}, because {pair[0]} and {pair[1]} share memory", at=[sref.stmt])
-
-    def recheck_unordered_loops(self) -> None:
-        """A loop that was marked parallel, vectorized or bound must stay so, whatever step came after.
-
-        One that the step left as it was, outside any block that could have moved, needs no new look.
-        """
-        srefs = self.find(UNORDERED) if self.disturbed else []
-        earlier = {sref.stmt for sref in root_sref(self.before).find(UNORDERED)} if srefs else set()
-        disturbed = with_sources(self.disturbed, self.func.body) if srefs else set()
-        for loop in [sref.stmt for sref in srefs if sref.stmt not in earlier or (sref.scope and sref.scope.scope)]:
-            if not disturbed.isdisjoint(with_sources(touched(loop).writes, self.func.body)) and (
-                race := find_race(self.func, loop, self.disturbed)
-            ):
-                kind = f"bound to {loop.thread_binding}" if loop.thread_binding else loop.kind.name.lower()
-                preamble = f"loop {loop.loop_var} is {kind}, but its iterations could no longer run at the same time: "
-                raise refusal(race, preamble, [loop], self.instead)
-
-
-def refusal(
-    violation: Violation, preamble: str = "", at: Sequence[Stmt] = (), instead: Advice = tuple
-) -> ScheduleError:
-    blocks = [op.context.block or op.stmt for op in violation.culprits]
-    if not violation.is_certain:
-        preamble = f"{UNDECIDED}, because an index or guard reads memory or is not affine: "
-    return ScheduleError(preamble + violation.text, at=[*at, *blocks], instead=instead)
 
 
 def block_source(block: Block, func: PrimFunc | None = None) -> str:

@@ -8,11 +8,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
+from tvmlite.analysis.annotations import as_data
+from tvmlite.error import DiagnosticError
 from tvmlite.ir.expr import Call, PrimExpr, StringImm, Var
+from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.schedule.handles import BlockRV, ExprRV, Handle, LoopRV
 from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.instruction import Instruction, InstructionKind, TraceError, handle_names
+from tvmlite.script.text import from_source
 from tvmlite.script.values import NODES
 
 FORMAT, VERSION = "tvmlite-trace", 1
@@ -61,6 +65,8 @@ class _Writer:
                 raise TraceError(f"no step of the trace makes {value!r}")
             case Var():
                 return {"index": self.indices[value]} if value in self.indices else {"size": [value.name, value.dtype]}
+            case PrimFunc():
+                return {"function": value.script()}
             case IndexMap():
                 self.indices = {var: n for n, var in enumerate(value.initial_indices)}
                 indices = [[var.name, var.dtype] for var in value.initial_indices]
@@ -91,7 +97,12 @@ def from_json(data: Any) -> tuple[list[Instruction], dict[Instruction, Any]]:
                     decisions[inst] = reader.value(step["decision"])
         except RecursionError:
             raise TraceError(f"step {number} of the trace is nested too deeply") from None
-        except (TypeError, ValueError, OverflowError) as error:  # the IR's constructors check their own operands
+        except (
+            TypeError,
+            ValueError,
+            OverflowError,
+            DiagnosticError,
+        ) as error:  # the IR's constructors check their own operands
             raise TraceError(f"step {number} of the trace cannot be read: {error}") from None
     return insts, decisions
 
@@ -130,12 +141,14 @@ class _Reader:
 
     def value(self, data: Any) -> Any:
         if data is None or isinstance(data, bool | int | float | str):
-            return data
+            return as_data(data)
         if isinstance(data, list):
             return [self.value(item) for item in data]
         match next(iter(data.items())) if isinstance(data, dict) and len(data) == 1 else None:
             case "float", str(text):
                 return float(text)
+            case "function", str(text):
+                return from_source(text)
             case "tuple", list(items):
                 return tuple(self.value(items))
             case "dict", list(pairs):

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tvmlite.ir.expr import Logical, Not, PrimExpr, Var
+from tvmlite.ir.function import PrimFunc
 from tvmlite.schedule.handles import ExprRV, Handle
 from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.instruction import Instruction
@@ -56,6 +57,8 @@ class _Arguments(ExprPrinter):
                 dtype = quoted(value.initial_indices[0].dtype if value.initial_indices else "int32")
                 inverse = f", inverse_index_map={self._function(back)}" if (back := value.inverse_index_map) else ""
                 return f"tir.IndexMap.from_func({self._function(value)}{inverse}, index_dtype={dtype})"
+            case PrimFunc():
+                return f"tir.from_source({quoted(value.script())})"
             case tuple():
                 return tuple_text(map(self.value, value))
             case float() if not math.isfinite(value):

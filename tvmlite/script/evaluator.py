@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from tvmlite import limits
+from tvmlite.analysis.annotations import as_data
 from tvmlite.error import DiagnosticError, TVMError
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, BufferRegion
@@ -133,6 +134,7 @@ class Evaluator:
                 check_bits(value.bit_length())
             elif not self.is_trusted and isinstance(value, tuple | list | dict | str):
                 self.budget.spend_on(value)
+                value = value if isinstance(node, ast.Name) else as_data(value)  # Python may have given the name
         except DiagnosticError:
             raise
         except Exception as error:  # a script may call any Python function, so anything may come

@@ -18,8 +18,8 @@ from tvmlite.ir.expr import Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import BlockRealize, root_block
 from tvmlite.ir.traversal import substitute
+from tvmlite.legality.intrinsics import applied_to
 from tvmlite.schedule.intrinsics import TensorIntrin, intrinsic_named
-from tvmlite.schedule.primitives.tensorize import applied_to
 
 _SYMBOLIC_SIZE = 7
 _ROUNDS = 4

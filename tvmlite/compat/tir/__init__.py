@@ -12,6 +12,7 @@ from tvmlite.ir.buffer import Buffer, decl_buffer
 from tvmlite.ir.ops import const, convert
 from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.intrinsics import TensorIntrin
+from tvmlite.script.text import from_source
 from tvmlite.script.values import FUNCTIONS as _FUNCTIONS
 from tvmlite.te.reducers import comm_reducer, max, min, sum
 
@@ -32,6 +33,7 @@ __all__ = [
     "convert",
     "decl_buffer",
     "expr",
+    "from_source",
     "ir_builder",
     "max",
     "min",

@@ -6,14 +6,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from tvmlite.analysis.context import ranges_of
-from tvmlite.analysis.memory import touched
 from tvmlite.arith.analyzer import Analyzer, negated
-from tvmlite.arith.solve import determined
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.expr import PrimExpr, Var
-from tvmlite.ir.stmt import AxisKind, Block, BlockRealize, BufferStore, IterVar, nest, serial
+from tvmlite.ir.stmt import AxisKind, Block, IterVar, nest, serial
 from tvmlite.ir.traversal import Rewriter, substitute, vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike
@@ -45,11 +42,6 @@ def transform_block_layout(state: State, block: BlockLike, index_map: IndexMap |
     where = top.known.inside(*loops).simplify(
         ops.all_of([is_real, substitute(blocks.instance_condition(sref), values)])
     )
-    memories = touched(sref.realize).all
-    if not _is_order_free(sref):
-        reordered = nest(loops, BlockRealize(tuple(values.values()), where, old))
-        state.require_same_result(memories, after=state.func.with_body(top.replaced(reordered)))
-
     axes = tuple(
         IterVar(loop.range, Var(f"v{n}", loop.loop_var.dtype), kind)
         for n, (loop, kind) in enumerate(zip(loops, kinds, strict=True))
@@ -59,7 +51,6 @@ def transform_block_layout(state: State, block: BlockLike, index_map: IndexMap |
     new = Reindexer(sources, known).stmt(replace(old, iter_vars=axes))
     assert isinstance(new, Block)
     state.replace(top, nest(loops, replace(sref.realize, iter_values=counters, predicate=where, block=new)))
-    state.disturbed |= memories
 
 
 def _require_own_nest(sref: StmtSRef[Block]) -> None:
@@ -76,17 +67,10 @@ def _require_own_nest(sref: StmtSRef[Block]) -> None:
                 "block's layout before moving other blocks into its loops",
                 at=[loop, block],
             )
-    own = ranges_of(sref.loops[len(shared) :])
     if not all(axis.dom.stop.vars.isdisjoint(blocks.axis_ranges(block)) for axis in block.iter_vars):
         raise ScheduleError(f"the range of one axis of block {block.name_hint} depends on another", at=[block])
     if not all(expr.is_pure for expr in (*sref.realize.iter_values, sref.realize.predicate)):
         raise ScheduleError(f"which instances of block {block.name_hint} run depends on data", at=[block])
-    if len(determined(sref.realize.iter_values, own, sref.known)) < len(own) and _reads_own_output(block):
-        raise ScheduleError(f"block {block.name_hint} may run more than once with the same axes", at=[block])
-
-
-def _reads_own_output(block: Block) -> bool:
-    return block.init is None and not touched(block).reads.isdisjoint(blocks.memory_written(block))
 
 
 def _kind(block: Block, index: PrimExpr) -> AxisKind:
@@ -109,32 +93,6 @@ def _require_init_first(block: Block, mapping: IndexMap, kinds: list[AxisKind], 
             f"the map must send the start of the reduce axes of block {block.name_hint} to zero, where its init runs",
             at=[block],
         )
-
-
-def _is_order_free(sref: StmtSRef[Block]) -> bool:
-    """Whether the block runs once at each point, and only sets or sums into an element that its spatial axes choose."""
-    block = sref.stmt
-    if not all(isinstance(part, BufferStore) for part in block.children) or block.match_buffers:
-        return False
-    own = blocks.own_operations(block)
-    update, spatial = own[-1], {axis.var: axis.dom for axis in block.iter_vars if not axis.is_reduce}
-    store = block.body
-    assert isinstance(store, BufferStore)
-    element, known = update.writes[0], sref.alone().known.with_ranges(blocks.axis_ranges(block).items())
-    return (
-        len(touched(block).writes) == 1
-        and all(access.indices == element.indices for op in own for access in op.accesses(store.buffer.data))
-        and all(index.is_pure for index in store.indices)
-        and all(index.vars.isdisjoint(blocks.axis_ranges(block).keys() - spatial) for index in store.indices)
-        and len(determined(store.indices, spatial, known)) == len(spatial)
-        and (len(spatial) == len(block.iter_vars) or update.combiner is not None)
-        and sref.realize.iter_values == tuple(loop.loop_var for loop in sref.loops)
-        and ops.as_int(sref.realize.predicate) == 1
-        and all(
-            loop.min is a.dom.min and loop.extent is a.dom.extent
-            for loop, a in zip(sref.loops, block.iter_vars, strict=True)
-        )
-    )
 
 
 class Reindexer(Rewriter):

@@ -8,15 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence, Set
-from contextlib import suppress
 from dataclasses import replace
 
 from tvmlite.analysis.context import ranges_of
-from tvmlite.analysis.dataflow import changed_read
 from tvmlite.analysis.memory import allocated_by, touched
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
-from tvmlite.arith.integer_sets import UndecidedError
 from tvmlite.arith.intervals import Sweep
 from tvmlite.arith.linear import Linear
 from tvmlite.arith.solve import solve
@@ -32,8 +29,8 @@ from tvmlite.ir.stmt import (
     LetStmt,
     SeqStmt,
     Stmt,
-    guarded,
     nest,
+    perfect_nest,
     sequence,
     serial,
 )
@@ -42,7 +39,7 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.reduction import copied_loops, loop_roles, needed_loops
-from tvmlite.schedule.rewrite.untangle import plain_nest, untangled
+from tvmlite.schedule.rewrite.bindings import without_fuses
 from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import State
 
@@ -99,36 +96,27 @@ def _wrap_blocks(state: State, blocks: Sequence[BlockLike], preserve_unit_iters:
 
 
 def _with_init_outside(state: State, sref: StmtSRef[For], name: str, preserve_unit_iters: bool) -> BlockRealize | None:
-    """The new block with the init of the reduction inside it as its own; None if that might change the result."""
-    loops, leaf = plain_nest(sref.stmt)
+    """The new block with the init of the reduction inside it as its own; None if there is none to move."""
+    loops, leaf = perfect_nest(sref.stmt)
     if not isinstance(leaf, BlockRealize) or (init := leaf.block.init) is None:
         return None
-    if not touched(init).all.isdisjoint(allocated_by(leaf.block)):
+    if not touched(init).all.isdisjoint(allocated_by(leaf.block)) or not state.choice([True, False]):
         return None
     written = {region.buffer for region in leaf.block.writes}
     reads = (*leaf.block.writes, *[region for region in leaf.block.reads if region.buffer not in written])
     update = nest(loops, replace(leaf, block=replace(leaf.block, init=None, reads=reads)))
-    plain = untangled(sref.stmt, sref)
-    start = _init_nest(plain if set.intersection(*loop_roles(leaf)) else sref.stmt, sref.known)
+    start = _init_nest(
+        without_fuses(sref.stmt, sref.known) if set.intersection(*loop_roles(leaf)) else sref.stmt, sref.known
+    )
     frame = _Frame(sref, sequence([start, update]), preserve_unit_iters, shared=sref.stmt)
     body = frame.divided(update)
     outer = frame.wrapped(name, body, frame.divided(start, suffix="_init"))
-    if not any(axis.is_reduce for axis in outer.block.iter_vars):
-        return None
-    # The proof compares instances by their axes, so it is made before those are divided.
-    is_first = substitute(outer.block.init_condition, outer.bindings)
-    moved = sequence([guarded(is_first, untangled(start, sref)), untangled(update, sref)])
-    before, after = (state.func.with_body(sref.replaced(version)) for version in (plain, moved))
-    with suppress(UndecidedError):
-        if changed_read(before, after, touched(leaf).all) is None:
-            state.disturbed |= touched(leaf).all
-            return outer
-    return None
+    return outer if any(axis.is_reduce for axis in outer.block.iter_vars) else None
 
 
 def _init_nest(reduction: Stmt, known: Analyzer) -> Stmt:
     """A reduction's init as a block under copies of its spatial loops."""
-    loops, leaf = plain_nest(reduction)
+    loops, leaf = perfect_nest(reduction)
     assert isinstance(leaf, BlockRealize)
     block, bindings = leaf.block, leaf.bindings
     assert block.init is not None
@@ -163,7 +151,7 @@ class _Frame:
             if isinstance(part, For | LetStmt)
         }
         self.realizes = [body] if isinstance(body, BlockRealize) else child_blocks(body)
-        _, leaf = plain_nest(shared or body)
+        _, leaf = perfect_nest(shared or body)
         clauses = ops.conjuncts(leaf.predicate) if isinstance(leaf, BlockRealize) else []
         self.guards = (
             [clause for clause in clauses if self._is_outside(clause)] if all(c.is_pure for c in clauses) else []

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from tvmlite.analysis.context import Access
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.operations import Operation
-from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.expr import Var
 from tvmlite.ir.stmt import (
@@ -20,7 +19,7 @@ from tvmlite.ir.stmt import (
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.rewrite import blocks, copies, purity
+from tvmlite.schedule.rewrite import blocks, copies
 from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import State
 
@@ -37,7 +36,6 @@ def cache_read(
     sref, scope = state.inner_block(block)
     buffer = blocks.nth_buffer(sref.stmt, "read", read_buffer_index)
     cache, memory = copies.cache_for(buffer, storage_scope), buffer.data
-    memories = {cache.data, *copies.memory_beneath(scope, buffer)}
     siblings = [realize.block for realize in child_blocks(scope.stmt)]
     here = siblings.index(sref.stmt)
     writers = [n for n, other in enumerate(siblings) if memory in touched(other).writes]
@@ -63,18 +61,6 @@ def cache_read(
     copy = _insert_copy(state, holder, position, cache.name, buffer, cache, region)
     _redirect(state, readers, buffer, cache)
     state.allocate(scope.stmt, cache)
-    is_whole = all(
-        ops.as_int(part.min) == 0 and part.extent is size for part, size in zip(region, buffer.shape, strict=True)
-    )
-    after_copy = statements(_body_sref(state, scope.stmt).stmt)[position + 1 :]
-    is_final = (
-        holder is scope.stmt
-        and scope.stmt.init is None
-        and all({memory, cache.data}.isdisjoint(touched(part).writes) for part in after_copy)
-    )
-    if not (is_whole and is_final and all(state.sref(reader).is_within(holder) for reader in readers)):
-        state.require_same_result(memories)
-    state.disturbed |= memories
     _shrink(state, holder, cache, region, [copy])
     return state.block_handle(copy)
 
@@ -94,7 +80,6 @@ def cache_write(
     sref, scope = state.inner_block(block)
     buffer = blocks.nth_buffer(sref.stmt, "write", write_buffer_index)
     cache, memory = copies.cache_for(buffer, storage_scope), buffer.data
-    memories = {cache.data, *copies.memory_beneath(scope, buffer)}
     siblings = [realize.block for realize in child_blocks(scope.stmt)]
     direct = _chosen(state, consumer_blocks)
     later = [
@@ -116,36 +101,11 @@ def cache_write(
     copy = _insert_copy(state, holder, position, cache.name, cache, buffer, region)
     _redirect(state, [sref.stmt, *direct], buffer, cache)
     state.allocate(scope.stmt, cache)
-    state.disturbed |= memories
-    others = [op for op in users if op not in own]
-    is_apart = holder is scope.stmt and not direct and _is_apart(state, sref.stmt, later, scope.stmt)
     stages = [copy]
-    if not ((is_apart and _starts_afresh(sref.stmt, memory, own, others)) or copies.provably_same(state, memories)):
-        between = statements(_body_sref(state, holder).stmt)[first:position]
+    if state.choice([False, True]):
         stages.append(_insert_copy(state, holder, first, f"{cache.name}_init", buffer, cache, region))
-        is_round_trip = (
-            not direct
-            and first < position
-            and all(memory not in touched(part).all for part in between)
-            and copies.same_region(region, _region(state, holder, buffer, own, Operation.accesses))
-        )
-        if not is_round_trip:
-            state.require_same_result(memories)
     _shrink(state, holder, cache, region, stages)
     return state.block_handle(copy)
-
-
-def _starts_afresh(block: Block, memory: Var, own: Sequence[Operation], others: Sequence[Operation]) -> bool:
-    """Whether a block is the first to touch a buffer, and fills it without looking at what it held."""
-    if not own or not all(op.order > own[-1].order for op in others):
-        return False
-    first = own[0]
-    return (
-        not first.reads_from(memory)
-        and len(first.writes) == len(first.writes_to(memory)) == 1
-        and purity.fills_buffer(first, first.writes[0])
-        and (len(own) == 1 or purity.defines_its_buffer(block, own, others))
-    )
 
 
 def _shrink(state: State, holder: For | Block, cache: Buffer, region: Sequence[Range], stages: Sequence[Block]) -> None:
@@ -179,11 +139,6 @@ def _meeting_point(state: State, writer: Block, readers: Sequence[Block]) -> tup
 def _position_in(state: State, holder: Stmt, block: Block) -> int:
     part = state.sref(block).path_from(holder)
     return part.position if part.above and part.above.stmt.uid is not holder.uid else 0
-
-
-def _is_apart(state: State, writer: Block, readers: Sequence[Block], scope: Block) -> bool:
-    """Whether the readers all start after the writer's whole nest."""
-    return all(_position_in(state, scope, reader) > _position_in(state, scope, writer) for reader in readers)
 
 
 def _region(

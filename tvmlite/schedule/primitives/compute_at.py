@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from tvmlite.analysis.bounds import may_leave_bounds
-from tvmlite.analysis.independence import separating_loops
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import Operation, shared_depth
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.intervals import hull
 from tvmlite.ir import ops
-from tvmlite.ir.expr import PrimExpr, Var
-from tvmlite.ir.stmt import Block, sequence, statements
+from tvmlite.ir.expr import PrimExpr
+from tvmlite.ir.stmt import sequence, statements
 from tvmlite.ir.traversal import vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, Location, LoopRV
 from tvmlite.schedule.primitive import Steps, on_state, primitive
 from tvmlite.schedule.primitives import inline
-from tvmlite.schedule.rewrite import domains, purity
+from tvmlite.schedule.rewrite import domains
 from tvmlite.schedule.rewrite.blocks import (
     instance_condition,
     memory_written,
@@ -29,8 +26,7 @@ from tvmlite.schedule.rewrite.blocks import (
     scope_operations,
 )
 from tvmlite.schedule.rewrite.destinations import other_destinations
-from tvmlite.schedule.sref import StmtSRef
-from tvmlite.schedule.state import State, refusal
+from tvmlite.schedule.state import NoProposalError, State
 
 
 @primitive("ComputeAt")
@@ -84,12 +80,6 @@ class _Move:
         self.block, self.loop = self.sref.stmt, self.target.stmt
         self.depth = len(self.target.loops) + 1
         self.memories = touched(self.sref.realize).all
-        self.own, self.others = self.split_operations(self.scope)
-
-    def split_operations(self, scope: StmtSRef[Block]) -> tuple[list[Operation], list[Operation]]:
-        found = scope_operations(scope, self.memories)
-        own = operations_of(self.block, found)
-        return own, [op for op in found if op not in own]
 
     def instead(self) -> Iterator[str]:
         yield from other_destinations(self.state.before, self.block, self.is_producer)
@@ -108,23 +98,20 @@ class _Move:
             )
         known = self.target.child(0).known
         domain = self.domain(known)
-        state.disturbed |= self.memories
-        state.instead = self.instead
-        self.place(domain, ops.const(True), known, keep_units, index)
-        if self.is_plainly_legal(domain) or not (violation := state.violation(self.memories)):
-            return
-        if ops.as_int(condition := instance_condition(self.sref)) != 1:  # it may run only where it ran before
-            state.func = state.before
-            self.place(domain, condition, known, keep_units, index)
-            violation = state.violation(self.memories)
-        if violation:
-            raise refusal(violation, at=[self.loop], instead=self.instead)
+        state.instead, state.culprits = self.instead, [self.block, self.loop]
+        is_confined = state.choice([False, True])  # it may be able to run only where it ran before
+        condition = instance_condition(self.sref) if is_confined else ops.const(True)
+        if is_confined and ops.as_int(condition) == 1:
+            raise NoProposalError
+        self.place(domain, condition, known, keep_units, index)
 
     def domain(self, known: Analyzer) -> domains.Domain:
         """The instances that go with what the other blocks in the loop read or write."""
         mine = own_operations(self.block)
-        inside = [op for op in self.others if op.depth_of(self.loop)]
         written, found = memory_written(self.block), []
+        users = scope_operations(self.scope, written if self.is_producer else self.memories - written, self.target)
+        own = operations_of(self.block, users)
+        inside = [op for op in users if op not in own]
         accesses = [(op, a) for op in mine for a in (op.writes if self.is_producer else op.reads)]
         for buffer in dict.fromkeys(a.buffer for _, a in accesses if self.is_producer or a.buffer.data not in written):
             theirs = [
@@ -166,37 +153,3 @@ class _Move:
             )
         moved = domains.loops_over(self.block, domain, condition, known, keep_units)
         self.state.replace(target, replace(target.stmt, body=sequence([*body[:position], moved, *body[position:]])))
-
-    def is_plainly_legal(self, domain: domains.Domain) -> bool:
-        if self.scope.scope is not None or self.scope.stmt.match_buffers or self.scope.stmt.init is not None:
-            return False
-        if not purity.defines_its_buffer(self.block, self.own, self.others):
-            return False
-        own, others = self.split_operations(self.state.sref(self.scope.stmt))
-        if any(may_leave_bounds(op, access) for op in own for access in (*op.reads, *op.writes)):
-            return False
-        readers = [op for op in others if op.accesses(own[-1].writes[0].buffer.data)]
-        if self.is_producer:  # the new loops cover what the readers need, by construction
-            is_served = all(op.depth_of(self.loop) and op.order > own[-1].order for op in readers)
-            return is_served and purity.inputs_are_final(own, others)
-        was_first = all(
-            op.order > self.own[-1].order and not shared_depth([op, self.own[-1]])
-            for op in self.others
-            if op.accesses(own[-1].writes[0].buffer.data)
-        )
-        is_first = all(op.order > own[-1].order and not shared_depth([op, own[-1]]) for op in readers)
-        return was_first and is_first and self.block.init is None and self.follows_final_tiles(own[-1], others)
-
-    def follows_final_tiles(self, moved: Operation, others: Sequence[Operation]) -> bool:
-        """Whether the moved consumer still runs everywhere, and each input is final by the time it is read."""
-        if not (purity.runs_everywhere(self.block, self.own[-1]) and purity.runs_everywhere(self.block, moved)):
-            return False
-        for memory in {read.buffer.data for read in moved.reads}:
-            writers = [op for op in others if op.writes_to(memory)]
-            inside = [op for op in writers if shared_depth([op, moved])]
-            if any(op.order > moved.order for op in writers) or not all(op.depth_of(self.loop) for op in inside):
-                return False
-            outer: set[Var] = {loop.loop_var for loop in moved.loops[: self.depth]}
-            if inside and not outer <= separating_loops([*inside, moved], memory, 0, self.depth):
-                return False
-        return True

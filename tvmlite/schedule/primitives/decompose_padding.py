@@ -5,23 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tvmlite.analysis.dataflow import changed_read
-from tvmlite.analysis.memory import touched
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer, is_index_comparison, negated
-from tvmlite.arith.integer_sets import UndecidedError
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range
 from tvmlite.ir.expr import GE, GT, Call, PrimExpr, Select, Var
-from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, For, IfThenElse, LetStmt, Stmt, nest, sequence
+from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, For, LetStmt, Stmt, nest, sequence
 from tvmlite.ir.traversal import Renewer, map_statements, substitute, vars_used, walk
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
-from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.primitive import primitive, would_accept
 from tvmlite.schedule.primitives.block_layout import Reindexer
 from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.sref import StmtSRef
-from tvmlite.schedule.state import State, block_source, loop_source, refusal
+from tvmlite.schedule.state import State, block_source, loop_source
 
 
 @primitive("DecomposePadding")
@@ -33,15 +30,8 @@ def decompose_padding(state: State, block: BlockLike, loop: LoopRV) -> BlockRV:
 @primitive("CanDecomposePadding", pure=True)
 def can_decompose_padding(state: State, block: BlockLike, loop: LoopRV) -> bool:
     """Whether `decompose_padding` would be accepted."""
-    sref, outer = state.block(block), state.loop(loop)
-    try:
-        _decompose(state, sref, outer)
-        state.recheck_unordered_loops()
-    except (ScheduleError, UndecidedError):
-        return False
-    finally:
-        state.func, state.disturbed = state.before, set()
-    return True
+    state.block(block), state.loop(loop)
+    return would_accept(state, decompose_padding, block, loop)
 
 
 def _decompose(state: State, sref: StmtSRef[Block], outer: StmtSRef[For]) -> Block:
@@ -64,17 +54,10 @@ def _decompose(state: State, sref: StmtSRef[Block], outer: StmtSRef[For]) -> Blo
 
         return sequence([fill, map_statements(outer.stmt, edit)])
 
-    # Written as two stores, the old block can be compared with the new pair statement by statement.
-    before = sref.replaced(replace(block, body=IfThenElse(inside, copy, pad)))
-    after = outer.replaced(with_fill(replace(realize, block=replace(block, body=IfThenElse(inside, copy))), {}))
-    memories, func = touched(realize).all, state.func
-    if violation := changed_read(func.with_body(before), func.with_body(after), memories):
-        call = f"sch.decompose_padding({block_source(block, func)}, "
-        raise refusal(violation, instead=lambda: [f"{call}{loop_source(func, inner)})" for inner in loops[1:]])
-
+    call = f"sch.decompose_padding({block_source(block, state.before)}, "
+    state.instead = lambda: [f"{call}{loop_source(state.before, inner)})" for inner in loops[1:]]
     own = [loop for loop in loops if loop not in sref.alone().loops]
     state.replace(outer, with_fill(*_interior(sref, replace(realize, block=replace(block, body=copy)), own, inside)))
-    state.disturbed |= memories
     return next(part for part in walk(fill) if isinstance(part, Block))
 
 

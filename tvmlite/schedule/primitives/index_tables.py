@@ -7,11 +7,10 @@ from collections.abc import Mapping, Set
 from dataclasses import replace
 
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.regions import with_inferred_regions
-from tvmlite.ir import dtypes, ops
+from tvmlite.ir import dtypes
 from tvmlite.ir.buffer import Buffer, decl_buffer
 from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
-from tvmlite.ir.stmt import AxisKind, Block, BlockRealize, BufferStore, IterVar, Stmt, nest
+from tvmlite.ir.stmt import Block, BufferStore, IterVar, Stmt
 from tvmlite.ir.traversal import Rewriter, ordered_vars, substitute, walk
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV
@@ -26,8 +25,6 @@ def cache_index(state: State, block: BlockLike, storage_scope: str, cse_thresh: 
     sref, scope = state.inner_block(block)
     copies.require_scope(storage_scope)
     old, inner = sref.stmt, copies.defined_within(scope.stmt)
-    if not copies.stays_in_domain(sref):
-        raise ScheduleError(f"block {old.name_hint} may run outside its domain, which a table covers", at=[old])
     axes = {
         axis.var: axis
         for axis in old.iter_vars
@@ -53,7 +50,6 @@ def cache_index(state: State, block: BlockLike, storage_scope: str, cse_thresh: 
     top = state.sref(old).path_from(scope.stmt)
     state.replace(top, *[stage for stage, _ in stages], top.stmt)
     state.allocate(scope.stmt, *[lookup.buffer for lookup in lookups.values()])
-    state.disturbed |= touched(scope.stmt).all | {lookup.buffer.data for lookup in lookups.values()}
     return [state.block_handle(filler) for _, filler in stages]
 
 
@@ -93,12 +89,11 @@ class _Finder:
 
 
 def _filling(name: str, table: Buffer, expr: PrimExpr, axes: list[IterVar]) -> tuple[Stmt, Block]:
-    whole = table.whole().region
-    new = tuple(IterVar(span, Var(f"v{n}", span.extent.dtype), AxisKind.SPATIAL) for n, span in enumerate(whole))
-    value = substitute(expr, {old.var: old.dom.min + axis.var for old, axis in zip(axes, new, strict=True)})
-    block = with_inferred_regions(Block(new, (), (), name, BufferStore(table, value, tuple(a.var for a in new))))
-    loops = copies.loops_for(whole)
-    return nest(loops, BlockRealize(tuple(loop.loop_var for loop in loops), ops.const(True), block)), block
+    def entry(element: tuple[Var, ...]) -> Stmt:
+        values = {axis.var: axis.dom.min + index for axis, index in zip(axes, element, strict=True)}
+        return BufferStore(table, substitute(expr, values), element)
+
+    return copies.stage(name, table.whole().region, entry)
 
 
 class _Lookups(Rewriter):

@@ -1,27 +1,21 @@
-"""Folding a block into its consumers, or into its producer.
-
-Each is checked as a move: the block runs right beside the statement it will become part of. If that
-keeps the result, so does passing the value without the buffer.
-"""
+"""Folding a block into its consumers, or into its producer."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
-from tvmlite.analysis.context import Context
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import operations, operations_in
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import ops
 from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
-from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, Stmt, sequence
-from tvmlite.ir.traversal import Rewriter, loads_in, own_expressions, substitute, vars_used
+from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, Stmt
+from tvmlite.ir.traversal import Replacer, Rewriter, loads_in, own_expressions, substitute, vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.rewrite import blocks, purity
+from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.rewrite.destinations import other_destinations
 from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import Advice, State, block_source
@@ -43,26 +37,15 @@ def compute_inline(state: State, block: BlockLike) -> None:
     blocks.require_plain_accesses(scope.stmt, store.buffer, "be inlined")
     _require_closed(sref, scope)
     inliner = _Inliner(producer, store, sref.alone().known)
-    memories = touched(sref.realize).all
-    found = operations(state.func, memories)
-    own = blocks.operations_of(producer, found)
-    others = [op for op in found if op not in own]
-    if any(op.writes_to(store.buffer.data) for op in others) or own[-1].reads_from(store.buffer.data):
+    state.replace(sref.alone())
+    scope = state.sref(scope.stmt)
+    if store.buffer.data in touched(scope.stmt).writes or store.buffer.data in touched(store).reads:
         raise ScheduleError(
             f"{store.buffer.name} is also written or updated elsewhere, so no one expression gives its elements",
             at=[producer],
         )
-    state.replace(sref.alone())
-    scope = state.sref(scope.stmt)
-    is_pure = (
-        scope.scope is None and purity.inputs_are_final(own, others) and purity.fills_buffer(own[-1], own[-1].writes[0])
-    )
-    if not (is_pure and sref.realize.predicate.is_pure):
-        staged = blocks.rewrite_users(scope.stmt, store.buffer.data, inliner.staged)
-        state.require_same_result(memories, after=state.func.with_body(scope.replaced(staged)))
     state.replace(scope, blocks.rewrite_users(scope.stmt, store.buffer.data, inliner.inlined))
     blocks.free_buffer(state, store.buffer, scope.stmt)
-    state.disturbed |= memories
 
 
 def _formula(block: Block, purpose: str, instead: Advice) -> BufferStore:
@@ -108,18 +91,6 @@ class _Inliner(Rewriter):
 
     def inlined(self, stmt: Stmt) -> Stmt:
         return blocks.with_fresh_regions(self.header(stmt))
-
-    def staged(self, stmt: Stmt) -> Stmt:
-        """`stmt`, after the instances of the producer that it reads."""
-        if not any(load.buffer is self.store.buffer for load in loads_in(*own_expressions(stmt))):
-            return stmt
-        reads = operations_in(stmt, Context(Analyzer()), {self.store.buffer.data})[0].reads_from(self.store.buffer.data)
-        axes = self.producer.iter_vars
-        instances = [
-            BlockRealize(tuple(self.axes_at(r.indices)[a.var] for a in axes), ops.all_of(r.guards), self.producer)
-            for r in reads
-        ]
-        return sequence([*instances, stmt])
 
 
 @primitive("ReverseComputeInline")
@@ -173,26 +144,19 @@ def reverse_compute_inline(state: State, block: BlockLike) -> None:
     ]
     condition = ops.all_of(known.simplify(test) for test in tests)
 
-    memories = touched(sref.realize).all | touched(realize).all
     state.replace(sref.alone())
-    place = state.sref(producer)
-    follower = BlockRealize(tuple(axes[axis.var] for axis in consumer.iter_vars), condition, consumer)
-    state.require_same_result(
-        memories, after=state.func.with_body(place.replaced(replace(producer, body=sequence([produced, follower]))))
-    )
-
+    holder = state.sref(producer)
     value = Var("value", load.dtype)
-    fused = Rewriter({**axes, value: produced.value}).stmt(_LoadReplacer(load, value).stmt(store))
-    assert place.above is not None
-    predicate = _narrowed(place.above, blocks.open_clauses([substitute(condition, realize.bindings)], place.known))
+    fused = Rewriter({**axes, value: produced.value}).stmt(Replacer({load: value}).stmt(store))
+    assert holder.above is not None
+    predicate = _narrowed(holder.above, blocks.open_clauses([substitute(condition, realize.bindings)], holder.known))
     state.replace(
-        place.above, replace(realize, predicate=predicate, block=with_inferred_regions(replace(producer, body=fused)))
+        holder.above, replace(realize, predicate=predicate, block=with_inferred_regions(replace(producer, body=fused)))
     )
     blocks.refresh_enclosing_regions(state, producer)
     if buffer.data in touched(state.sref(scope.stmt).stmt).all:
         raise ScheduleError(f"{buffer.name} is used outside the two blocks too", at=[producer, consumer])
     blocks.free_buffer(state, buffer, producer)
-    state.disturbed |= memories
 
 
 def _last_producer(sref: StmtSRef[Block], scope: Block) -> BlockRealize:
@@ -217,12 +181,3 @@ def _narrowed(sref: StmtSRef[Stmt], clauses: Sequence[PrimExpr]) -> PrimExpr:
     own, known = ops.conjuncts(sref.stmt.predicate), sref.known.assuming(*clauses)
     is_pure = all(test.is_pure for test in (*own, *clauses))  # else an earlier clause may guard a later one's load
     return ops.all_of([*[test for test in own if not (is_pure and known.can_prove(test))], *clauses])
-
-
-class _LoadReplacer(Rewriter):
-    def __init__(self, load: BufferLoad, value: PrimExpr) -> None:
-        super().__init__()
-        self.load, self.value = load, value
-
-    def compound(self, expr: PrimExpr) -> PrimExpr:
-        return self.value if expr is self.load else super().compound(expr)

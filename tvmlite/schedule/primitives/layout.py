@@ -14,14 +14,15 @@ from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.expr import Call, PrimExpr
 from tvmlite.ir.stmt import Block, BlockRealize, For, Stmt
 from tvmlite.ir.traversal import Rewriter, with_children
-from tvmlite.ir.verify import size_vars
+from tvmlite.ir.verify import free_names, size_vars
+from tvmlite.legality.verdict import Relayout
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, ExprRV
 from tvmlite.schedule.index_map import IndexMap, index_dtype
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.rewrite.layout_padding import Padding, PadValue, add_padding_block, pad_function, widen_writers
-from tvmlite.schedule.sref import UNTRACKED, keys_within, root_sref
+from tvmlite.schedule.sref import root_sref
 from tvmlite.schedule.state import State
 
 
@@ -47,6 +48,7 @@ def transform_layout(
     is_tight = pad_value is None and not assume_injective_transform
     shape = mapping.tight_shape(old.shape, known) if is_tight else mapping.map_shape(old.shape, known)
     new = replace(old, shape=tuple(shape), strides=(), axis_separators=mapping.axis_separators)
+    state.hint = Relayout(old, new, mapping.applied_to)
     if pad_value is None or (isinstance(pad_value, Call) and pad_value.op == "undef"):
         return move_elements(state, old, new, mapping.applied_to)
 
@@ -105,14 +107,14 @@ class _Relocator(Rewriter):
         declares = self.old.data in allocated_by(stmt)
         if isinstance(stmt, Block) and any(window.buffer is self.old for window in stmt.match_buffers):
             raise ScheduleError(f"{self.old.name} is a window onto another buffer; change that one", at=[stmt])
-        may_name = declares or self.old.data in touched(stmt).all or UNTRACKED in keys_within(stmt)
+        may_name = declares or self.old in free_names(stmt) or self.old.data in touched(stmt).all
         if not may_name and not isinstance(stmt, BlockRealize):
             return stmt
         inner = self
         if isinstance(stmt, For | BlockRealize):
             known = self.known.inside(stmt) if isinstance(stmt, For) else self.known.assuming(stmt.predicate)
-            for var, value in stmt.bindings.items() if isinstance(stmt, BlockRealize) else ():
-                known = known.with_value(var, value)
+            known = known.with_values(stmt.bindings) if isinstance(stmt, BlockRealize) else known
+            known = known.with_ranges(())
             known.keeps_unit_loops = True
             inner = _Relocator(self.old, self.new, self.place, known)
         stmt = self.header(stmt)

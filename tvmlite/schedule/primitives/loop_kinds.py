@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tvmlite.analysis.independence import find_race
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import For, ForKind
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.sref import child_blocks, root_sref
-from tvmlite.schedule.state import State, block_source, loop_source, refusal
+from tvmlite.schedule.state import State, block_source, loop_source
 
 _THREAD_AXES = (*[f"{name}.{axis}" for name in ("blockIdx", "threadIdx", "vthread") for axis in "xyz"], "vthread")
 
@@ -49,13 +48,7 @@ def bind(state: State, loop: LoopRV, thread_axis: str) -> None:
 def mark(state: State, loop: LoopRV, kind: ForKind, call: str, thread: str | None = None) -> None:
     sref = state.loop(loop)
     state.replace(sref, marked := replace(sref.stmt, kind=kind, thread_binding=thread))
-    if marked.is_unordered and (race := find_race(state.func, marked)):
-        preamble = f"the iterations of loop {marked.loop_var} cannot run at the same time: "
-        if all(op.combiner or op.context.in_init for op in race.culprits):
-            preamble = (
-                f"loop {marked.loop_var} carries a reduction, so its iterations need a result each, as rfactor gives: "
-            )
-        raise refusal(race, preamble, [marked], lambda: _alternatives(state.before, marked, call))
+    state.instead = lambda: _alternatives(state.before, marked, call)
 
 
 def _alternatives(func: PrimFunc, loop: For, call: str) -> Iterator[str]:

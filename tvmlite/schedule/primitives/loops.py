@@ -6,9 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from tvmlite.analysis.independence import is_one_sum, is_written_first, separating_loops
 from tvmlite.analysis.memory import touched, with_sources
-from tvmlite.analysis.operations import by_memory, operations
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.stmt import For, ForKind, Stmt, nest, serial
@@ -34,7 +32,7 @@ def split(
 ) -> list[LoopRV]:
     """Split a loop into nested loops with these extents. One may be None; what overshoots is guarded.
 
-    The iterations keep their order, so this is always legal.
+    The iterations keep their order.
     """
     sref = state.loop(loop)
     old = replaceable(state, sref.stmt, "split")
@@ -187,28 +185,4 @@ def reorder(state: State, *ordered_loops: LoopRV) -> None:
     for n, loop in enumerate(reordered):
         _require_fixed_bounds(loop, reordered[n + 1 :])
         _require_fixed_bounds(loop, [] if loop.min.is_pure and loop.extent.is_pure else chain)
-    doubtful = _order_sensitive_memory(state, chain, reordered)
     state.replace(top, nest(reordered, chain[-1].body))
-    if doubtful:
-        state.require_same_result(doubtful)
-    state.disturbed |= touched(top.stmt).writes
-
-
-def _order_sensitive_memory(state: State, chain: Sequence[For], reordered: Sequence[For]) -> set[Var]:
-    """The memory for which the shape of the indices does not show the new order to be harmless."""
-    written, doubtful = with_sources(touched(chain[0]).writes, state.func.body), set()
-    for memory, users in by_memory(operations(state.func, written)).items():
-        inside = [op for op in users if op.depth_of(chain[-1])]
-        if memory not in written or not inside:
-            continue
-        depth = inside[0].depth_of(chain[-1])
-        separating = separating_loops(inside, memory, depth - len(chain), depth)
-        old, new = ([loop for loop in loops if loop.loop_var not in separating] for loops in (chain, reordered))
-        is_scratch = len(inside) == len(users) and all(memory is not buffer.data for buffer in state.func.buffers)
-        if (
-            old != new
-            and not is_one_sum(inside, memory, depth - len(chain))
-            and not (is_scratch and is_written_first(users, memory, depth))
-        ):
-            doubtful.add(memory)
-    return doubtful

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tvmlite.analysis.memory import pointers, touched
+from tvmlite.analysis.memory import pointers
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.intervals import Interval
@@ -22,7 +22,7 @@ from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.loops import replaceable
 from tvmlite.schedule.rewrite.blocks import axis_ranges
 from tvmlite.schedule.sref import StmtSRef, child_blocks
-from tvmlite.schedule.state import State, refusal
+from tvmlite.schedule.state import State
 
 
 @primitive("Merge")
@@ -51,17 +51,9 @@ def merge(state: State, *loops: LoopRV) -> LoopRV:
         replaceable(state, loop, "merge")
     merged, bodies = _shared_loops(chains, parent.known)
     by_position = {top.position: body for top, body in zip(tops, bodies, strict=True)}
-    passed = parent.stmt.seq[min(by_position) : max(by_position) + 1]
-    memories = _contested(passed, [top.stmt for top in tops])
-    violations = []
-    for arrangement in _arrangements(parent.stmt, by_position, merged):
-        state.func = state.before
-        state.replace(parent, arrangement)
-        if not memories or not (violation := state.violation(memories)):
-            state.disturbed |= touched(state.sref(merged[0]).stmt).all
-            return state.loop_handle(merged[-1])
-        violations.append(violation)
-    raise refusal(violations[0])
+    state.blames_first = True
+    state.replace(parent, state.choice(list(_arrangements(parent.stmt, by_position, merged))))
+    return state.loop_handle(merged[-1])
 
 
 def _shared_loops(chains: Sequence[Sequence[For]], known: Analyzer) -> tuple[list[For], list[Stmt]]:
@@ -86,14 +78,6 @@ def _shared_loops(chains: Sequence[Sequence[For]], known: Analyzer) -> tuple[lis
     return merged, [Rewriter(values).stmt(chain[-1].body) for chain in chains]
 
 
-def _contested(passed: Sequence[Stmt], moved: Sequence[Stmt]) -> set[Var]:
-    """All that the moved statements touch, unless they share no written memory with any that they may pass."""
-    pairs = [(touched(a), touched(b)) for a in moved for b in passed if a is not b]
-    if all(a.writes.isdisjoint(b.all) and b.writes.isdisjoint(a.all) for a, b in pairs):
-        return set()
-    return {memory for stmt in moved for memory in touched(stmt).all}
-
-
 def _arrangements(around: SeqStmt, bodies: dict[int, Stmt], loops: Sequence[For]) -> Iterator[Stmt]:
     """`around` with one nest for those at the positions of `bodies`: as asked, then in the order of the text."""
     asked, textual = tuple(bodies), tuple(sorted(bodies))
@@ -108,7 +92,7 @@ def loop_partition(
 ) -> list[LoopRV]:
     """Cut a loop into consecutive loops with these extents, each over its own copy of the body.
 
-    None stands for the rest, which otherwise comes last. The iterations keep their order, so this is always legal.
+    None stands for the rest, which otherwise comes last. The iterations keep their order.
     """
     sref = state.loop(loop)
     old = replaceable(state, sref.stmt, "partition")

@@ -1,28 +1,27 @@
 """Rounding a block's axes up to multiples, by running it on padded copies of its buffers.
 
-It is checked in two parts. Working on copies is checked like a cache. The added instances then change nothing:
-those past a spatial axis write only padding, and those past a reduce axis add the combiner's identity.
+The added instances past a spatial axis write only padding, and those past a reduce axis add the combiner's identity.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from tvmlite.analysis.bounds import may_leave_bounds
-from tvmlite.analysis.memory import touched
 from tvmlite.analysis.reductions import accumulation, combine, identity_of
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.expr import BufferLoad, Call, PrimExpr, Var
-from tvmlite.ir.stmt import AxisKind, Block, BlockRealize, BufferStore, For, IterVar, Stmt, nest, sequence, serial
+from tvmlite.ir.stmt import Block, BufferStore, For, Stmt
 from tvmlite.ir.traversal import Rewriter, all_expressions, loads_in, map_statements, vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, IntLike
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks
+from tvmlite.schedule.rewrite.copies import stage
 from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State
 
@@ -54,33 +53,24 @@ def pad_einsum(state: State, block: BlockLike, padding: Sequence[IntLike]) -> No
     if free := sref.left_behind(top, {copy.source.data for copy in copies.values()}):
         raise ScheduleError(f"the padded copies would stand outside the definition of {', '.join(free)}", at=[old])
 
-    def around(new: Block, longer: Mapping[object, PrimExpr], fills: Mapping[Buffer, PrimExpr] | None) -> Stmt:
-        def edit(stmt: Stmt) -> Stmt:
-            if isinstance(stmt, For) and stmt.uid in longer:
-                return replace(stmt, extent=longer[stmt.uid])
-            return new if stmt is old else stmt
-
-        before = [_copy_in(copy, copy.padded.name, fills) for copy in inputs]
-        before += [_copy_in(output, f"{output.padded.name}_init", fills)] if output and needs_old else []
-        after = [_stage(output.padded.name, output.filled, output.source, output.padded)] if output else []
-        return sequence([*before, map_statements(top.stmt, edit), *after])
-
-    def install(stmt: Stmt) -> None:
-        state.func = state.before
-        state.replace(top, stmt)
-        state.allocate(scope.stmt, *[copy.padded for copy in (*inputs, *([output] if output else []))])
-
     on_copies = _Redirector(copies).stmt(old)
     assert isinstance(on_copies, Block)
-    memories = touched(old).all | {copy.padded.data for copy in copies.values()}
-    install(around(on_copies, {}, None))
-    state.require_same_result(memories)
-
     harmless, fills = _harmless_past_reduce_axes(on_copies, extents, inputs)
     axes = [replace(a, dom=Range(a.dom.min, extents[a.var])) if a.var in extents else a for a in old.iter_vars]
-    _require_guards_suffice(replace(on_copies, iter_vars=tuple(axes)), extents, known)
-    install(around(with_inferred_regions(replace(harmless, iter_vars=tuple(axes))), loops, fills))
-    state.disturbed |= memories
+    new = with_inferred_regions(replace(harmless, iter_vars=tuple(axes)))
+
+    def edit(stmt: Stmt) -> Stmt:
+        if isinstance(stmt, For) and stmt.uid in loops:
+            return replace(stmt, extent=loops[stmt.uid])
+        return new if stmt is old else stmt
+
+    before = [_copy_in(copy, copy.padded.name, fills) for copy in inputs]
+    before += [_copy_in(output, f"{output.padded.name}_init", fills)] if output and needs_old else []
+    after = (
+        [_stage(output.padded.name, output.filled, output.source, partial(BufferLoad, output.padded))] if output else []
+    )
+    state.replace(top, *before, map_statements(top.stmt, edit), *after)
+    state.allocate(scope.stmt, *[copy.padded for copy in (*inputs, *([output] if output else []))])
 
 
 def _rounded_extents(state: State, block: Block, padding: Sequence[IntLike], known: Analyzer) -> dict[Var, PrimExpr]:
@@ -172,17 +162,6 @@ def _copies(
     return copies  # type: ignore[return-value]
 
 
-def _require_guards_suffice(block: Block, extents: Mapping[Var, PrimExpr], known: Analyzer) -> None:
-    """A test on a padded axis may let a load through for the added values that it never did before."""
-    known = known.with_ranges(blocks.axis_ranges(block).items())
-    for op in blocks.own_operations(block):
-        for read in op.reads:
-            if any(not guard.vars.isdisjoint(extents) for guard in read.guards) and may_leave_bounds(op, read, known):
-                raise ScheduleError(
-                    f"the added instances of block {block.name_hint} might read outside {read.buffer.name}", at=[block]
-                )
-
-
 class _Redirector(Rewriter):
     def __init__(self, copies: Mapping[PrimExpr, _Copy]) -> None:
         super().__init__()
@@ -227,27 +206,17 @@ class _PastTheEnd(Rewriter):
         return super().compound(expr)
 
 
-def _copy_in(copy: _Copy, name: str, fills: Mapping[Buffer, PrimExpr] | None) -> Stmt:
-    """Fill a padded buffer; without `fills`, only the part that holds elements."""
-    if fills is None:
-        return _stage(name, copy.filled, copy.padded, copy.source)
-    fill = fills.get(copy.padded, ops.const(0, copy.padded.dtype))
-    return _stage(name, copy.padded.shape, copy.padded, copy.source, (copy.filled, fill))
+def _copy_in(copy: _Copy, name: str, fills: Mapping[Buffer, PrimExpr]) -> Stmt:
+    def padded(element: tuple[Var, ...]) -> PrimExpr:
+        ends = zip(element, copy.filled, copy.padded.shape, strict=True)
+        is_real = ops.all_of(var < end for var, end, size in ends if end is not size)
+        return ops.if_then_else(is_real, copy.source[element], fills.get(copy.padded, ops.const(0, copy.padded.dtype)))
+
+    return _stage(name, copy.padded.shape, copy.padded, padded)
 
 
 def _stage(
-    name: str,
-    shape: Sequence[PrimExpr],
-    target: Buffer,
-    source: Buffer,
-    padding: tuple[Sequence[PrimExpr], PrimExpr] | None = None,
+    name: str, shape: Sequence[PrimExpr], target: Buffer, value_at: Callable[[tuple[Var, ...]], PrimExpr]
 ) -> Stmt:
-    loops = [serial(Var(f"i{n}", size.dtype), size) for n, size in enumerate(shape)]
-    axes = tuple(IterVar(loop.range, Var(f"v{n}", loop.extent.dtype), AxisKind.SPATIAL) for n, loop in enumerate(loops))
-    element = tuple(axis.var for axis in axes)
-    value: PrimExpr = BufferLoad(source, element)
-    if padding:
-        limits = [var < end for var, end, size in zip(element, padding[0], shape, strict=True) if end is not size]
-        value = ops.if_then_else(ops.all_of(limits), value, padding[1])
-    block = with_inferred_regions(Block(axes, (), (), name, BufferStore(target, value, element)))
-    return nest(loops, BlockRealize(tuple(loop.loop_var for loop in loops), ops.const(True), block))
+    domains = [Range.from_min_extent(0, size) for size in shape]
+    return stage(name, domains, lambda element: BufferStore(target, value_at(element), element), loop_name="i")[0]

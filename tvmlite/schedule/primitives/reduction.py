@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from tvmlite.analysis.independence import init_runs_first
 from tvmlite.analysis.memory import touched
-from tvmlite.analysis.operations import operations
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import negated
 from tvmlite.ir import ops
@@ -17,7 +15,6 @@ from tvmlite.ir.traversal import Renewer, Rewriter, substitute, vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State, block_source
 
@@ -79,13 +76,10 @@ def decompose_reduction(state: State, block: BlockLike, loop: LoopRV) -> BlockRV
             at=[reduction],
             instead=instead,
         )
-    is_plain = _init_is_independent(state, sref, target.stmt)
+    state.instead = instead
     state.replace(sref, update)
     target = state.sref(target.stmt)
     state.replace(target, moved, target.stmt)
-    if not is_plain:
-        state.require_same_result(touched(realize).all, instead)
-    state.disturbed |= touched(realize).all
     return state.block_handle(init.block)
 
 
@@ -162,28 +156,3 @@ def _init_block(sref: StmtSRef[Block], renamed: Mapping[Var, PrimExpr], first: M
     assert isinstance(renewed, Block)
     values = tuple(substitute(bindings[axis.var], renamed) for axis in axes)
     return BlockRealize(values, substitute(predicate_at(sref, first), renamed), renewed)
-
-
-def _init_is_independent(state: State, sref: StmtSRef[Block], loop: For) -> bool:
-    """Whether the init comes first for each element, and nothing else in the loop touches what it does."""
-    assert sref.stmt.init is not None
-    init, realize = touched(sref.stmt.init), sref.realize
-    inside = [op for op in operations(state.func, init.all) if op.depth_of(loop)]
-    if (
-        len(inside) != 2
-        or inside[0].context.data_tests
-        or not all(own.min.is_pure and own.extent.is_pure for own in inside[0].loops[inside[0].depth_of(loop) - 1 :])
-        or blocks.operations_of(sref.stmt, inside) != inside
-        or not init.reads.isdisjoint(touched(loop).writes)
-    ):
-        return False
-    inner = sref.loops[sref.loops.index(loop) :]  # the new init runs in every iteration of the loops outside these
-    at_start = {own.loop_var: own.min for own in inner if own.loop_var in loop_roles(realize)[1]}
-    starts = [
-        substitute(realize.bindings[axis.var], at_start).equal(axis.dom.min)
-        for axis in sref.stmt.iter_vars
-        if axis.is_reduce
-    ]
-    return all(map(sref.known.can_prove, starts)) and init_runs_first(
-        inside[0], inside[1], inside[1].depth_of(loop) - 1
-    )

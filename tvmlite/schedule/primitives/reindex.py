@@ -9,7 +9,6 @@ from typing import Any
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
-from tvmlite.arith.solve import determined
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer, BufferRegion
 from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
@@ -136,22 +135,12 @@ class _Staging:
         return [replace(a, iter_type=AxisKind.SPATIAL) for a in self.sref.stmt.iter_vars if a.var in used]
 
     def apply(self, state: State, stages: Sequence[_Stage], as_far_as_possible: bool) -> BlockRV:
-        """Make the edit with the first of the stages that keeps the result; failing that, copy in before writing."""
-        scope, memories = state.scope_of(self.sref), {self.slot.buffer.data}
-        for load in loads_in(self.element):
-            memories |= copies.memory_beneath(scope, load.buffer)
-        state.disturbed |= memories
-        for stage in stages:
-            copy = self._edit(state, stage, False, as_far_as_possible)
-            if (self.is_read and self._is_faithful()) or copies.provably_same(state, memories):
-                return state.block_handle(copy)
-        copy = self._edit(state, stages[-1], not self.is_read, as_far_as_possible)
-        if not self._is_faithful():
-            state.require_same_result(memories)
-        return state.block_handle(copy)
+        """Propose each of the stages; failing that, to copy in before writing."""
+        options = [(stage, False) for stage in stages] + [(stages[-1], True)] * (not self.is_read)
+        return state.block_handle(self._edit(state, *state.choice(options), as_far_as_possible))
 
     def _edit(self, state: State, stage: _Stage, copies_in: bool, as_far_as_possible: bool) -> Block:
-        state.func, part = state.before, self._undisturbed_part()
+        part = self._undisturbed_part()
         redirected = _Redirect(self).stmt(self.sref.stmt)
         new_part = next(StmtSRef(part.stmt, None, 0, part.start).find(self.sref.stmt.uid)).replaced(redirected)
         siblings = [*part.above.stmt.children] if part.above and isinstance(part.above.stmt, SeqStmt) else []
@@ -192,9 +181,14 @@ class _Staging:
         return with_inferred_regions(Block(tuple(self.axes), (), (), name, store))
 
     def _bounds_tests(self, values: dict[Var, PrimExpr], known: Analyzer) -> list[PrimExpr]:
-        """What keeps the copy inside its buffers. An index from memory that the block uses unchecked is trusted."""
+        """What keeps the copy inside its buffers. An index from memory that the block always uses needs no test."""
         own = [a for op in blocks.own_operations(self.sref.stmt) for a in op.accesses(self.element.buffer.data)]
-        is_trusted = copies.runs_unconditionally(self.sref) and any(not access.guards for access in own)
+        is_trusted = isinstance(self.sref.stmt.body, BufferStore) and not all(a.guards for a in own)
+        is_trusted = (
+            is_trusted
+            and not all(i.is_pure for i in self.element.indices)
+            and ops.as_int(blocks.instance_condition(self.sref)) == 1
+        )
         return [
             test
             for load in reversed(loads_in(self.element))
@@ -204,12 +198,16 @@ class _Staging:
         ]
 
     def over_domain(self, copy: Block, part: StmtSRef[Stmt]) -> Stmt:
-        loops = copies.loops_for([axis.dom for axis in self.axes])
-        values = {axis.var: axis.dom.min + loop.loop_var for axis, loop in zip(self.axes, loops, strict=True)}
-        tests = self._bounds_tests(values, part.known.inside(*loops))
-        renamed = Rewriter({axis.var: Var(f"v{n}", axis.var.dtype) for n, axis in enumerate(self.axes)}).stmt(copy)
-        assert isinstance(renamed, Block)
-        return nest(loops, BlockRealize(tuple(values.values()), ops.all_of(tests), renamed))
+        variables = [axis.var for axis in self.axes]
+
+        def runs_at(values: Sequence[PrimExpr], loops: Sequence[For]) -> PrimExpr:
+            return ops.all_of(self._bounds_tests(dict(zip(variables, values, strict=True)), part.known.inside(*loops)))
+
+        def store_at(axes: Sequence[Var]) -> Stmt:
+            return Rewriter(dict(zip(variables, axes, strict=True))).stmt(copy.body)
+
+        stage, _ = copies.stage(copy.name_hint, [axis.dom for axis in self.axes], store_at, runs_at=runs_at)
+        return _as_block(stage, copy, part)
 
     def along_loops(self, copy: Block, part: StmtSRef[Stmt]) -> Stmt:
         """The block's own loops within `part`, less those that only repeat the copy."""
@@ -226,25 +224,13 @@ class _Staging:
         tests = [test for test in tests if test.vars & variables <= needed]
         tests += self._bounds_tests(values, part.known.inside(*loops).assuming(*tests))
         stage = Renewer().stmt(nest(loops, BlockRealize(tuple(values.values()), ops.all_of(tests), copy)))
-        renewed = next(StmtSRef(stage, None, 0, part.start).find(copy.name_hint))
-        return renewed.replaced(replace(renewed.stmt, uid=copy.uid))
+        return _as_block(stage, copy, part)
 
-    def _is_faithful(self) -> bool:
-        """Whether a slot that was copied in stands for one element, and is the only one to if it is written."""
-        ranges = {axis.var: axis.dom for axis in self.axes}
-        known = self.sref.alone().known.with_ranges(ranges.items())
-        steering = [*self.sref.realize.iter_values, self.sref.realize.predicate]
-        steering += [end for loop in self.sref.loops for end in (loop.min, loop.extent)]
 
-        def determines(known_one: BufferLoad, other: BufferLoad) -> bool:
-            return other.vars & ranges.keys() <= determined(known_one.indices, ranges, known)
-
-        if self.is_read:
-            stays_true = not self._disturbs(self.sref.stmt)
-        else:
-            stays_true = all(index.is_pure for index in self.element.indices) and determines(self.element, self.slot)
-        is_fixed = all(expr.is_pure for expr in steering) and copies.stays_in_domain(self.sref)
-        return stays_true and is_fixed and determines(self.slot, self.element)
+def _as_block(stage: Stmt, copy: Block, beside: StmtSRef[Stmt]) -> Stmt:
+    """A stage whose block counts as `copy`, so that the handle of that finds it."""
+    made = next(StmtSRef(stage, None, 0, beside.start).find(copy.name_hint))
+    return made.replaced(replace(made.stmt, uid=copy.uid))
 
 
 def _plain(loop: For) -> For:

@@ -67,7 +67,11 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
     sref = state.sref(inside[0].block)
     block, scope, top = sref.stmt, state.scope_of(sref), sref.alone()
     chain = sref.loops[len(top.loops) :]
-    reduction = _reduction_of(block, _visits_in_order(sref))
+    reduction = _reduction_of(block)
+    if (pair := tuple_reduction(block)) and pair.relies_on_order:
+        state.wording = lambda cause: (
+            f"{cause}; block {block.name_hint} breaks ties by arrival, and so not in any order"
+        )
     summing = _summing_loops(
         sref, chain, factored, lambda: (f"sch.rfactor({loop_source(state.before, other)}, 0)" for other in sref.loops)
     )
@@ -117,7 +121,6 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
     else:
         state.replace(top, nest(chain, partial), nest(copies, write_back))
     state.allocate(scope.stmt, *buffers)
-    state.disturbed |= {*touched(block).writes, *[buffer.data for buffer in buffers]}
     return state.block_handle(partial.block)
 
 
@@ -146,7 +149,7 @@ def _reading_in_order(block: Block, buffers: Sequence[Buffer]) -> Block:
     return replace(block, reads=tuple(sorted(block.reads, key=lambda read: rank.get(read.buffer, len(rank)))))
 
 
-def _reduction_of(block: Block, is_in_order: bool) -> _Reduction:
+def _reduction_of(block: Block) -> _Reduction:
     inits = [part for part in statements(block.init) if isinstance(part, BufferStore)] if block.init else []
     if block.init is None:
         raise ScheduleError(
@@ -167,7 +170,7 @@ def _reduction_of(block: Block, is_in_order: bool) -> _Reduction:
         return _Reduction(list(sums), terms, [_start(own, seeds[target]) for target, own in sums.items()], update)
     pair = tuple_reduction(block)
     starts = {target: seed for target, seed in seeds.items() if seed.is_pure and not seed.vars}
-    if pair and starts.keys() == {own.target for own in pair.stores} and (is_in_order or not pair.relies_on_order):
+    if pair and starts.keys() == {own.target for own in pair.stores}:
         targets = [own.target for own in pair.stores]
         return _Reduction(targets, pair.terms, [starts[target] for target in targets], pair.update)
     raise ScheduleError(
@@ -190,19 +193,9 @@ def _start(own: Accumulation, seed: PrimExpr) -> PrimExpr:
     return seed if may_repeat else identity_of(own.combiner, seed.dtype)
 
 
-def _visits_in_order(sref: StmtSRef[Block]) -> bool:
-    """Whether each reduce axis rises as the loops run: the outer the loop, the larger its positive step."""
-    for axis, value in zip(sref.stmt.iter_vars, sref.realize.iter_values, strict=True):
-        terms = sref.known.exact(value).terms if axis.is_reduce else {}
-        steps = [terms[loop.loop_var] for loop in sref.loops if loop.loop_var in terms]
-        if len(steps) < len(terms) or steps != sorted(steps, reverse=True) or min(steps, default=1) < 0:
-            return False
-    return True
-
-
 def _summing_loops(sref: StmtSRef[Block], chain: Sequence[For], factored: For, instead: Advice) -> list[For]:
-    """The reduce loops, once it is clear that each partial result starts, and the total too, where they are at zero."""
-    realize, block, known = sref.realize, sref.stmt, sref.known
+    """The reduce loops, if they are such that the partial results have a shape and a start."""
+    realize, block = sref.realize, sref.stmt
     spatial_vars, reduce_vars = loop_roles(realize)
     if ops.as_int(factored.extent) == 1 and factored.loop_var not in spatial_vars:
         reduce_vars.add(factored.loop_var)  # a binding need not mention a unit loop
@@ -223,31 +216,6 @@ def _summing_loops(sref: StmtSRef[Block], chain: Sequence[For], factored: For, i
         raise refuse("the range of a reduce loop depends on another loop")
     if not vars_used(block).isdisjoint(variables) or not realize.predicate.is_pure:
         raise refuse(f"block {block.name_hint} uses a loop variable directly, or its guard reads memory")
-    if block.init is not None and not touched(block.init).reads.isdisjoint(touched(block).writes):
-        raise refuse(f"the init of block {block.name_hint} reads results of the same block, which would change")
-    first = {loop.loop_var: loop.min for loop in summing}
-    rest = {var: start for var, start in first.items() if var is not factored.loop_var}
-    gaps = [realize.bindings[axis.var] - axis.dom.min for axis in block.iter_vars if axis.is_reduce]
-    element = [
-        substitute(index, realize.bindings)
-        for store in statements(block.init or block.body)
-        if isinstance(store, BufferStore)
-        for index in store.indices
-    ]
-    choosing = ranges_of(loop for loop in chain if loop.loop_var in spatial_vars)
-    between = ranges_of(loop for loop in chain[chain.index(summing[0]) :] if loop not in summing)
-    if not (
-        len(determined(element, between, known)) == len(between)
-        and all(known.can_prove_equal(substitute(gap, first), 0) for gap in gaps)
-        and len(determined(gaps, ranges_of(summing), known)) == len(summing)
-        and all(known.can_prove(substitute(realize.predicate, values)) for values in (first, rest))
-        and all(index.is_pure and index.vars.isdisjoint(first) for index in element)
-        and determined([realize.bindings[a.var] for a in block.iter_vars if not a.is_reduce], choosing, known)
-        <= determined(element, choosing, known)
-    ):
-        raise refuse(
-            f"could not show that block {block.name_hint} runs its init once for each element, before all its terms"
-        )
     return summing
 
 

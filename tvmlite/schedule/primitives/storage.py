@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from tvmlite.analysis.annotations import ALIGNMENT, alignments
 from tvmlite.analysis.memory import allocated_by, pointers
-from tvmlite.analysis.storage import ALIGNMENT, alignments
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import BufferLoad, PrimExpr
@@ -32,7 +32,6 @@ def set_scope(state: State, block: BlockLike, buffer_index: int | str | Buffer, 
             return replace(buffer, name=f"{buffer.name}_{storage_scope}", storage_scope=storage_scope)
 
         _rewrite(state, Rewriter(buffers=_with_views(state, old, rescoped)))
-        state.disturbed.add(old.data)
 
 
 @primitive("UnsafeSetDType")

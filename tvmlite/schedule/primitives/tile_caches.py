@@ -8,8 +8,19 @@ from tvmlite.analysis.memory import touched
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, Range
-from tvmlite.ir.expr import BufferLoad, Var
-from tvmlite.ir.stmt import AxisKind, Block, BlockRealize, BufferStore, For, IterVar, Stmt, guarded, nest, statements
+from tvmlite.ir.expr import Var
+from tvmlite.ir.stmt import (
+    AxisKind,
+    Block,
+    BlockRealize,
+    For,
+    IterVar,
+    Stmt,
+    guarded,
+    nest,
+    perfect_nest,
+    statements,
+)
 from tvmlite.ir.traversal import Rewriter, ordered_vars
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
@@ -53,7 +64,6 @@ def _cache_at(
             f"{holder.stmt.loop_var}, so a copy would go stale",
             at=[sref.stmt],
         )
-    memories = {cache.data, *copies.memory_beneath(scope, buffer)}
     start, stop = _users(parts, here, buffer.data, side)
     parts[start:stop] = [copies.redirected(part, buffer, cache) for part in parts[start:stop]]
     state.replace(holder.child(0), *parts)
@@ -63,19 +73,16 @@ def _cache_at(
     depth, known = users[0].depth_of(holder.stmt) if users else 0, holder.child(0).known
     reads = [(op, read) for op in users for read in op.reads_from(cache.data)]
     writes = [(op, write) for op in users for write in op.writes_to(cache.data)]
-    state.disturbed |= memories
     body, before, after = holder.child(0), parts[:start], parts[stop:]
     if side == "read":
         region = copies.box_around(cache, reads, depth, known, all_threads=True)
         state.replace(body, *before, copy := _tile_copy(cache.name, buffer, cache, region, holder), *parts[start:])
-        return state.block_handle(copy.block)  # all that is read is copied, and nothing writes it meanwhile
-    copy = _tile_copy(cache.name, cache, buffer, copies.box_around(cache, writes, depth, known), holder)
-    state.replace(body, *parts[:stop], copy, *after)
-    if not copies.provably_same(state, memories):  # a round trip of all that is touched cannot go wrong
-        region = copies.box_around(cache, reads + writes, depth, known)
-        copy_in = _tile_copy(f"{cache.name}_init", buffer, cache, region, holder)
-        copy = _tile_copy(cache.name, cache, buffer, region, holder)
-        state.replace(body, *before, copy_in, *parts[start:stop], copy, *after)
+        return state.block_handle(copy.block)
+    copies_in = state.choice([False, True])
+    region = copies.box_around(cache, reads + writes if copies_in else writes, depth, known)
+    first = [_tile_copy(f"{cache.name}_init", buffer, cache, region, holder)] if copies_in else []
+    copy = _tile_copy(cache.name, cache, buffer, region, holder)
+    state.replace(body, *before, *first, *parts[start:stop], copy, *after)
     return state.block_handle(copy.block)
 
 
@@ -96,10 +103,9 @@ def _tile_copy(
     name: str, source: Buffer, target: Buffer, region: Sequence[Range], holder: StmtSRef[For]
 ) -> BlockRealize:
     """One block that copies a whole region, with an axis for each loop that the region depends on."""
-    loops = copies.loops_for(region)
-    element = tuple(part.min + loop.loop_var for part, loop in zip(region, loops, strict=True))
-    inside = copies.inside_buffer(source, element, holder.child(0).known.inside(*loops))
-    body = nest(loops, guarded(inside, BufferStore(target, BufferLoad(source, element), element)))
+    loops, copy = perfect_nest(copies.copy_stage(name, source, target, region, holder.child(0).known)[0])
+    assert isinstance(copy, BlockRealize)
+    body = nest(loops, guarded(copy.predicate, Rewriter(copy.bindings).stmt(copy.block.body)))
     ranges = {loop.loop_var: loop.range for loop in (*holder.loops, holder.stmt)}
     outer = [var for var in ordered_vars(*[end for part in region for end in (part.min, part.extent)]) if var in ranges]
     axes = tuple(IterVar(ranges[var], Var(f"v{n}", var.dtype), AxisKind.SPATIAL) for n, var in enumerate(outer))
@@ -112,10 +118,7 @@ def _tile_copy(
 def cache_inplace(
     state: State, block: BlockLike, read_buffer_index: int | str | Buffer, storage_scope: str
 ) -> list[BlockRV]:
-    """Have each instance of a block that updates a buffer work on a copy. Gives the blocks that copy in and out.
-
-    All that the instance may touch is copied both ways, so this is always legal.
-    """
+    """Have each instance of a block that updates a buffer work on a copy. Gives the blocks that copy in and out."""
     sref, scope = state.inner_block(block)
     buffer = blocks.nth_buffer(sref.stmt, "read", read_buffer_index)
     if not any(region.buffer is buffer for region in sref.stmt.writes):
@@ -138,5 +141,4 @@ def cache_inplace(
     assert sref.above is not None
     state.replace(sref.above, copy_in, copies.redirected(realize, buffer, cache), copy_out)
     state.allocate(scope.stmt, cache)
-    state.disturbed |= {cache.data, *copies.memory_beneath(scope, buffer)}
     return [state.block_handle(first), state.block_handle(last)]

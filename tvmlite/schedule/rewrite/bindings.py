@@ -12,11 +12,12 @@ from collections.abc import Set
 from dataclasses import replace
 from typing import NamedTuple
 
+from tvmlite.analysis.unfuse import Nest, unfused
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.linear import Linear
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import LT, Add, FloorDiv, FloorMod, IntImm, Mul, PrimExpr, Sub, Var
-from tvmlite.ir.stmt import BlockRealize, For, Stmt
+from tvmlite.ir.stmt import BlockRealize, For, Stmt, nest, perfect_nest
 from tvmlite.ir.traversal import vars_used, with_children
 
 Terms = frozenset[tuple[PrimExpr, int]]
@@ -113,3 +114,17 @@ class _Tidier:
                 rest = form.without(upper).without(lower)
                 return self._joined(rest.plus(self._digit(a.number, b.low, a.high), scale))
         return form
+
+
+def without_fuses(stmt: Stmt, known: Analyzer) -> Stmt:
+    """A perfect nest around one block, with its fused loops taken apart. The instances may come in another order."""
+    loops, leaf = perfect_nest(stmt)
+    if not isinstance(leaf, BlockRealize) or vars_used(leaf.block) & {loop.loop_var for loop in loops}:
+        return stmt
+    (plain,) = unfused(
+        [Nest(tuple(loops), tuple(ops.conjuncts(leaf.predicate)), leaf.iter_values)], known, in_any_order=True
+    )
+    return nest(
+        [loop.fresh() for loop in plain.loops],
+        replace(leaf, iter_values=plain.exprs, predicate=ops.all_of(plain.guards)),
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
+from itertools import takewhile
 
 from tvmlite.analysis.context import Context, ranges_of
 from tvmlite.analysis.memory import allocated_by, pointers, touched
@@ -44,10 +45,13 @@ def axis_ranges(block: Block) -> dict[Var, Range]:
     return {axis.var: axis.dom for axis in block.iter_vars}
 
 
-def scope_operations(scope: StmtSRef[Block], memories: Set[Var]) -> list[Operation]:
-    """The operations in a scope's body, in terms of its own axes and buffers."""
+def scope_operations(scope: StmtSRef[Block], memories: Set[Var], part: StmtSRef[Stmt] | None = None) -> list[Operation]:
+    """The operations in a scope's body, or in a `part` of that, in terms of the scope's own axes and buffers."""
     body = scope.child(len(scope.stmt.children) - 1)
-    return operations_in(body.stmt, _context_in(scope.stmt, body.known), memories)
+    context, way = _context_in(scope.stmt, body.known), [part, *part.outward()] if part else [body]
+    for inner in reversed(list(takewhile(lambda sref: sref.stmt is not body.stmt, way))):
+        context = context.within(inner.above.stmt, inner.position, -1 - len(context.loops)) if inner.above else context
+    return operations_in(way[0].stmt, context, memories)
 
 
 @cached_on_node

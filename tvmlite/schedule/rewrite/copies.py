@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tvmlite.analysis.context import Access
-from tvmlite.analysis.memory import allocated_by, pointers, touched
+from tvmlite.analysis.memory import allocated_by, pointers
 from tvmlite.analysis.operations import Operation
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer
-from tvmlite.arith.integer_sets import UndecidedError
 from tvmlite.arith.intervals import Interval
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range
@@ -31,10 +30,9 @@ from tvmlite.ir.stmt import (
 )
 from tvmlite.ir.traversal import Rewriter, layout_expressions, walk
 from tvmlite.schedule.errors import ScheduleError
-from tvmlite.schedule.rewrite import blocks, purity
+from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.rewrite.domains import Footprint, clipped
-from tvmlite.schedule.sref import StmtSRef, child_blocks
-from tvmlite.schedule.state import State
+from tvmlite.schedule.sref import StmtSRef
 
 _SCOPES = ("global", "shared", "warp", "local", "wmma", "texture", "m16n8k8", "metal", "amx")
 
@@ -55,26 +53,6 @@ def cache_for(buffer: Buffer, scope: str) -> Buffer:
     )
 
 
-def memory_beneath(scope: StmtSRef[Block], buffer: Buffer) -> set[Var]:
-    """The memory of `buffer` and, if it is a window, of its sources. Refuses if the scope reaches it in two ways."""
-    around = [sref.stmt for sref in (scope, *scope.outward()) if isinstance(sref.stmt, Block)]
-    sources = {window.buffer.data: window.source.buffer.data for block in around for window in block.match_buffers}
-
-    def chain(memory: Var) -> set[Var]:
-        return {memory, *(chain(sources[memory]) if memory in sources else ())}
-
-    own, used = chain(buffer.data), touched(scope.stmt.body)
-    aliases = {memory for memory in used.all if not own.isdisjoint(chain(memory))}
-    views = [sref.stmt.buffer for sref in scope.outward() if isinstance(sref.stmt, DeclBuffer)]
-    views += [part.buffer for part in walk(scope.stmt.body) if isinstance(part, DeclBuffer) and child_blocks(part)]
-    if (len(aliases) > 1 or any(view.data in own for view in views)) and not aliases.isdisjoint(used.writes):
-        raise ScheduleError(
-            f"{buffer.name} shares its memory with another buffer, and a cache of one would hide writes from the other",
-            at=[scope.stmt],
-        )
-    return own
-
-
 def redirected(stmt: Stmt, buffer: Buffer, cache: Buffer) -> Stmt:
     """`stmt` using a dense cache of the same shape in place of `buffer`."""
     if (buffer.strides or ops.as_int(buffer.elem_offset) != 0) and is_addressed(stmt, buffer):
@@ -91,14 +69,6 @@ def is_addressed(stmt: Stmt, buffer: Buffer) -> bool:
         buffer.data in pointers(part) or (isinstance(part, DeclBuffer) and part.buffer.data is buffer.data)
         for part in walk(stmt)
     )
-
-
-def provably_same(state: State, memories: Set[Var]) -> bool:
-    """Whether the state is known to keep the result, for a caller that has something else to try."""
-    try:
-        return state.violation(memories) is None
-    except UndecidedError:
-        return False
 
 
 def box_around(
@@ -119,30 +89,42 @@ def pure_region(buffer: Buffer, region: Sequence[Range]) -> Sequence[Range]:
     return [part if part.min.is_pure and part.extent.is_pure else whole for part, whole in pairs]
 
 
-def same_region(a: Sequence[Range], b: Sequence[Range]) -> bool:
-    return all(x.min is y.min and x.extent is y.extent for x, y in zip(a, b, strict=True))
-
-
-def loops_for(region: Sequence[Range]) -> list[For]:
-    return [serial(Var(f"ax{n}", part.extent.dtype), part.extent) for n, part in enumerate(region)]
-
-
 def inside_buffer(buffer: Buffer, indices: Sequence[PrimExpr], known: Analyzer) -> PrimExpr:
     pairs = zip(indices, buffer.whole().region, strict=True)
     return ops.all_of(test for index, span in pairs for test in blocks.in_range(index, span, known))
+
+
+def stage(
+    name: str,
+    domains: Sequence[Range],
+    store_at: Callable[[tuple[Var, ...]], Stmt],
+    region: Sequence[Range] | None = None,
+    runs_at: Callable[[Sequence[PrimExpr], Sequence[For]], PrimExpr] = lambda *_: ops.const(True),
+    loop_name: str = "ax",
+) -> tuple[Stmt, Block]:
+    """A new block with a spatial axis for each of the `domains`, and its loops over those or over a `region` of them.
+
+    `store_at` gives its body for its axes, and `runs_at` its predicate for their values in those loops.
+    """
+    region = domains if region is None else region
+    loops = [serial(Var(f"{loop_name}{n}", part.extent.dtype), part.extent) for n, part in enumerate(region)]
+    values = tuple(part.min + loop.loop_var for part, loop in zip(region, loops, strict=True))
+    axes = tuple(IterVar(span, Var(f"v{n}", span.extent.dtype), AxisKind.SPATIAL) for n, span in enumerate(domains))
+    block = with_inferred_regions(Block(axes, (), (), name, store_at(tuple(axis.var for axis in axes))))
+    return nest(loops, BlockRealize(values, runs_at(values, loops), block)), block
 
 
 def copy_stage(
     name: str, source: Buffer, target: Buffer, region: Sequence[Range], known: Analyzer
 ) -> tuple[Stmt, Block]:
     """Loops that copy the part of `region` that lies inside the buffers, and their block."""
-    loops = loops_for(region)
-    values: list[PrimExpr] = [part.min + loop.loop_var for part, loop in zip(region, loops, strict=True)]
-    whole = source.whole().region
-    axes = tuple(IterVar(span, Var(f"v{n}", span.extent.dtype), AxisKind.SPATIAL) for n, span in enumerate(whole))
-    element = tuple(axis.var for axis in axes)
-    block = with_inferred_regions(Block(axes, (), (), name, BufferStore(target, BufferLoad(source, element), element)))
-    return nest(loops, BlockRealize(tuple(values), inside_buffer(source, values, known.inside(*loops)), block)), block
+    return stage(
+        name,
+        source.whole().region,
+        lambda element: BufferStore(target, BufferLoad(source, element), element),
+        region,
+        lambda element, loops: inside_buffer(source, element, known.inside(*loops)),
+    )
 
 
 def shrunk(scope: StmtSRef[Block], cache: Buffer, region: Sequence[Range], stages: Sequence[Block]) -> Block:
@@ -151,7 +133,7 @@ def shrunk(scope: StmtSRef[Block], cache: Buffer, region: Sequence[Range], stage
     sizes = frozenset().union(*[size.vars for size in cache.shape])
     windows = [w for part in walk(scope.stmt) if isinstance(part, Block) for w in part.match_buffers]
     if (
-        same_region(region, cache.whole().region)
+        all(ops.as_int(part.min) == 0 and part.extent is size for part, size in zip(region, cache.shape, strict=True))
         or not all(part.extent.vars <= sizes for part in region)
         or is_addressed(scope.stmt, cache)
         or any(window.source.buffer is cache for window in windows)
@@ -224,12 +206,3 @@ def stays_in_domain(sref: StmtSRef[Block]) -> bool:
     """Whether a block's bindings provably lie in the domains of its axes."""
     bindings = sref.realize.bindings
     return not any(blocks.in_range(bindings[axis.var], axis.dom, sref.known) for axis in sref.stmt.iter_vars)
-
-
-def runs_unconditionally(sref: StmtSRef[Block]) -> bool:
-    """Whether a block's body is one statement that runs at every point of its domain."""
-    assert sref.scope is not None
-    if not isinstance(store := sref.stmt.body, BufferStore):
-        return False
-    found = [op for op in blocks.scope_operations(sref.scope, {store.buffer.data}) if op.stmt is store]
-    return bool(found) and purity.runs_everywhere(sref.stmt, found[0])

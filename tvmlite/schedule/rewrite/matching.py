@@ -1,8 +1,7 @@
-"""Whether a block computes what an intrinsic describes, and on which windows of its buffers.
+"""On which windows of its buffers a block might compute what an intrinsic describes.
 
-The stores must agree in form, up to the order of commuting operands. That pairs each index of the description with
-one of the block. The loops need not agree at all: both are run over one statement whose axes are those indices,
-and the rule of legality says whether the two give the same result.
+The stores must agree in form, up to the order of commuting operands. That pairs each access of the description with
+one of the block, which places its window. The loops need not agree at all; the judge says whether the result does.
 """
 
 from __future__ import annotations
@@ -11,14 +10,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tvmlite.analysis.bounds import may_leave_bounds, outside_buffer
-from tvmlite.analysis.context import Access, Context, ranges_of, shape_vars
-from tvmlite.analysis.dataflow import changed_read
+from tvmlite.analysis.context import Access, Context, ranges_of
 from tvmlite.analysis.memory import allocated_by, pointers, touched
-from tvmlite.analysis.operations import Operation, operations, operations_in
-from tvmlite.analysis.relations import AccessRelation
+from tvmlite.analysis.operations import Operation, operations_in
 from tvmlite.arith.analyzer import Analyzer
-from tvmlite.arith.integer_sets import query
 from tvmlite.arith.intervals import Sweep
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import expr as e
@@ -40,6 +35,7 @@ Pairs = tuple[tuple[PrimExpr, PrimExpr], ...]  # loads and integers: the descrip
 class Match:
     windows: dict[Buffer, BufferRegion]  # by the description's parameters
     conditions: list[PrimExpr]  # on the block's axes: where they fail, the tile is cut short
+    shortfall: str | None  # how the tile's size differs from the intrinsic's, which would explain a refusal
 
 
 def stores_in(stmt: s.Stmt, context: Context, owner: str) -> list[Operation]:
@@ -59,18 +55,19 @@ def stores_in(stmt: s.Stmt, context: Context, owner: str) -> list[Operation]:
     return [op for op in found if op.writes]
 
 
-def match(desc: PrimFunc, wanted: Sequence[Operation], actual: Sequence[Operation], known: Analyzer) -> Match:
-    """Match stores with the description's. `known` holds around them, and may prove their guards."""
+def pairings(wanted: Sequence[Operation], actual: Sequence[Operation]) -> list[tuple[Pairs, ...]]:
+    """The ways in which some stores have the form of the description's."""
     if len(wanted) != len(actual):
         raise ScheduleError(f"the intrinsic has {len(wanted)} store(s), but the nest has {len(actual)}")
     choices = [_pairings_of(theirs, ours) for theirs, ours in zip(wanted, actual, strict=True)]
-    errors = []
-    for pairs in itertools.islice(itertools.product(*choices), _MAX_PAIRINGS):
-        try:
-            return _Attempt(desc, wanted, actual, pairs, known).proved()
-        except ScheduleError as error:
-            errors.append(error)
-    raise errors[0]
+    return list(itertools.islice(itertools.product(*choices), _MAX_PAIRINGS))
+
+
+def match(
+    desc: PrimFunc, wanted: Sequence[Operation], actual: Sequence[Operation], pairs: Sequence[Pairs], known: Analyzer
+) -> Match:
+    """The windows for one of the pairings. `known` holds around the stores, and may prove their guards."""
+    return _Attempt(desc, wanted, actual, pairs, known).placed()
 
 
 def _sides(op: Operation) -> tuple[PrimExpr, PrimExpr]:
@@ -136,7 +133,7 @@ class _Attempt:
         self.sizes: dict[Var, PrimExpr] = {}  # of a description whose shapes are symbols
         self.shortfall: str | None = None
 
-    def proved(self) -> Match:
+    def placed(self) -> Match:
         actual = [self._whole_tile(op) for op in self.actual]
         for theirs, ours, pairs in zip(self.wanted, actual, self.pairs, strict=True):
             for a, b in _accesses(theirs, ours, pairs):
@@ -144,7 +141,8 @@ class _Attempt:
         if unused := [buffer.name for buffer in self.desc.buffers if buffer not in self.sources]:
             raise ScheduleError(f"the intrinsic's description never uses {unused[0]}, so nothing can be passed for it")
         try:
-            self._compare(actual)
+            for theirs, ours, pairs in zip(self.wanted, actual, self.pairs, strict=True):
+                self._require_same_pattern(theirs, ours, pairs)
         except ScheduleError as error:
             raise ScheduleError(self.shortfall or error.cause) from None
         windows = {}
@@ -152,7 +150,7 @@ class _Attempt:
             origin = self.origins[buffer]
             shape = [1] * (len(origin) - len(buffer.shape)) + [substitute(size, self.sizes) for size in buffer.shape]
             windows[buffer] = BufferRegion(self.sources[buffer], tuple(map(Range.from_min_extent, origin, shape)))
-        return Match(windows, list(dict.fromkeys(self.conditions)))
+        return Match(windows, list(dict.fromkeys(self.conditions)), self.shortfall)
 
     def _whole_tile(self, op: Operation) -> Operation:
         """A store without the guards that cut some tiles short. `conditions` gains the test that none does."""
@@ -164,7 +162,7 @@ class _Attempt:
                 kept.append(guard)
             elif not self.known.inside(*op.loops).assuming(*own).can_prove(guard):
                 self.conditions += _holds_throughout(guard, sweep)
-        return replace(op, context=replace(op.context, guards=tuple(kept)))
+        return replace(op, context=op.context.changed(guards=tuple(kept)))
 
     def _locate(self, theirs: Operation, a: Access, ours: Operation, b: Access) -> None:
         """Put the window of a parameter where its first access says."""
@@ -192,23 +190,8 @@ class _Attempt:
                 f"{_extents(want[lead:])} of its {parameter.name}"
             )
 
-    def _compare(self, actual: Sequence[Operation]) -> None:
-        sized = Rewriter(self.sizes)
-        buffers = [sized.declare_buffer(buffer) for buffer in self.desc.buffers]
-        old, new = [], []
-        for theirs, ours, pairs in zip(self.wanted, actual, self.pairs, strict=True):
-            values = self._index_values(theirs, ours, pairs)
-            block = _over_indices(theirs, list(values))
-            old.append((ours, s.BlockRealize(tuple(values.values()), ops.const(True), block)))
-            new.append((theirs, s.BlockRealize(tuple(values), ops.const(True), block)))
-        arrays = dict(zip(self.desc.params, buffers, strict=True))
-        before, after = (PrimFunc(self.desc.params, sized.stmt(_rebuilt(side, 0)), arrays) for side in (old, new))
-        _require_writes_inside(before)
-        if violation := changed_read(before, after, {buffer.data for buffer in buffers}):
-            raise ScheduleError(f"the intrinsic does not compute what the nest does: in it, {violation.text}")
-
-    def _index_values(self, theirs: Operation, ours: Operation, pairs: Pairs) -> dict[PrimExpr, PrimExpr]:
-        """For each index of a store of the description, its value in terms of the nest's loops."""
+    def _require_same_pattern(self, theirs: Operation, ours: Operation, pairs: Pairs) -> None:
+        """Each index of a store of the description must have one value in terms of the nest's loops."""
         known, running = ours.context.known, {loop.loop_var for loop in ours.loops}
         found = [(a, b, f"`{b}`") for a, b in pairs if not isinstance(a, BufferLoad)]
         for a, b in _accesses(theirs, ours, pairs):
@@ -223,16 +206,6 @@ class _Attempt:
             expected = values.setdefault(index, value if index.vars else index)
             if not known.can_prove_equal(value, expected):
                 raise ScheduleError(f"{role} moves by `{value}` within the tile, but the intrinsic needs `{expected}`")
-        return values
-
-
-def _require_writes_inside(func: PrimFunc) -> None:
-    """The comparison sees only the windows, so the nest may write nothing beyond them."""
-    for op in operations(func):
-        if may_leave_bounds(op, write := op.writes[0]):
-            with query(shape_vars(func)) as q:
-                if not outside_buffer(q, AccessRelation(q, "W", op, write)).is_empty():
-                    raise ScheduleError(f"the nest writes beyond what would be the intrinsic's {write.buffer.name}")
 
 
 def _holds_throughout(guard: PrimExpr, sweep: Sweep) -> Iterator[PrimExpr]:
@@ -264,34 +237,3 @@ def _box(op: Operation, access: Access) -> list[Range]:
 
 def _extents(box: Iterable[Range]) -> str:
     return " x ".join(str(ops.as_int(part.extent) or part.extent) for part in box) or "1"
-
-
-def _over_indices(op: Operation, indices: Sequence[PrimExpr]) -> s.Block:
-    """A store of the description as a block with an axis for each of its indices."""
-    axes = {index: Var(f"index{n}", index.dtype) for n, index in enumerate(indices)}
-
-    class Naming(Rewriter):
-        def expr(self, expr: PrimExpr) -> PrimExpr:
-            if isinstance(expr, BufferLoad):
-                access = op.context.access(expr.buffer, expr.indices)
-                return access.buffer[tuple(axes[index] for index in access.indices)]  # type: ignore[no-any-return]
-            return axes[expr] if expr in axes and expr.vars else super().expr(expr)
-
-    target, value = Naming().exprs(_sides(op))
-    assert isinstance(target, BufferLoad)
-    anything = Range.from_min_extent(0, 1)  # a domain matters only to an init
-    iter_vars = tuple(s.IterVar(anything, var, s.AxisKind.OPAQUE) for var in axes.values())
-    name = op.context.block.name_hint if op.context.block else "store"
-    return s.Block(iter_vars, (), (), name, s.BufferStore(target.buffer, value, target.indices))
-
-
-def _rebuilt(leaves: Sequence[tuple[Operation, s.Stmt]], depth: int) -> s.Stmt:
-    """Statements under the loops and guards of their operations."""
-    parts = []
-    for orders, run in itertools.groupby(leaves, lambda leaf: leaf[0].context.loop_orders[depth : depth + 1]):
-        group = list(run)
-        if orders:
-            parts.append(s.nest([group[0][0].loops[depth]], _rebuilt(group, depth + 1)))
-        else:
-            parts += [s.guarded(ops.all_of(op.context.guards), stmt) for op, stmt in group]
-    return s.sequence(parts)

@@ -1,67 +1,24 @@
-"""Whether the iterations of a loop can do without each other.
-
-They can if, for each buffer, they either touch different elements or each use it as private scratch.
-Both are first tried from the shape of the indices, then asked of isl.
-"""
+"""How the iterations of a loop share a buffer: each its own elements, one sum, or scratch that each fills first."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tvmlite.analysis.context import Access, ranges_of, shape_vars
-from tvmlite.analysis.dataflow import Violation
-from tvmlite.analysis.memory import touched, with_sources
-from tvmlite.analysis.operations import Operation, by_memory, operations, shared_depth
+from tvmlite.analysis.operations import Operation, shared_depth
 from tvmlite.analysis.reductions import tuple_reduction
-from tvmlite.analysis.relations import AccessRelation, element_text, last_writes
+from tvmlite.analysis.relations import AccessRelation, last_writes
+from tvmlite.analysis.unfuse import Nest, unfused
 from tvmlite.arith.integer_sets import UndecidedError, query
-from tvmlite.arith.intervals import Interval, Sweep, hull
+from tvmlite.arith.intervals import Interval, Sweep, hull, in_order
 from tvmlite.arith.solve import determined
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range
 from tvmlite.ir.expr import EQ, Or, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.stmt import For, ForKind
+from tvmlite.ir.stmt import serial
 from tvmlite.ir.traversal import substitute, unchanged
-
-
-def may_share_sums(loop: For) -> bool:
-    """Lanes, and the threads of a GPU block, can combine their terms into one element."""
-    return loop.kind == ForKind.VECTORIZED or (loop.thread_binding or "").startswith("threadIdx")
-
-
-def find_race(func: PrimFunc, loop: For, memories: Set[Var] | None = None) -> Violation | None:
-    """Two iterations of `loop` that must not run at the same time. May raise UndecidedError."""
-    written = with_sources(touched(loop).writes, func.body)
-    if memories is not None:
-        written &= with_sources(memories, func.body)
-    for memory, users in by_memory(operations(func, written)).items():
-        if memory in written and (race := race_on(func, loop, memory, users)):
-            return race
-    return None
-
-
-def race_on(
-    func: PrimFunc, loop: For, memory: Var, users: Sequence[Operation], may_privatize: bool = True
-) -> Violation | None:
-    """The same for one buffer, given all the operations that touch it."""
-    inside = [op for op in users if op.depth_of(loop)]
-    if not inside:
-        return None
-    depth = inside[0].depth_of(loop)
-    owner = inside[0].context.owner(memory)
-    if (owner and owner[1] >= depth) or loop.loop_var in separating_loops(inside, memory, depth - 1, depth):
-        return None
-    if may_share_sums(loop) and is_one_sum(inside, memory, depth - 1):
-        return None
-    can_be_private = (
-        may_privatize and len(inside) == len(users) and memory not in {buffer.data for buffer in func.buffers}
-    )
-    if can_be_private and is_written_first(users, memory, depth):
-        return None
-    clash = _clash(func, inside, memory, depth)
-    return None if clash and can_be_private and is_private(func, users, memory, depth) else clash
 
 
 def is_one_sum(users: Sequence[Operation], memory: Var, outer: int) -> bool:
@@ -82,7 +39,7 @@ def _as_one_update(users: Sequence[Operation], memory: Var) -> Sequence[Operatio
     if pair is None or pair.relies_on_order or not users[-1].writes_to(memory) or users[-1] in inits:
         return users
     context = users[-1].context
-    unguarded = replace(context, guards=context.guards[: context.outer_guards])
+    unguarded = context.changed(guards=context.guards[: context.outer_guards])
     return [*inits, replace(users[-1], context=unguarded, combiner="argmax")]
 
 
@@ -151,34 +108,6 @@ def separating_loops(users: Sequence[Operation], memory: Var, outer: int, depth:
     return determined(corners, unknowns, first.context.known_at(outer).with_ranges(unknowns.items()))
 
 
-def _clash(func: PrimFunc, inside: Sequence[Operation], memory: Var, depth: int) -> Violation | None:
-    with query(shape_vars(func)) as q:
-        pairs = [(op, access) for op in inside for access in op.accesses(memory)]
-        relations = [AccessRelation(q, f"T{n}", op, access) for n, (op, access) in enumerate(pairs)]
-        elements = [relation.to_element() for relation in relations]
-        is_write = [relation.access in relation.op.writes for relation in relations]
-        iterations = [relation.to_loops("At", depth) for relation in relations]
-        outer = "".join(f"o{n}, " for n in range(depth - 1))
-        element, iteration, apart = map(q.union, (elements, iterations, [f"At[{outer}a] -> At[{outer}b] : a != b"]))
-        written = q.union([piece for piece, write in zip(elements, is_write, strict=True) if write])
-        clashes = written.apply_range(element.reverse()).intersect(
-            iteration.apply_range(apart).apply_range(iteration.reverse())
-        )
-        if clashes.is_empty():
-            return None
-        writer_name, writer_at, other_name, other_at = q.sample(clashes)
-        writer, other = relations[int(writer_name[1:])], relations[int(other_name[1:])]
-        here = q.point(writer_name, writer_at)
-        shared = element_text(writer.access.buffer, q.sample(element.intersect_domain(here))[3])
-        is_certain = writer.is_exact and other.is_exact
-        verb = "writes too" if is_write[int(other_name[1:])] else "reads"
-        text = (
-            f"{writer.iteration(writer_at)} {'writes' if is_certain else 'may write'} {shared}, which "
-            f"{other.iteration(other_at)} {verb}"
-        )
-        return Violation(text, (writer.op, other.op), is_certain)
-
-
 def private_depth(func: PrimFunc, users: Sequence[Operation], memory: Var, least: int) -> int:
     """The deepest loop, by its depth, to whose iterations a temporary is private; `least` if none is."""
     for depth in range(shared_depth(users), least, -1):
@@ -232,36 +161,48 @@ def is_written_first(users: Sequence[Operation], memory: Var, depth: int) -> boo
     if len(writer.accesses(memory)) != 1 or writer.accesses(memory)[0] not in writer.writes:
         return False
     write = writer.accesses(memory)[0]
-    for op in others:
-        level = shared_depth([writer, op])
-        filled = filled_box(writer, write, level, depth)
-        if filled is None:
-            return False
-        known = op.context.known_at(level)
-        for read in (access for access in op.reads if access.buffer.data is memory):
-            if not all(have.contains(need, known) for have, need in zip(filled, op.box(read, level), strict=True)):
-                return False
-    return True
-
-
-def filled_box(op: Operation, write: Access, level: int, depth: int) -> list[Interval] | None:
-    """A box whose every element inside the buffer is written by the end of an iteration of the `level` outer loops.
-
-    It may have been written in an earlier iteration, but in the same one of the `depth` outer loops.
-    """
-    used = frozenset().union(
-        *[index.vars for index in write.indices], *[loop.min.vars | loop.extent.vars for loop in op.loops]
+    return all(
+        fills(writer, write, level := shared_depth([writer, op]), op.box(read, level), depth)
+        for op in others
+        for read in op.reads_from(memory)
     )
-    first_pass = {loop.loop_var: loop.min for loop in op.loops[depth:] if loop.loop_var not in used}
-    guards = [substitute(guard, first_pass) for guard in op.context.guards]
-    unguarded = replace(op, context=replace(op.context, guards=())) if guards else op
-    sweep: Sweep = unguarded.sweep(write, level)
-    in_buffer: list[PrimExpr] = [
-        ops.all_of([index >= 0, index < size])
-        for index, size in zip(write.indices, write.buffer.shape, strict=True)
-        if guards
-    ]
-    digits, indices = sweep.unfused(write.indices)
-    if not digits.fills_box(indices) or not all(map(sweep.inside.assuming(*in_buffer).can_prove, guards)):
-        return None
-    return [digits.interval(index) for index in indices]
+
+
+def fills(
+    op: Operation,
+    write: Access,
+    level: int,
+    box: Sequence[Interval],
+    depth: int | None = None,
+    assuming: Sequence[PrimExpr] = (),
+) -> bool:
+    """Whether all of `box` that is inside the buffer is written in one iteration of the `level` outer loops.
+
+    With a `depth`, it may have been written in an earlier iteration, but in the same one of that many outer loops.
+    """
+    known, guards, indices = op.context.known_at(level).assuming(*assuming), op.context.guards, write.indices
+    if guards:
+        used = frozenset().union(*[e.vars for e in indices], *[loop.min.vars | loop.extent.vars for loop in op.loops])
+        first = {
+            own.loop_var: own.min for own in op.loops[level if depth is None else depth :] if own.loop_var not in used
+        }
+        guards = tuple(substitute(guard, first) for guard in guards)
+    loops = (*op.loops[level:], *[serial(var, span.extent) for var, span in write.inner_ranges.items()])
+    ((loops, guards, indices),) = unfused([Nest(loops, guards, indices)], known, in_any_order=True)
+    sweep, tests = Sweep(ranges_of(loops), known), []
+    if not sweep.fills_box(indices):
+        return False
+    for index, wanted, size in zip(indices, box, write.buffer.shape, strict=True):
+        have = sweep.interval(index)
+        lows, highs = (wanted.low, ops.const(0)), (wanted.high, size - 1)
+        if not (
+            any(in_order(have.low, end, known) for end in lows)
+            and any(in_order(end, have.high, known) for end in highs)
+        ):
+            return False
+        tests += (
+            [*[index >= end for end in lows if end is not None], *[index <= end for end in highs if end is not None]]
+            if guards
+            else []
+        )
+    return all(map(sweep.inside.assuming(*tests).can_prove, guards))

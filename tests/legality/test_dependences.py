@@ -1,4 +1,4 @@
-"""The analyses, on plain loops, against what running them shows."""
+"""Dependences and races, on plain loops, against what running them shows."""
 
 import itertools
 from dataclasses import replace
@@ -7,14 +7,15 @@ import numpy as np
 import pytest
 from programs import script
 
-from tvmlite.analysis.dataflow import changed_read
-from tvmlite.analysis.independence import find_race, is_private, is_written_first
-from tvmlite.analysis.memory import touched
+from tvmlite.analysis.dependences import is_private, is_written_first
 from tvmlite.analysis.operations import operations
 from tvmlite.analysis.reductions import accumulation
 from tvmlite.arith import integer_sets
 from tvmlite.ir.stmt import Block, BufferStore, For, ForKind, nest
 from tvmlite.ir.traversal import map_statements, walk
+from tvmlite.legality.judge import judge
+from tvmlite.legality.races import find_race
+from tvmlite.legality.verdict import Proof
 from tvmlite.testing import interpret
 
 STEPS = [step for step in itertools.product((-1, 0, 1), repeat=2) if any(step)]
@@ -44,9 +45,9 @@ def result(func):
 
 
 @pytest.mark.parametrize("step", STEPS, ids=str)
-def test_an_interchange_changes_a_read_exactly_when_it_changes_the_result(step):
+def test_an_interchange_is_proved_exactly_when_it_keeps_the_result(step):
     after = interchanged(before := wavefront(*step))
-    assert (changed_read(before, after, touched(before.body).all) is None) == (result(before) == result(after))
+    assert isinstance(judge(before, after), Proof) == (result(before) == result(after))
 
 
 @pytest.mark.parametrize("step", STEPS, ids=str)
@@ -60,8 +61,8 @@ def test_a_spent_budget_is_undecided(monkeypatch):
     monkeypatch.setattr(integer_sets, "OPERATION_BUDGET", 50)
     monkeypatch.setattr(integer_sets, "_local", type(integer_sets._local)())
     before = wavefront(1, 1)
-    with pytest.raises(integer_sets.UndecidedError, match="budget"):
-        changed_read(before, interchanged(before), touched(before.body).all)
+    objection = judge(before, interchanged(before)).explained()
+    assert "budget" in objection.text and not objection.is_certain
 
 
 @pytest.mark.parametrize(
@@ -108,7 +109,7 @@ def test_a_buffer_allocated_in_a_loop_starts_afresh():
     after = before.with_body(
         map_statements(before.body, lambda s: replace(s, alloc_buffers=owned[s.uid]) if s.uid in owned else s)
     )
-    assert "would read B[0]" in changed_read(before, after, touched(before.body).all).text
+    assert "would read B[0]" in judge(before, after).explained().text
 
 
 def test_a_window_is_seen_through():

@@ -1,0 +1,142 @@
+"""The rule: every parameter ends with the same contents, no access leaves its buffer, and asserts keep their place."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from contextlib import suppress
+from functools import partial
+
+from tvmlite.analysis.annotations import check_annotations
+from tvmlite.arith.integer_sets import UndecidedError, query
+from tvmlite.error import InvalidIRError
+from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.verify import verify
+from tvmlite.legality.argmax import with_pairs
+from tvmlite.legality.assignments import PASSES
+from tvmlite.legality.bounds import OutOfBoundsError, doubtful_accesses, require_inside
+from tvmlite.legality.fragments import Change, narrowed, whole
+from tvmlite.legality.intrinsics import as_described
+from tvmlite.legality.pairing import Comparison
+from tvmlite.legality.races import race_objection, unordered_loops
+from tvmlite.legality.same_definitions import same_definitions
+from tvmlite.legality.same_order import is_harmless_interchange, renumbering
+from tvmlite.legality.same_values import Prover
+from tvmlite.legality.signatures import in_old_layout, signature_objection, with_parameters_of
+from tvmlite.legality.verdict import (
+    Hint,
+    Objection,
+    Proof,
+    Relayout,
+    SameLoops,
+    Tensorized,
+    UnprovedError,
+    Verdict,
+    require,
+)
+from tvmlite.legality.witnesses import find_witness
+
+ALL_PROOFS = frozenset(Proof)
+
+
+def judge(
+    before: PrimFunc, after: PrimFunc, hint: Hint = None, *, proofs: Set[Proof] = ALL_PROOFS, may_alias: bool = False
+) -> Verdict:
+    """The proof by which `after` may replace `before`, or why it may not.
+
+    With `may_alias`, a caller may pass one array for two parameters.
+    """
+    if objection := ill_formed(after):
+        return objection
+    try:
+        return _verdict_for_aliases(before, after) if may_alias else _verdict(before, after, hint, proofs)
+    except UndecidedError as error:
+        return Objection(str(error), getattr(error, "culprits", ()), is_certain=False)
+
+
+def ill_formed(func: PrimFunc) -> Objection | None:
+    try:
+        verify(func)
+        check_annotations(func.body)
+    except InvalidIRError as error:
+        return Objection(f"afterwards {error}")
+    return None
+
+
+def _verdict(before: PrimFunc, after: PrimFunc, hint: Hint, proofs: Set[Proof]) -> Verdict:
+    relayout = hint if isinstance(hint, Relayout) else None
+    compared = as_described(after, hint) if isinstance(hint, Tensorized) else after
+    if relayout and relayout.old in before.buffers:
+        parameters = [relayout.new if own is relayout.old else own for own in before.buffers]
+        may_renumber = Proof.SAME_ORDER in proofs and parameters == after.buffers
+        if may_renumber and (same_loops := _renumbering(whole(before, after), relayout)) is not None:
+            return race_objection(before, after, same_loops) or Proof.SAME_ORDER
+        compared, relayout = in_old_layout(before, after, relayout), None
+    if objection := signature_objection(before, compared):
+        return objection
+    compared = with_parameters_of(before, compared)
+    verdict, same_loops = _compare(whole(before, compared), relayout, proofs)
+    if isinstance(verdict, Objection):
+        return verdict
+    if isinstance(hint, Tensorized):  # the implementation may have parallel loops that its description has not
+        same_loops = None
+    return race_objection(before, after if hint else compared, same_loops) or verdict
+
+
+def _verdict_for_aliases(before: PrimFunc, after: PrimFunc) -> Verdict:
+    """Any access may then depend on any other, so all of them must keep their order."""
+    if objection := signature_objection(before, after):
+        return objection
+    change = narrowed(whole(before, after := with_parameters_of(before, after)))
+    same_loops = _renumbering(change) if change else {}
+    require(
+        same_loops is not None and len(unordered_loops(after.body)) <= len(unordered_loops(before.body)),
+        "a caller passes one array for two of its parameters",
+    )
+    return race_objection(before, after, same_loops) or Proof.SAME_ORDER
+
+
+def _compare(functions: Change, relayout: Relayout | None, proofs: Set[Proof]) -> tuple[Verdict, SameLoops | None]:
+    """From the cheapest attempt to the most thorough. Only the last can show that a step is illegal."""
+    if (change := narrowed(functions)) is None:
+        return Proof.SAME_ORDER, {}
+    if relayout and (change.is_visible(relayout.old.data) or relayout.old.data not in change.reallocated):
+        relayout = None
+    if Proof.SAME_ORDER in proofs and is_harmless_interchange(change):
+        return Proof.SAME_ORDER, None
+    with suppress(UndecidedError):
+        local = Comparison.of(change)
+        if Proof.SAME_ORDER in proofs and (same_loops := renumbering(local, relayout)) is not None:
+            return Proof.SAME_ORDER, same_loops
+        with suppress(UndecidedError):
+            if folded := with_pairs(change):
+                return _proof(Comparison.of(folded), proofs), None
+        return _proof(local, proofs), None
+    if change.repeats or change.facts or change.outside:
+        with suppress(UndecidedError):
+            return _proof(Comparison.of(functions), proofs), None
+    comparison = Comparison(functions, None).without_pairs()
+    try:
+        return _proof(comparison, proofs), None
+    except OutOfBoundsError as error:
+        return Objection(error.reason, error.culprits), None
+    except UnprovedError as error:
+        return Objection(error.reason, error.culprits, False, partial(find_witness, comparison, error)), None
+
+
+def _renumbering(change: Change, relayout: Relayout | None = None) -> SameLoops | None:
+    with suppress(UndecidedError):
+        return renumbering(Comparison(change, None), relayout)
+    return None
+
+
+def _proof(comparison: Comparison, proofs: Set[Proof]) -> Proof:
+    """The second proof or the third, with the bounds. Raises UndecidedError."""
+    is_defined = Proof.SAME_DEFINITIONS in proofs and same_definitions(comparison)
+    require(is_defined or Proof.SAME_VALUES in proofs, "the statements do not keep their order")
+    doubts = doubtful_accesses(comparison)
+    if doubts or not is_defined:
+        with query([*comparison.change.sizes, PASSES]) as q:
+            require_inside(prover := Prover(q, comparison), doubts)
+            if not is_defined:
+                prover.prove()
+    return Proof.SAME_DEFINITIONS if is_defined else Proof.SAME_VALUES
