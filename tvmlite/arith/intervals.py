@@ -124,7 +124,7 @@ class Sweep:
                 low, high = end(atom.a, False), end(atom.a, True)
                 side = high if upper else low
                 if isinstance(atom, FloorDiv):
-                    found = None if side is None else side // atom.b
+                    found = None if side is None else self.inside.simplify(side // atom.b)
                 elif (
                     low is not None and high is not None and self.outside.can_prove_equal(low // atom.b, high // atom.b)
                 ):

@@ -187,8 +187,9 @@ class Sums(Knowledge):
         rest = x - self._product(whole, y, dtype)
         if whole.terms and not (self._is_exact_product(whole, y, dtype) and fits(self.bounds(rest), dtype)):
             whole, rest = Linear(), x
-        if self.is_nonnegative(rest) and self.is_nonnegative(y - 1 - rest):
-            return whole, rest
+        for borrowed in (0, 1):  # (m * n - 1) // n is m - 1
+            if self.is_nonnegative(left := rest.plus(y, borrowed)) and self.is_nonnegative(y - 1 - left):
+                return whole - borrowed, left
         operands = self.build(rest, dtype), self.build(y, dtype)
         remainder, inner = Linear.of(FloorMod(*operands)), operands[0]
         if isinstance(inner, FloorMod) and self.is_nonnegative((modulus := self.exact(inner.b)) - 1):

@@ -92,7 +92,7 @@ def _bind_sizes(extents: Sequence[Extent], values: dict[Var, Any]) -> None:
 
 
 def _without_wrapping(size: PrimExpr, values: dict[Var, Any]) -> int | None:
-    """The value of a size; None if a step on the way to it overflows, which would let a small array pass for a large."""
+    """The value of a size; None if it overflows on the way, which would let a small array pass for a large one."""
     for step in subexpressions(size):
         if isinstance(step, Add | Sub | Mul):
             wide = ops.binary(type(step), *[ops.cast(substitute(side, values), "float64") for side in step.operands])
