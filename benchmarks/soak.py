@@ -24,27 +24,18 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from tvmlite.tir import ScheduleError
 
-from tvmlite.analysis.dependences import is_one_sum
 from tvmlite.ir import assert_structural_equal
+from tvmlite.legality.judge import judge
+from tvmlite.legality.verdict import Objection, Proof
 from tvmlite.script import from_source
 from tvmlite.testing.equivalence import Reference
 from tvmlite.testing.strategies.programs import draw_script
 from tvmlite.testing.strategies.steps import DrawnSchedule, draw_step, weighted_rules
 
 SCHEDULES_PER_PROGRAM = 8  # each adds a few steps to one of the latest
-SHORTCUTS = {  # each proof by structure, and what it returns when it proves nothing
-    "tvmlite.schedule.rewrite.purity.defines_its_buffer": False,
-    "tvmlite.schedule.rewrite.purity.fills_buffer": False,
-    "tvmlite.schedule.primitives.reduction._init_is_independent": False,
-    "tvmlite.schedule.primitives.loops.separating_loops": frozenset(),
-    "tvmlite.schedule.primitives.loops.is_written_first": False,
-    "tvmlite.analysis.dependences.separating_loops": frozenset(),
-    "tvmlite.analysis.dependences.is_written_first": False,
-}
 
 
 class Case:
@@ -52,6 +43,7 @@ class Case:
 
     def __init__(self, options: argparse.Namespace, number: int, pipe: Connection) -> None:
         self.options, self.pipe, self.tally = options, pipe, Counter[str]()
+        self.slowest = 0.0
         self.random = random.Random(f"{options.seed}/{number}")
         self.rules = weighted_rules()
         if options.favour:
@@ -80,17 +72,24 @@ class Case:
         if not (step := draw_step(sch, self.rules, self.random.randrange)):
             return sch
         self.announce(*sch.steps, step)
+        started = time.process_time()
         try:
             longer = sch.after(step)
         except ScheduleError as error:
+            self.timed(started, step)
             self.tally[f"{'undecided' if error.is_undecided else 'refused'} {error.primitive}"] += 1
             if self.options.audit:
                 str(error)  # tries the suggestions
             return sch
         self.tally.update(f"accepted {i.kind.method}" for i in longer.trace.insts[len(sch.trace.insts) :])
+        self.timed(started, step)
         if self.options.audit:
-            audit(sch, step)
+            audit(sch, longer)
         return longer
+
+    def timed(self, started: float, step: str) -> None:
+        self.slowest = max(self.slowest, seconds := time.process_time() - started)
+        assert seconds < self.options.slow, f"{step.splitlines()[-1]} took {seconds:.1f} s"
 
     def check(self, reference: Reference, sch: DrawnSchedule) -> None:
         """On a fault, leave announced the fewest steps that were found to show one."""
@@ -118,22 +117,11 @@ class Case:
         return None
 
 
-def is_one_argmax(users: Any, *arguments: Any) -> bool:
-    """The exact check knows sums, but has nothing to say about reordering an argmax."""
-    return not users[-1].combiner and is_one_sum(users, *arguments)
-
-
-def audit(sch: DrawnSchedule, step: str) -> None:
-    """Take an accepted step again without the proofs by structure. The exact check must not find a witness."""
-    with ExitStack() as patches:
-        patches.enter_context(mock.patch("tvmlite.schedule.primitives.loops.is_one_sum", is_one_argmax))
-        for target, nothing in SHORTCUTS.items():
-            patches.enter_context(mock.patch(target, return_value=nothing))
-        try:
-            sch.after(step)
-        except ScheduleError as error:
-            if not error.is_undecided:
-                raise AssertionError(f"a shortcut accepts what the exact check refuses: {error.cause}") from None
+def audit(before: DrawnSchedule, after: DrawnSchedule) -> None:
+    """Judge an accepted step again by the third proof alone, which must not find a witness."""
+    verdict = judge(before.mod["main"], after.mod["main"], proofs={Proof.SAME_VALUES})
+    if isinstance(verdict, Objection) and (found := verdict.explained()).is_certain:
+        raise AssertionError(f"a quick proof accepts what the exact one refuses: {found.text}")
 
 
 def serve(options: argparse.Namespace, pipe: Connection) -> None:
@@ -148,7 +136,7 @@ def serve(options: argparse.Namespace, pipe: Connection) -> None:
         except Exception as error:
             error.__notes__ = []
             fault = traceback.format_exc(-4, chain=False)
-        pipe.send(("done", (case.tally, fault)))
+        pipe.send(("done", (case.tally, fault, case.slowest)))
 
 
 @dataclass
@@ -173,7 +161,7 @@ class Worker:
         self.pipe.send(number)
 
     def outcome(self) -> Any:
-        """The tally and fault of its case, once that has ended."""
+        """The tally, fault and slowest step of its case, once that has ended."""
         try:
             while self.pipe.poll():
                 kind, content = self.pipe.recv()
@@ -188,10 +176,10 @@ class Worker:
             fault = f"the process ended with status {self.process.exitcode}"
         self.stop()
         self.start()
-        return Counter(), fault
+        return Counter(), fault, 0.0
 
 
-def outcomes(options: argparse.Namespace, total: Counter[str]) -> Iterator[tuple[Worker, Counter[str], str]]:
+def outcomes(options: argparse.Namespace, total: Counter[str]) -> Iterator[tuple[Worker, Counter[str], str, float]]:
     numbers = iter(options.case) if options.case else itertools.count()
     end = time.monotonic() + options.seconds
     with ExitStack() as cleanup:
@@ -230,23 +218,27 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--steps", type=int, default=10, help="a schedule this long grows no further")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one step or check")
+    parser.add_argument("--slow", type=float, default=3, help="a step that takes this many seconds of CPU is a fault")
     parser.add_argument("--max-faults", type=int, default=20, help="stop after this many")
     parser.add_argument("--case", type=int, nargs="+", help="run just these cases")
     parser.add_argument("--favour", nargs="+", metavar="PRIMITIVE", help="draw these more often")
     parser.add_argument("--programs", type=Path, nargs="+", help="TVMScript files, in place of random programs")
-    parser.add_argument("--audit", action="store_true", help="also check shortcuts, refusals' text and printing")
+    parser.add_argument("--audit", action="store_true", help="also check quick proofs, refusals' text and printing")
     options, total, started = parser.parse_args(), Counter[str](), time.monotonic()
     try:
         weighted_rules(options.favour)
     except ValueError as error:
         parser.error(str(error))
-    for worker, tally, fault in outcomes(options, total):
+    slowest = 0.0
+    for worker, tally, fault, seconds in outcomes(options, total):
+        slowest = max(slowest, seconds)
         total.update(tally, programs=1, faults=bool(fault))
         if fault:
             heading = f"# Fault in --seed {options.seed} --case {worker.number}"
             print(heading, *worker.script.values(), *[f"# {line}" for line in fault.splitlines()], "", sep="\n")
             sys.stdout.flush()
     report(total, time.monotonic() - started)
+    print(f"the slowest step took {slowest:.2f} s of CPU")
     return 1 if total["faults"] else 0
 
 

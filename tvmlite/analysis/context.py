@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -53,7 +53,7 @@ class Context:
     pointers: Mapping[Var, LetStmt] = field(default_factory=dict)  # the lets that hold an address
     owners: tuple[Mapping[Var, Buffer], ...] = ()  # what each enclosing statement allocates
     owner_depths: tuple[int, ...] = ()
-    written: Set[Var] = frozenset()  # the memory that the function writes
+    root: Stmt | None = None  # the function's body
     block: Block | None = None
     axes: Mapping[Var, PrimExpr] = field(default_factory=dict)  # of that block; in its init, the spatial ones
     in_init: bool = False
@@ -204,7 +204,7 @@ class Context:
                 return self.access(buffer, indices, guards, inner_ranges)
         window, owner = self.windows.get(buffer.data), self.owner(buffer.data)
         declared = window.buffer if window else owner[0] if owner else buffer
-        may_overlap = buffer.strides and buffer.data in self.written and window is None
+        may_overlap = buffer.strides and self.root and buffer.data in touched(self.root).writes and window is None
         if declared is not buffer or (may_overlap and _overlaps_itself(buffer, buffer.data in self.owners[0])):
             indices = _indices_in(declared, buffer, indices)
         if window is not None:
@@ -270,13 +270,13 @@ def function_context(func: PrimFunc) -> Context:
         Analyzer().assuming(*[size >= 0 for size in shape_vars(func)]),
         owners=({buffer.data: buffer for buffer in func.buffers},),
         owner_depths=(0,),
-        written=touched(func.body).writes,
+        root=func.body,
     )
 
 
 @cached_on_node
 def shape_vars(func: PrimFunc) -> list[Var]:
     """The symbolic sizes, which are never negative."""
-    sizes = {size for buffer in func.buffers for size in buffer.shape if size.vars}
+    sizes = {size for buffer in func.buffer_map.values() for size in buffer.shape if size.vars}
     sizes |= {size.a for size in sizes if isinstance(size, Mul) and (ops.as_int(size.b) or 0) > 0}
     return [var for var in dict.fromkeys([*size_vars(func), *func.params]) if var in sizes] if sizes else []

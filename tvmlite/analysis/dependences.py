@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from tvmlite.analysis.context import Access, ranges_of, shape_vars
@@ -82,7 +82,7 @@ def init_runs_first(init: Operation, update: Operation, outer: int) -> bool:
     )
 
 
-def separating_loops(users: Sequence[Operation], memory: Var, outer: int, depth: int) -> set[Var]:
+def separating_loops(users: Sequence[Operation], memory: Var, outer: int, depth: int) -> Set[Var]:
     """The loops among `outer:depth` on which two instances must agree to touch the same element of `memory`.
 
     The users share those loops, and the ones outside them stand still.

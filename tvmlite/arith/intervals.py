@@ -78,10 +78,16 @@ class Sweep:
         self.inside = known.with_ranges(running.items())
         facts = [fact for guard in guards if guard.is_pure for fact in self.inside.inequalities(guard)]
         self.limits = [f for f in facts if f.terms and all(atom.vars <= running.keys() for atom in f.terms)]
+        self._intervals: dict[PrimExpr, Interval] = self.inside.answers.setdefault((Sweep, *guards), {})
 
     def interval(self, index: PrimExpr) -> Interval:
+        if index not in self._intervals:
+            self._intervals[index] = self._interval(index)
+        return self._intervals[index]
+
+    def _interval(self, index: PrimExpr) -> Interval:
         form = self.inside.exact(index)
-        low, high = (self.extreme(form, upper) for upper in (False, True))
+        low, high = self.extreme(form, upper=False), self.extreme(form, upper=True)
         if low is not None and high is not None and high.constant - low.constant >= _LONGEST.get(index.dtype, math.inf):
             return Interval(None, None)  # such ends tell only of a type's range, and their difference would wrap
         return Interval(self._build(low, index.dtype), self._build(high, index.dtype))

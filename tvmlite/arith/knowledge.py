@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Self
+from typing import Any, Self
 
 from tvmlite.arith.linear import Linear
 from tvmlite.ir import dtypes, ops
@@ -85,13 +85,15 @@ class Knowledge(ABC):
         self._facts: tuple[Linear, ...] = ()  # each is at least zero
         self._rank: dict[PrimExpr, int] = {}  # outer loops first; orders the terms of a sum
         self._forms: dict[PrimExpr, Linear] = {}
+        self._exact: dict[PrimExpr, Linear] = {}
         self._atom_bounds: dict[PrimExpr, Bounds] = {}
         self._expansions: dict[PrimExpr, Linear] = {}
         self._simplified: dict[PrimExpr, PrimExpr] = {}
+        self.answers: dict[object, Any] = {}  # to larger questions that were asked here, by their terms
         self.keeps_unit_loops = False
 
     def _clear_caches(self) -> None:
-        self._forms, self._atom_bounds, self._expansions, self._simplified = {}, {}, {}, {}
+        self._forms, self._exact, self._atom_bounds, self._expansions, self._simplified = {}, {}, {}, {}, {}
 
     def _extended(self) -> Self:
         child = type(self)()
@@ -106,6 +108,13 @@ class Knowledge(ABC):
     # Learning
 
     def with_ranges(self, ranges: Iterable[tuple[Var, Range]]) -> Self:
+        ranges = list(ranges)
+        key = tuple([(var, span.min, span.extent) for var, span in ranges])
+        if key not in self.answers:
+            self.answers[key] = self._with_ranges(ranges)
+        return self.answers[key]  # type: ignore[no-any-return]
+
+    def _with_ranges(self, ranges: Iterable[tuple[Var, Range]]) -> Self:
         child = self._extended()
         for var, span in ranges:
             child._rank.setdefault(var, len(child._rank))
@@ -139,7 +148,18 @@ class Knowledge(ABC):
         child._limits.update(bounds.items())
         return child
 
+    def keeping_unit_loops(self, keeps: bool = True) -> Self:
+        """An analyzer that does not put a loop's only value in the place of its variable."""
+        child = self._extended()
+        child.keeps_unit_loops = keeps
+        return child
+
     def assuming(self, *conditions: PrimExpr) -> Self:
+        if conditions and conditions not in self.answers:
+            self.answers[conditions] = self._assuming(conditions)
+        return self.answers.get(conditions or None, self)  # type: ignore[no-any-return]
+
+    def _assuming(self, conditions: Iterable[PrimExpr]) -> Self:
         clauses = [c for test in conditions for c in _clauses(test) if c.is_pure]
         facts = [fact for clause in clauses for fact in self.inequalities(clause)]
         child = self._extended() if facts else self

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 
 from tvmlite.arith.analyzer import Analyzer, factors
 from tvmlite.arith.knowledge import fits
@@ -36,10 +36,13 @@ def _solved(
         solver.made_equations = False
 
 
-def determined(indices: Iterable[PrimExpr], unknowns: Mapping[Var, Range], known: Analyzer) -> set[Var]:
+def determined(indices: Iterable[PrimExpr], unknowns: Mapping[Var, Range], known: Analyzer) -> Set[Var]:
     """The unknowns that must be equal at any two points where all the indices are equal."""
-    moving = [(known.exact(index).varying(unknowns.keys())[0], index.dtype) for index in indices if index.is_pure]
-    return set(_solved([(form, ops.const(0, dtype)) for form, dtype in moving], unknowns, known))  # any value will do
+    pure = tuple([index for index in indices if index.is_pure])
+    if (key := (determined, pure, *unknowns)) not in known.answers:
+        moving = [(known.exact(index).varying(unknowns.keys())[0], ops.const(0, index.dtype)) for index in pure]
+        known.answers[key] = _solved(moving, unknowns, known).keys()  # any values will do
+    return known.answers[key]  # type: ignore[no-any-return]
 
 
 def join_digits(equations: Iterable[tuple[PrimExpr, PrimExpr]]) -> list[tuple[PrimExpr, PrimExpr]]:

@@ -26,6 +26,7 @@ from tvmlite.ir.expr import (
     Sub,
     Var,
 )
+from tvmlite.ir.node import cached_on_node
 
 _MAX_PRODUCT_TERMS = 64
 
@@ -41,10 +42,14 @@ class Sums(Knowledge):
 
     def exact(self, expr: PrimExpr) -> Linear:
         """The value of `expr` as a sum. If it may wrap, the whole of it is one atom."""
-        form = self._form(expr)
-        if form.sole_atom is expr or not self._may_wrap(form, expr.dtype):
-            return form
-        return Linear.of(self.build(form, expr.dtype))
+        if type(expr) is IntImm:
+            return Linear(constant=expr.value)
+        if (form := self._exact.get(expr)) is None:
+            form = self._form(expr)
+            if form.sole_atom is not expr and self._may_wrap(form, expr.dtype):
+                form = Linear.of(self.build(form, expr.dtype))
+            self._exact[expr] = form
+        return form
 
     def _may_wrap(self, form: Linear, dtype: str) -> bool:
         """Symbolic sizes are trusted not to overflow, except under a large odd multiplier, which marks a hash."""
@@ -69,6 +74,9 @@ class Sums(Knowledge):
             low, high = self._bounds_of_atom(expr)
             return Linear(constant=int(low)) if low == high and not self.keeps_unit_loops else Linear.of(expr)
         if expr.dtype in INDEX_TYPES:
+            plain = _plain_sum(expr)
+            if plain and (self.keeps_unit_loops or all(map(self._varies, expr.vars))):
+                return plain
             match expr:
                 case Add() | Sub():
                     return self._recombined(self._sum(expr), expr.dtype)
@@ -85,6 +93,10 @@ class Sums(Knowledge):
                         return inner
         simpler = self._simplify_operands(expr)
         return Linear.of(simpler) if type(simpler) is type(expr) else self._form(simpler)
+
+    def _varies(self, var: Var) -> bool:
+        low, high = self._bounds_of_atom(var)
+        return low != high
 
     def _sum(self, expr: PrimExpr) -> Linear:
         parts = []
@@ -220,6 +232,21 @@ class Sums(Knowledge):
             dtypes.bits(atom.dtype) <= dtypes.bits(dtype) and len(self.exact_factors(atom)) == len(factors(atom))
             for atom in products
         )
+
+
+@cached_on_node
+def _plain_sum(expr: PrimExpr) -> Linear | None:
+    """The form of a short sum of multiples of variables, which is the same whatever is known."""
+    if type(expr) is Var or type(expr) is IntImm:
+        return Linear.of(expr) if isinstance(expr, Var) else Linear(constant=expr.value)
+    if type(expr) not in (Add, Sub, Mul) or len(expr.vars) > _MAX_PRODUCT_TERMS:
+        return None
+    a, b = map(_plain_sum, expr.operands)
+    if a is None or b is None:
+        return None
+    if type(expr) is Mul:
+        return None if b.terms else a * b.constant
+    return a + b if type(expr) is Add else a - b
 
 
 def _without(product: list[PrimExpr], divisor: list[PrimExpr]) -> list[PrimExpr] | None:

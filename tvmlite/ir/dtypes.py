@@ -92,10 +92,10 @@ def finite_range(dtype: str) -> tuple[float, float]:
 
 def wrap(value: int, dtype: str) -> int:
     """`value` as the integer type holds it. Any value but zero is a true bool."""
-    if is_bool(dtype):
-        return int(value != 0)
     low, high = integer_range(dtype)
-    return (value - low) % (high - low + 1) + low
+    if low <= value <= high:
+        return int(value)
+    return 1 if is_bool(dtype) else (value - low) % (high - low + 1) + low
 
 
 def round_to(value: float, dtype: str) -> float:

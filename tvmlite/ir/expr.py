@@ -38,13 +38,13 @@ def node(cls: type[C]) -> type[C]:
 class _Interning(type):
     def __call__(cls: Any, *arguments: Any, **keywords: Any) -> Any:
         if cls.has_identity:
-            return super().__call__(*arguments, **keywords)
+            return type.__call__(cls, *arguments, **keywords)
         arguments = cls.canonical(*arguments, **keywords)
         key = (cls, *arguments)
         if cls is FloatImm or cls is StringImm:  # -0.0 equals 0.0, and text from data equals any other
             key = (cls, arguments[0], arguments[1].hex() if cls is FloatImm else type(arguments[0]))
         found = _interned.get(key)
-        return _interned.setdefault(key, super().__call__(*arguments)) if found is None else found
+        return _interned.setdefault(key, type.__call__(cls, *arguments)) if found is None else found
 
 
 class PrimExpr(Node, metaclass=_Interning):

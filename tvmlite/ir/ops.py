@@ -220,18 +220,23 @@ _FOLD_INTEGERS: dict[type[BinaryOp], Callable[[int, int], int]] = {
 }
 
 
+_NEUTRAL = {Add: 0, Sub: 0, Mul: 1, FloorDiv: 1}
+
+
 def binary(kind: type[BinaryOp], a: Any, b: Any) -> PrimExpr:
     """`kind(a, b)`, folded where that is exact."""
     if kind is And or kind is Or:
         return _logical(kind, condition(a), condition(b))
     if type(b) is int and isinstance(a, PrimExpr) and a.dtype == "int32":  # the commonest case, taken quickly
+        if b == _NEUTRAL.get(kind):
+            return a
         b = const(b)
     is_matched = isinstance(a, PrimExpr) and isinstance(b, PrimExpr) and a.dtype == b.dtype
     return _folded(kind, a, b) if is_matched else _folded(kind, *match_types(a, b))
 
 
 def _folded(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
-    if not dtypes.is_number(a.dtype) and kind not in (EQ, NE):
+    if a.dtype != "int32" and not dtypes.is_number(a.dtype) and kind not in (EQ, NE):
         raise InvalidIRError(f"cannot do arithmetic on `{a}`, which is a {a.dtype}")
     x, y = a.value if type(a) is IntImm else None, b.value if type(b) is IntImm else None
     if x is None and y is None and type(a) is not FloatImm:

@@ -58,6 +58,8 @@ def ordered_vars(*exprs: PrimExpr) -> list[Var]:
 
 def own_expressions(stmt: Stmt) -> tuple[PrimExpr, ...]:
     """The expressions that `stmt` itself evaluates, leaving out those of its children."""
+    if type(stmt) is For:  # the commonest
+        return stmt.min, stmt.extent
     match stmt:
         case BufferStore():
             return stmt.value, *stmt.indices
@@ -65,8 +67,6 @@ def own_expressions(stmt: Stmt) -> tuple[PrimExpr, ...]:
             return (stmt.value,)
         case IfThenElse() | While() | AssertStmt():
             return (stmt.condition,)
-        case For():
-            return stmt.min, stmt.extent
         case BlockRealize():
             return *stmt.iter_values, stmt.predicate
         case Block():
@@ -104,8 +104,10 @@ def unchanged(old: Any, new: Any) -> bool:
 
 def updated(node: N, **fields: Any) -> N:
     """`dataclasses.replace`, but the node itself if no field changes."""
-    same = all(unchanged(getattr(node, name), value) for name, value in fields.items())
-    return node if same else replace(node, **fields)  # type: ignore[type-var]
+    for name, value in fields.items():
+        if (old := getattr(node, name)) is not value and not unchanged(old, value):
+            return replace(node, **fields)  # type: ignore[type-var]
+    return node
 
 
 def with_children(stmt: Stmt, children: Sequence[Stmt]) -> Stmt:
@@ -145,9 +147,9 @@ class Rewriter:
     def expr(self, expr: PrimExpr) -> PrimExpr:
         if isinstance(expr, Var):
             return self.variables.get(expr, expr)
-        if expr not in self._done:
-            self._done[expr] = self.compound(expr)
-        return self._done[expr]
+        if (done := self._done.get(expr)) is None:
+            done = self._done[expr] = self.compound(expr)
+        return done
 
     def compound(self, expr: PrimExpr) -> PrimExpr:
         """Rewrite an expression that is no variable. Called once for each distinct one."""

@@ -153,9 +153,7 @@ class Dataflow:
 
     def final(self, buffer: Buffer) -> Value:
         """The elements of a buffer once the fragment has run."""
-        access = self.program.context.changed(windows={}, pointers={}, written=frozenset()).region_access(
-            buffer.whole()
-        )
+        access = self.program.context.changed(windows={}, pointers={}, root=None).region_access(buffer.whole())
         domain = Domain(self, Operation(sequence(), self.program.context, 1 << 30, (), ()), access)
         return domain.value(BufferLoad(buffer, access.indices))
 

@@ -15,8 +15,7 @@ from tvmlite.ir.stmt import Block, BlockRealize, Evaluate, For, IfThenElse, LetS
 from tvmlite.ir.traversal import Replacer, loads_in, own_expressions, unchanged, with_own_expressions
 
 _IDLE_FIELDS = {  # that say nothing of what a statement itself computes
-    "uid", "body", "init", "block", "then_case", "else_case", "name_hint", "annotations", "kind", "thread_binding",
-    "alloc_buffers",
+    "uid", "body", "init", "block", "then_case", "else_case", "name_hint", "annotations", "alloc_buffers",
 }  # fmt: skip
 
 
@@ -123,6 +122,8 @@ def _without_same_ends(
 
 def _same_header(old: Stmt, new: Stmt) -> bool:
     """Whether two statements run their children alike. Only an opaque call depends on a block's regions."""
+    if type(old) is For and type(new) is For:
+        return old.loop_var is new.loop_var and old.min is new.min and old.extent is new.extent
     if type(old) is not type(new) or not old.children or len(old.children) != len(new.children):
         return False
     if isinstance(old, BlockRealize) and not unchanged(old.block.iter_vars, cast(BlockRealize, new).block.iter_vars):
@@ -142,7 +143,9 @@ def _with_loads_named(old: Stmt, new: Stmt) -> tuple[Stmt, Stmt]:
     if isinstance(old, LetStmt) and old.var.dtype == "handle":
         return replace(old), new
     names = {expr: Var("loaded", expr.dtype) for expr in own_expressions(old) if not expr.is_pure}
-    return (with_own_expressions(old, names.__getitem__), with_own_expressions(new, names.__getitem__))
+    if not names:
+        return old, new
+    return with_own_expressions(old, names.__getitem__), with_own_expressions(new, names.__getitem__)
 
 
 def _with_bounds_named(change: Change) -> Change:

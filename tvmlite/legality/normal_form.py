@@ -274,9 +274,9 @@ def _variable(value: PrimExpr, context: Context) -> tuple[Buffer, Context]:
 
 def _adds_to_own_element(store: s.BufferStore, term: PrimExpr, target: Access, context: Context) -> bool:
     """Under another name, the accumulator may be of another type, or be read by the term too."""
-    return dtypes.element(store.value.dtype) == dtypes.element(target.buffer.dtype) and target.buffer.data not in (
-        context.beneath(load.buffer.data for load in loads_in(context.resolve(term) if context.values else term))
-    )
+    loads = loads_in(term, *[context.values[var] for var in term.vars if var in context.values])
+    is_same_type = dtypes.element(store.value.dtype) == dtypes.element(target.buffer.dtype)
+    return is_same_type and target.buffer.data not in context.beneath(load.buffer.data for load in loads)
 
 
 def _uses_only_axes(store: s.BufferStore, context: Context) -> bool:

@@ -153,7 +153,7 @@ class Prover:
         x, y = a.expr, b.expr
         if x is y and x.is_pure and x.vars.isdisjoint({*old.relation.space.names, *new.relation.space.names}):
             return self.none
-        if x.dtype in INDEX_TYPES and y.dtype in INDEX_TYPES and old.is_affine(x) and new.is_affine(y):
+        if all(e.dtype in INDEX_TYPES and e.is_pure for e in (x, y)) and old.is_affine(x) and new.is_affine(y):
             return self._without(pairs, old.to("Is", [x]).apply_range(new.to("Is", [y]).reverse()))
         if x.dtype != y.dtype or type(x) is not type(y) or len(x.operands) != len(y.operands):
             return pairs

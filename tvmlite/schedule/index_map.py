@@ -189,8 +189,7 @@ class IndexMap:
         ]
         there = known.with_ranges(zip(axes, map(_as_range, new_shape), strict=True))
         sources = self._solved(axes, ranges, known.with_ranges(ranges.items()))
-        named = there.with_ranges(())
-        named.keeps_unit_loops = True
+        named = there.keeping_unit_loops()
         sources = [named.simplify(source) for source in sources]
 
         pairs = list(zip(sources, ranges.values(), strict=True))

@@ -98,8 +98,7 @@ def _require_init_first(block: Block, mapping: IndexMap, kinds: list[AxisKind], 
 class Reindexer(Rewriter):
     def __init__(self, sources: dict[Var, PrimExpr], known: Analyzer) -> None:
         super().__init__(sources)
-        self.known = known
-        known.keeps_unit_loops = True
+        self.known = known.keeping_unit_loops()
 
     def access(self, buffer: Buffer, indices: tuple[PrimExpr, ...]) -> tuple[Buffer, tuple[PrimExpr, ...]]:
         return buffer, tuple(map(self.known.simplify, indices))

@@ -114,8 +114,7 @@ class _Relocator(Rewriter):
         if isinstance(stmt, For | BlockRealize):
             known = self.known.inside(stmt) if isinstance(stmt, For) else self.known.assuming(stmt.predicate)
             known = known.with_values(stmt.bindings) if isinstance(stmt, BlockRealize) else known
-            known = known.with_ranges(())
-            known.keeps_unit_loops = True
+            known = known.keeping_unit_loops()
             inner = _Relocator(self.old, self.new, self.place, known)
         stmt = self.header(stmt)
         stmt = with_children(stmt, [inner.stmt(child) for child in stmt.children])

@@ -156,7 +156,7 @@ def _replace_loops(
     keep_units: bool,
 ) -> None:
     known = sref.known.inside(*loops)
-    known.keeps_unit_loops = keep_units
+    known = known.keeping_unit_loops(keep_units)
     body = tidy_bindings(Rewriter(values).stmt(body), known, {loop.loop_var for loop in loops})
     state.replace(sref, nest(loops, body))
 

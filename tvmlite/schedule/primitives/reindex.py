@@ -31,7 +31,7 @@ def reindex(state: State, block: BlockLike, buffer: tuple[str, int] | str | Buff
     is_read = buffer[0] == "read" if isinstance(buffer, tuple | list) else old.data not in touched(sref.stmt).writes
     element = _sole_element(sref, scope, old, is_read)
     known = sref.alone().known.with_ranges(blocks.axis_ranges(sref.stmt).items())
-    known.keeps_unit_loops = True
+    known = known.keeping_unit_loops()
     if (simpler := BufferLoad(old, tuple(map(known.simplify, element.indices)))).vars < element.vars:
         element = simpler if copies.stays_in_domain(sref) else element
     axes = [axis for axis in sref.stmt.iter_vars if axis.var in element.vars]

@@ -17,6 +17,12 @@ class Axis:
     extent: Extent
     is_reduce: bool
     binding: str
+    start: int = 0  # of its domain
+
+    @property
+    def declaration(self) -> str:
+        domain = f"({self.start}, {self.extent} + {self.start})" if self.start else self.extent
+        return f"v{self.loop} = T.axis.{'reduce' if self.is_reduce else 'spatial'}({domain}, {self.binding})"
 
     @property
     def header(self) -> str:
@@ -32,19 +38,28 @@ class Nest:
     init: list[str]
     body: list[str]
     windows: list[str] = field(default_factory=list)
+    is_bare: bool = False  # whether it has no block
 
     def lines(self) -> list[str]:
-        header = [
-            f"v{axis.loop} = T.axis.{'reduce' if axis.is_reduce else 'spatial'}({axis.extent}, {axis.binding})"
-            for axis in self.axes
-        ]
-        header += [f"T.where({' and '.join(self.where)})"] if self.where else []
-        header += self.windows
-        header += ["with T.init():", *indented(self.init)] if self.init else []
-        lines = [f'with T.block("{self.name}"):', *indented([*header, *self.body])]
+        lines = self._statements() if self.is_bare else [f'with T.block("{self.name}"):', *indented(self._block())]
         for line in reversed(self.around):
             lines = [line, *(indented(lines) if line.endswith(":") else lines)]
         return lines
+
+    def _block(self) -> list[str]:
+        where = [f"T.where({' and '.join(self.where)})"] if self.where else []
+        init = ["with T.init():", *indented(self.init)] if self.init else []
+        return [*[axis.declaration for axis in self.axes], *where, *self.windows, *init, *self.body]
+
+    def _statements(self) -> list[str]:
+        is_first = " and ".join(f"v{axis.loop} == 0" for axis in self.axes if axis.is_reduce)
+        lines = [f"if {is_first}:", *indented(self.init), *self.body] if self.init else self.body
+        lines = [f"if {' and '.join(self.where)}:", *indented(lines)] if self.where else lines
+        return [*[f"v{axis.loop} = {axis.binding}" for axis in self.axes], *lines]
+
+    def use(self, stand_in: str, axis: Axis) -> None:
+        """Put something in the place of the last use of an axis."""
+        self.body[-1] = stand_in.join(self.body[-1].rsplit(f"v{axis.loop}", 1))
 
     def put_inside(self, axis: Axis, line: str) -> None:
         self.around.insert(self.around.index(axis.header) + 1, line)
@@ -71,7 +86,41 @@ def borrowing(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
     stand_in = writer.choose([axis.loop, "at"])
     if stand_in == "at":
         nest.put_inside(axis, f"at = {axis.loop}")
-    nest.body[-1] = stand_in.join(nest.body[-1].rsplit(f"v{axis.loop}", 1))
+    nest.use(stand_in, axis)
+
+
+def negative(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
+    """The loop and the axis both start below zero."""
+    nest.around[nest.around.index(axis.header)] = f"for {axis.loop} in range(-3, {axis.extent} - 3):"
+    axis.start = -3
+    for lines in (nest.where, nest.init, nest.body):
+        lines[:] = [re.sub(rf"\bv?{axis.loop}\b", r"(\g<0> + 3)", line) for line in lines]
+
+
+def bare(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
+    nest.is_bare = True
+
+
+def counted(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
+    """A scalar counts the loop's iterations. The body uses it, or what it held earlier, in place of the axis."""
+    count = f"count_{nest.name}"
+    nest.around.insert(nest.around.index(axis.header), f"{count} = 0")
+    nest.put_inside(axis, f"{count} = {count} + 1")
+    nest.put_inside(axis, f"earlier = {count}")
+    nest.use(writer.choose(["earlier", f"({count} - 1)"]), axis)
+
+
+def displaced(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
+    """An index depends on a let that loads, outside the loops or inside one."""
+    let = f"shift_{nest.name} = T.Select({writer.flag('1')}, 1, 0)"
+    nest.around.insert(writer.choose([0, nest.around.index(axis.header) + 1]), let)
+    nest.use(f"((v{axis.loop} + shift_{nest.name}) % {axis.extent})", axis)
+
+
+def asserted(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
+    """An assert that always holds, though only its input shows that, stands before the loops or inside one."""
+    test = f'assert {writer.flag("2")} or {writer.flag("2").replace("== 0", "== 1")}, "{nest.name}"'
+    nest.around.insert(writer.choose([0, nest.around.index(axis.header) + 1]), test)
 
 
 def guarded(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
@@ -111,7 +160,8 @@ def _through_view(lines: list[str], writer: ProgramWriter, name: str, declaratio
 _WINDOW, _ALIAS = "T.match_buffer({whole}, {layout})", "T.decl_buffer({layout}, data={name}.data)"
 
 IRREGULARITIES: tuple[Callable[[Nest, Axis, ProgramWriter], None], ...] = (
-    shifted, backwards, borrowing, guarded, guarded, repeated, windowed,
+    shifted, backwards, borrowing, guarded, guarded, repeated, windowed, negative, bare, bare, counted, displaced,
+    asserted,
 )  # fmt: skip
 
 

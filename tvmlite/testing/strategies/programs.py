@@ -28,7 +28,7 @@ def prim_funcs(
     """Small functions that stay in bounds on any input, and write all of their temporaries before reading them.
 
     On the whole numbers that `assert_equivalent` draws, their float sums are exact in any order. `symbolic` allows
-    the size `n`, which must be positive; `in_place` allows stages that overwrite what they read.
+    the sizes `n` and `m`, which must be positive; `in_place` allows stages that overwrite what they read.
     """
     dtypes = [normalize(dtype) for dtype in dtypes]
     if max_stages < 1 or not dtypes or not set(dtypes) <= set(SCALARS):

@@ -13,6 +13,11 @@ V = TypeVar("V")
 Stage = Callable[[ProgramWriter, Tensor], object]
 
 _LONGEST = 64  # no extent is expected to be longer
+_WRAPPING = (
+    "{} * 1103515245 + 12345",
+    'T.Cast("int32", T.Cast("int8", {} * 50))',
+    'T.Cast("int32", T.Cast("int64", {}) + T.int64(6442450940))',
+)
 
 
 def _put(items: Sequence[V], at: int, *new: V) -> list[V]:
@@ -59,6 +64,16 @@ def binary(writer: ProgramWriter, x: Tensor) -> None:
     y = writer.partner(x, x.shape[skipped:])
     value = _combined(writer, x.dtype, x.read(x.axes), y.read(x.axes[skipped:]))
     writer.compute(x.shape, x.dtype, (x.operand_magnitude + 1) * (y.operand_magnitude + 1), value)
+
+
+def scaled(writer: ProgramWriter, x: Tensor) -> None:
+    """Integers by a factor under which they wrap, and floats by a fraction."""
+    if dtypes.is_integer(x.dtype):
+        large = x.constant(dtypes.integer_range(x.dtype)[1] // writer.choose([1, 3]))
+        writer.compute(x.shape, x.dtype, math.inf, f"{x.read(x.axes)} * {large} // {x.constant(writer.choose([1, 7]))}")
+    else:  # a half takes one more bit, as a doubling does
+        factor = "0.5" if x.dtype in ("float32", "float64") else x.constant(1)
+        writer.compute(x.shape, x.dtype, 2 * x.operand_magnitude, f"{x.read(x.axes)} * {factor}")
 
 
 def cast(writer: ProgramWriter, x: Tensor) -> None:
@@ -129,6 +144,13 @@ def gather(writer: ProgramWriter, x: Tensor, d: int) -> None:
     writer.compute(_put(x.shape, d, count), x.dtype, x.operand_magnitude, x.read(_put(x.axes, d, index)))
 
 
+@_along_an_axis
+def hashed(writer: ProgramWriter, x: Tensor, d: int) -> None:
+    """An index that wraps on its way into range."""
+    wrapping = writer.choose(_WRAPPING).format(x.axes[d])
+    writer.compute(x.shape, x.dtype, x.operand_magnitude, x.read(_put(x.axes, d, f"({wrapping}) % {x.shape[d]}")))
+
+
 def _fold(writer: ProgramWriter, out: Tensor, term: str, reduce: Sequence[Extent], condition: str = "") -> None:
     """Reduce `term` into `out`. The last forms of each list depend on the order of the terms."""
     forms = ["{} + {}", "{} + {}", "{1} + {0}", "T.max({}, {})", "T.min({}, {})", "{1} - {0}"]
@@ -167,6 +189,20 @@ def contraction(writer: ProgramWriter, x: Tensor, d: int) -> None:
     magnitude = x.operand_magnitude * weights.operand_magnitude * _LONGEST
     term = f"{x.read(_put(x.axes, d, 'vk'))} * {weights.read(['vk', x.axes[d]])}"
     _fold(writer, writer.result(_put(x.shape, d, columns), x.dtype, magnitude), term, [x.shape[d]])
+
+
+def dense(writer: ProgramWriter, x: Tensor) -> None:
+    """A matrix product and its bias."""
+    contraction(writer, x)
+    product = writer.latest
+    bias = writer.partner(product, product.shape[-1:]).read(product.axes[-1:])
+    writer.compute(product.shape, x.dtype, product.operand_magnitude + 256, f"{product.read(product.axes)} + {bias}")
+
+
+def blur(writer: ProgramWriter, x: Tensor) -> None:
+    """A temporary that a stencil or a window then reads several times."""
+    elementwise(writer, x)
+    writer.choose([stencil, window])(writer, writer.latest)
 
 
 @_along_an_axis
@@ -289,6 +325,6 @@ def inexact_maths(writer: ProgramWriter, x: Tensor) -> None:
 
 STAGES: tuple[Stage, ...] = (
     elementwise, binary, reduction, contraction, stencil, window, transpose, broadcast, strided, reshape, pad, cast,
-    two_writers, gather, argmax,
+    two_writers, gather, argmax, dense, blur, scaled, hashed,
 )  # fmt: skip
 IN_PLACE_STAGES: tuple[Stage, ...] = (update, recurrence, scatter, coupled_reduction)

@@ -7,11 +7,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tvmlite.testing.strategies.nests import ENCLOSURES, IRREGULARITIES, Axis, Nest, guarded, indented, repeated
+from tvmlite.testing.strategies.nests import (
+    ENCLOSURES,
+    IRREGULARITIES,
+    Axis,
+    Nest,
+    displaced,
+    guarded,
+    indented,
+    repeated,
+)
 from tvmlite.testing.strategies.scene import Pick
 
 V = TypeVar("V")
-Extent = int | str  # a constant, or an expression in n
+Extent = int | str  # a constant, or an expression in n and m
 
 MAX_RANK = 3
 MAX_ELEMENTS = 160
@@ -82,6 +91,9 @@ class ProgramWriter:
             shape.append(self.extent(beside=shape))
         if "n" in self.extents and "n" not in shape:  # the first input's shape is what gives n its value
             shape[self.choose(range(len(shape)))] = "n"
+        if "n" in shape and len(shape) > 1 and self.choose([False, True]):
+            shape[shape.index("n") - 1] = "m"
+            self.extents += ["m"] * 3
         self.latest = self.input(shape, self.choose(dtypes))
 
     def choose(self, options: Sequence[V]) -> V:
@@ -153,7 +165,7 @@ class ProgramWriter:
             irregularity = self.choose(IRREGULARITIES)
             if not (irregularity is repeated and out.dtype == "float16"):  # its sums would round
                 irregularity(nest, self.choose(nest.axes), self)
-            if irregularity in (repeated, guarded):  # what it leaves is not what the stage had in mind
+            if irregularity in (repeated, guarded, displaced):  # what it leaves is not what the stage had in mind
                 out.is_parameter, out.magnitude = True, math.inf
         self.lines += nest.lines()
 
@@ -178,7 +190,6 @@ class ProgramWriter:
             else:
                 parameters.append(f"{tensor.name}_handle: T.handle")
                 declarations.insert(0, f"{tensor.name} = T.match_buffer({tensor.name}_handle, {layout})")
-        if any(isinstance(size, str) for tensor in self.tensors for size in tensor.shape):
-            declarations.insert(0, "n = T.int32()")
+        declarations[:0] = [f"{size} = T.int32()" for size in ("n", "m") if size in self.extents]
         body = indented([*declarations, *self.lines])
         return "\n".join(["@T.prim_func", f"def main({', '.join(parameters)}):", *body, ""])

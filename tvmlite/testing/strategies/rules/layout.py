@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from tvmlite.analysis.memory import allocated_by
-from tvmlite.ir.expr import Call, Select
-from tvmlite.ir.stmt import Block, BufferStore
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import Buffer
+from tvmlite.ir.expr import Add, Call, Select, Sub
+from tvmlite.ir.stmt import Block, BufferStore, For
 from tvmlite.schedule.sref import StmtSRef
 from tvmlite.testing.strategies.scene import Scene, rule
 
@@ -76,17 +78,36 @@ def decompose_padding(scene: Scene) -> str:
     return scene.call("decompose_padding", sref, scene.choose(sref.loops))
 
 
-@rule()
+@rule(2)
 def rolling_buffer(scene: Scene) -> str:
-    sref = scene.prefer(scene.blocks, _writes_temporary)
-    roll = scene.call("rolling_buffer", sref, 0)
-    if sref.alone().loops:
-        return roll
-    consumer = scene.choose(other for other in scene.blocks if other.stmt in scene.consumers(sref))
-    return f"{scene.call('compute_at', sref, scene.choose(consumer.loops))}\n{roll}"
+    """Mostly of a temporary whose consumer reads overlapping parts, once it has moved to the loop that slides."""
+    sliding = [
+        (sref, loop)
+        for sref in filter(_writes_temporary, scene.blocks)
+        for consumer in scene.blocks
+        if consumer.stmt in scene.consumers(sref)
+        for loop in _sliding_loops(consumer, sref.stmt.writes[0].buffer)
+    ]
+    if scene.rarely():
+        return scene.call("rolling_buffer", scene.choose(scene.blocks), 0)
+    sref, loop = scene.choose(sliding)
+    return f"{scene.call('compute_at', sref, loop)}\n" * (loop not in sref.loops) + scene.call(
+        "rolling_buffer", sref, 0
+    )
 
 
-@rule()
+def _sliding_loops(consumer: StmtSRef[Block], buffer: Buffer) -> list[For]:
+    parts = [part for read in consumer.stmt.reads if read.buffer is buffer for part in read.region]
+    axes = {var for part in parts if ops.as_int(part.extent) != 1 or len(part.min.vars) > 1 for var in part.min.vars}
+    bindings = consumer.realize.bindings
+    values = [bindings[axis.var] for axis in consumer.stmt.iter_vars if axis.var in axes and not axis.is_reduce]
+    return [loop for loop in consumer.loops if any(loop.loop_var in value.vars for value in values)]
+
+
+@rule(2)
 def fuse_reduction_epilogue(scene: Scene) -> str:
-    sref = scene.prefer(scene.blocks, lambda sref: sref.stmt.init and _writes_temporary(sref))
-    return scene.call("fuse_reduction_epilogue", sref, scene.choose(scene.consumers(sref)))
+    def adds_a_term(pair: tuple[StmtSRef[Block], Block]) -> bool:
+        return _writes_temporary(pair[0]) and isinstance(getattr(pair[1].body, "value", None), Add | Sub)
+
+    pairs = [(sref, consumer) for sref in scene.blocks if sref.stmt.init for consumer in scene.consumers(sref)]
+    return scene.call("fuse_reduction_epilogue", *scene.prefer(pairs, adds_a_term))
