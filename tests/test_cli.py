@@ -1,6 +1,9 @@
 import json
+import os
+import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from programs import matmul, two_stages
@@ -8,6 +11,7 @@ from programs import matmul, two_stages
 import tvmlite
 from tvmlite.cli import main
 
+COMMAND = [sys.executable, "-m", "tvmlite"]
 TEXT = two_stages().script()
 TWO_FUNCTIONS = """
 @I.ir_module
@@ -122,3 +126,44 @@ def test_tune_writes_a_trace_that_the_other_commands_take(run, tmp_path):
     status, output = run("show", "--trace", "t.json", text=func.script())
     assert status == 0 and "T.vectorized" in output
     tvmlite.testing.assert_equivalent(func, tvmlite.script.from_source(output))
+
+
+@pytest.mark.parametrize(
+    ("factor", "status", "said"), [("2.0", 0, "proved: b.py"), ("3.0", 1, "b.py: not the same: C[0, 0] would differ")]
+)
+def test_prove_compares_two_files(run, tmp_path, factor, status, said):
+    inlined = f"for i, j in T.grid(12, 10): Y[i, j] = X[i, j] * {factor} + 1.0"
+    (tmp_path / "b.py").write_text(f"@T.prim_func\ndef f(X: T.Buffer((12, 10)), Y: T.Buffer((12, 10))):\n    {inlined}")
+    outcome, text = run("prove", "b.py")
+    assert outcome == status and text.startswith(said)
+
+
+def test_neither_a_script_nor_a_trace_reads_another_file(run, tmp_path):
+    (tmp_path / "other.ll").write_text("; private words")
+    sch = tvmlite.tir.Schedule(two_stages())
+    sch.annotate("B", "pragma_import_llvm", "other.ll")
+    (tmp_path / "trace.json").write_text(json.dumps(sch.trace.as_json()))
+    for status, text in (
+        run("show", "-f", "lowered", text=sch.mod.script()),
+        run("show", "-f", "lowered", "--trace", "trace.json"),
+    ):
+        assert status == 1 and "open no file" in text and "private words" not in text
+
+
+def test_a_script_is_shown_as_utf8_in_any_locale(tmp_path):
+    (tmp_path / "a.py").write_text(TEXT.replace('"B"', '"Zoë"'), encoding="utf-8")
+    plain = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "Zoë".encode() in subprocess.check_output([*COMMAND, "show", tmp_path / "a.py"], env=plain)
+
+
+def test_ctrl_c_ends_a_kernel(tmp_path):
+    (tmp_path / "a.py").write_text("""
+@T.prim_func
+def main(A: T.Buffer((1,), "int32")):
+    A[0] = T.call_extern("int32", "raise", 2)
+    while A[0] == 0:
+        A[0] = T.call_extern("int32", "sched_yield")
+""")
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    done = subprocess.run([*COMMAND, "bench", tmp_path / "a.py"], preexec_fn=as_in_a_terminal, timeout=60)
+    assert done.returncode == -signal.SIGINT

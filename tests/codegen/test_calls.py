@@ -173,7 +173,10 @@ def importing(text, dtype="float32"):
 def test_a_float16_is_passed_as_a_number_and_text_may_be_in_a_file():
     with utils.tempdir() as directory:
         (directory / "twice.ll").write_text(TWICE.replace("float", "half").replace("fadd half %x, %x", "fneg half %x"))
-        assert result(importing(directory.relpath("twice.ll"), "float16"), "float16")[3] == -3
+        func = importing(path := directory.relpath("twice.ll"), "float16")
+        with pytest.raises(BuildError, match="open no file"):
+            result(func, "float16")
+        assert result(from_source(func.script().replace(f'"{path}"', "path"), {"path": path}), "float16")[3] == -3
     assert not directory.path.exists()
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from programs import matmul
 
 import tvmlite
 from tvmlite.error import BuildError
@@ -186,3 +187,10 @@ def test_bad_paths_and_files(library, tmp_path):
 def test_format_version_1_still_loads():
     """The file is the record from an export of PROGRAM for plain x86-64. It is never made again."""
     assert_works(load_module(Path(__file__).parent / "data" / "version_1.txt"))
+
+
+def test_nothing_stands_beside_the_target_while_the_linker_runs(tmp_path):
+    """So an export that is killed then leaves nothing."""
+    (target := tmp_path / "target").mkdir()
+    with pytest.raises(BuildError, match=r"could not link.*\n\[\]"):
+        tvmlite.build(matmul()).export_library(target / "k.so", cc=f"sh -c 'echo [$(ls -A {target})] >&2; exit 1'")

@@ -195,9 +195,10 @@ def fills(
     for index, wanted, size in zip(indices, box, write.buffer.shape, strict=True):
         have = sweep.interval(index)
         lows, highs = (wanted.low, ops.const(0)), (wanted.high, size - 1)
+        both = [ops.minimum(wanted.high, size - 1)] if wanted.high is not None else []
         if not (
             any(in_order(have.low, end, known) for end in lows)
-            and any(in_order(end, have.high, known) for end in highs)
+            and any(in_order(end, have.high, known) for end in (*highs, *both))
         ):
             return False
         tests += (

@@ -51,12 +51,9 @@ class Operation:
     @property
     def name(self) -> str:
         block = self.context.block
-        is_bare = block is None or (block.name_hint == "root" and not block.iter_vars)
-        return (
-            "the function"
-            if block is None or is_bare
-            else f"{'the init of ' * self.context.in_init}block {block.name_hint}"
-        )
+        if block is not None and (block.name_hint != "root" or block.iter_vars):
+            return f"{'the init of ' * self.context.in_init}block {block.name_hint}"
+        return f"the store to {self.stmt.buffer.name}" if isinstance(self.stmt, BufferStore) else "the function"
 
     def accesses(self, memory: Var) -> list[Access]:
         return [access for access in (*self.reads, *self.writes) if access.buffer.data is memory]

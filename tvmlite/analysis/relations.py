@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tvmlite.analysis.context import Access
@@ -80,6 +80,10 @@ def memory_name(buffer: Buffer) -> str:
 
 def element_text(buffer: Buffer, point: Sequence[int]) -> str:
     return f"{buffer.name}[{', '.join(map(str, point[len(point) - len(buffer.shape) :])) or '()'}]"
+
+
+def sizes_text(sizes: Mapping[Var, int]) -> str:
+    return f" (with {', '.join(f'{var.name}={n}' for var, n in sizes.items())})" if sizes else ""
 
 
 def last_writes(

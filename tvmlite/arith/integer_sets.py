@@ -47,6 +47,11 @@ class UndecidedError(Exception):
     """A question that was answered neither yes nor no. The message says why."""
 
 
+class BudgetError(UndecidedError):
+    def __str__(self) -> str:
+        return "the exact check ran past its budget of work"
+
+
 class NotAffineError(UndecidedError):
     def __init__(self, expr: PrimExpr) -> None:
         self.expr = expr
@@ -59,7 +64,7 @@ class NotAffineError(UndecidedError):
 
 @contextmanager
 def query(sizes: Iterable[Var] = ()) -> Iterator[Query]:
-    """Work with isl; raises UndecidedError if the budget runs out. `sizes` are known not to be negative."""
+    """Work with isl; raises BudgetError if the budget runs out. `sizes` are known not to be negative."""
     import islpy  # most programs never need it, and it takes a while to load
 
     if not hasattr(_local, "context"):
@@ -71,7 +76,7 @@ def query(sizes: Iterable[Var] = ()) -> Iterator[Query]:
     except islpy.Error:
         if _has_budget(islpy):
             raise
-        raise UndecidedError("the exact check ran past its budget of work") from None
+        raise BudgetError from None
 
 
 def _has_budget(module: Any) -> bool:

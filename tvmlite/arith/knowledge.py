@@ -40,6 +40,7 @@ Bounds = tuple[float, float]  # inclusive; integers, or infinite
 INDEX_TYPES = ("int32", "int64")
 _OPPOSITE: dict[type, type[Comparison]] = {LT: GE, LE: GT, GT: LE, GE: LT, EQ: NE, NE: EQ}
 _PROOF_DEPTH = 3  # how many facts one bound may chain
+_CASE_COST = 0.5  # in facts, of taking the two cases of a min or max
 
 
 def negated(test: PrimExpr) -> PrimExpr:
@@ -184,6 +185,8 @@ class Knowledge(ABC):
             for atom, scale in fact.terms.items():  # a product of sizes that is above an index is positive
                 if scale > 0 and isinstance(atom, Mul) and (rest := self._term_bounds(fact.without(atom))[1]) < 0:
                     self._learn(Linear({atom: scale}, int(rest)))
+                if scale == 1 and isinstance(atom, FloorDiv) and (divisor := ops.as_int(atom.b) or 0) > 0:
+                    self._facts += (self.exact(atom.a).plus(fact.without(atom), divisor),)  # a tile starts inside
         elif fact.terms:
             ((atom, scale),) = fact.terms.items()
             low, high = self._bounds_of_atom(atom)
@@ -220,10 +223,10 @@ class Knowledge(ABC):
             high += scale * (most if scale > 0 else least)
         return low, high
 
-    def _least(self, form: Linear, depth: int, enough: float = math.inf) -> float:
+    def _least(self, form: Linear, depth: float, enough: float = math.inf) -> float:
         """A lower bound: term by term, or better by way of a sum that is never greater."""
         best = self._term_bounds(form)[0]
-        if depth == 0 or best >= enough or len(form.terms) > 12:
+        if depth <= 0 or best >= enough or len(form.terms) > 12:
             return best
         for fact in self._facts:
             shared = [(form.terms[atom], c) for atom, c in fact.terms.items() if form.terms.get(atom, 0) * c > 0]
@@ -234,10 +237,13 @@ class Knowledge(ABC):
                     best = max(best, -(-int(low) // has))
             if best >= enough:
                 return best
-        for atom, scale in form.terms.items() if len(form.terms) > 1 else ():
+        all_cases_first = sorted(
+            form.terms.items(), key=lambda term: type(term[0]) is not (Min if term[1] > 0 else Max)
+        )
+        for atom, scale in all_cases_first if len(form.terms) > 1 else ():
             if isinstance(atom, Min | Max):
                 cases = [
-                    self._least(form.without(atom).plus(self.exact(side), scale), depth - 1, enough)
+                    self._least(form.without(atom).plus(self.exact(side), scale), depth - _CASE_COST, enough)
                     for side in atom.operands
                 ]
                 return max(best, min(cases) if isinstance(atom, Min) == (scale > 0) else max(cases))

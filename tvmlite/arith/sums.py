@@ -153,6 +153,13 @@ class Sums(Knowledge):
         for small, large in ((a, b), (b, a)):
             if self.is_nonnegative(large - small):
                 return small if kind is Min else large
+        sign = 1 if kind is Max else -1
+        for own, other in ((a, b), (b, a)):  # max(max(x, 0) - 1, 0) is max(x - 1, 0)
+            for inner in [atom for atom, scale in own.terms.items() if type(atom) is kind and scale == 1]:
+                parts = [own.without(inner) + self.exact(side) for side in inner.operands]
+                for kept, idle in (parts, parts[::-1]):
+                    if self.is_nonnegative((other - idle) * sign) and not self._may_wrap(kept, dtype):
+                        return self._extreme(kind, *((kept, b) if own is a else (a, kept)), dtype)
         return Linear.of(kind(self.build(a, dtype), self.build(b, dtype)))
 
     def _division(self, kind: type[BinaryOp], x: Linear, y: Linear, dtype: str) -> Linear:

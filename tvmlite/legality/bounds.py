@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tvmlite.analysis.bounds import may_leave_bounds, outside_buffer
 from tvmlite.analysis.context import Access
 from tvmlite.analysis.operations import shared_depth
-from tvmlite.analysis.relations import AccessRelation, element_text
+from tvmlite.analysis.relations import AccessRelation, element_text, sizes_text
 from tvmlite.arith.analyzer import INDEX_TYPES
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range, decl_buffer
@@ -57,9 +57,10 @@ def require_inside(prover: Prover, doubts: Sequence[Doubt]) -> None:
             stray = stray.intersect_params(_sizes_that_work(prover))
         is_placed = [index is placed for index, placed in zip(access.indices, relation.indices, strict=True)]
         if relation.is_exact and not stray.is_empty() and not _follows_assert(prover.new.program.writers, new):
-            _, point, _, element = prover.query.sample(prover.query.sizes_in(stray)[0])
+            example, sizes = prover.query.sizes_in(stray)
+            _, point, _, element = prover.query.sample(example)
             where = f"{element_text(access.buffer, element)} outside {access.buffer.name}"
-            text = f"{relation.iteration(point)} would touch {where}"
+            text = f"{relation.iteration(point)} would touch {where}{sizes_text(sizes)}"
             if all(isinstance(atom, Var) for atom in prover.query.parameters):  # isl takes `n * m` for any number
                 raise OutOfBoundsError(text, culprits=(new.context.block or new.stmt,))
         for n, placed in enumerate(is_placed):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
-from contextlib import suppress
+from collections.abc import Iterator, Set
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from tvmlite.analysis.annotations import check_annotations
-from tvmlite.arith.integer_sets import UndecidedError, query
+from tvmlite.arith.integer_sets import BudgetError, UndecidedError, query
 from tvmlite.error import InvalidIRError
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.verify import verify
@@ -103,17 +103,29 @@ def _compare(functions: Change, relayout: Relayout | None, proofs: Set[Proof]) -
         relayout = None
     if Proof.SAME_ORDER in proofs and is_harmless_interchange(change):
         return Proof.SAME_ORDER, None
-    with suppress(UndecidedError):
+    spent: list[BudgetError] = []
+
+    @contextmanager
+    def attempt() -> Iterator[Set[Proof]]:
+        """Once isl has spent its budget, a wider comparison is not put to it."""
+        try:
+            yield proofs - {Proof.SAME_VALUES} if spent else proofs
+        except UndecidedError as error:
+            spent.extend([error] if isinstance(error, BudgetError) else [])
+
+    with attempt():
         local = Comparison.of(change)
         if Proof.SAME_ORDER in proofs and (same_loops := renumbering(local, relayout)) is not None:
             return Proof.SAME_ORDER, same_loops
-        with suppress(UndecidedError):
+        with attempt():
             if folded := with_pairs(change):
                 return _proof(Comparison.of(folded), proofs), None
         return _proof(local, proofs), None
     if change.repeats or change.facts or change.outside:
-        with suppress(UndecidedError):
-            return _proof(Comparison.of(functions), proofs), None
+        with attempt() as left:
+            return _proof(Comparison.of(functions), left), None
+    if spent:
+        raise spent[0]
     comparison = Comparison(functions, None).without_pairs()
     try:
         return _proof(comparison, proofs), None

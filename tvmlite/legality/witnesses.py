@@ -17,7 +17,7 @@ import numpy as np
 
 from tvmlite.analysis.operations import Operation
 from tvmlite.analysis.reductions import combine
-from tvmlite.analysis.relations import element_text
+from tvmlite.analysis.relations import element_text, sizes_text
 from tvmlite.arith.integer_sets import UndecidedError, query
 from tvmlite.interpreter import scalars
 from tvmlite.ir import dtypes, ops
@@ -87,8 +87,8 @@ def find_witness(comparison: Comparison, failure: UnprovedError) -> Objection | 
             old, new = (_Run(flow, dict(sizes), seed, flow is flows[0]) for flow in flows)
             for element in _elements([old.evaluate(size, None, {}) for size in buffer.shape], failure.elements):
                 if found := _difference(old, new, finals, element):
-                    used = [f"{v.name}={n}" for v, n in (old.sizes | new.sizes).items() if v in old.used | new.used]
-                    return replace(found, text=found.text + f" (with {', '.join(used)})" * bool(used))
+                    used = {var: n for var, n in (old.sizes | new.sizes).items() if var in old.used | new.used}
+                    return replace(found, text=found.text + sizes_text(used))
                 if max(old.steps, new.steps) > _MAX_STEPS:
                     return None
     return None
@@ -105,11 +105,17 @@ def _difference(old: _Run, new: _Run, finals: Sequence[Value], element: Sequence
     earlier = len(new.reads)
     was, now = old.result(finals[0], element), new.result(finals[1], element)
     reads = list(new.reads.items())[earlier:]
-    if isinstance(was, _UndefinedError):
+    if (
+        not reads
+        or isinstance(was, _UndefinedError)
+        or (isinstance(now, int | float) and isinstance(was, int | float) and not _differ(was, now))
+    ):
         return None
-    if (found := _missed_write(old, new, reads, now)) or not _differ(was, now):
-        return found
     name, writers = reads[0][1].element, reads[0][1].writers.values()
+    if found := _missed_write(old, new, reads, now):
+        return found if name in found.text else replace(found, text=f"{found.text}, so {name} would differ")
+    if not _differ(was, now):
+        return None
     culprits = tuple(own.op.context.block or own.op.stmt for own in list(writers)[-1:])
     return Objection(f"{name} would differ: for one input it is {was:g}, and would be {now:g}", culprits)
 
@@ -135,13 +141,8 @@ def _missed_write(old: _Run, new: _Run, reads: Sequence[tuple[object, _Read]], o
         familiar: set[object] = {loop.loop_var for a in old.flow.program.assignments for loop in a.loops}
         lost = next((w for k, w in was.writers.items() if k not in read.writers), None) if was else None
         seen = next((w for k, w in read.writers.items() if was and k not in was.writers), None)
-        if (
-            lost
-            and seen
-            and lost.op.name == seen.op.name
-            and lost.op.context.axes.keys() != seen.op.context.axes.keys()
-        ):
-            continue  # the block has other axes now, so its instances cannot be compared
+        if lost and seen and not _can_compare(lost.op, seen.op, old, new):
+            continue
         later = lost and new.instance_like(lost, old)
         is_final = read.reader.op.order >= 1 << 30
         text = (
@@ -160,6 +161,14 @@ def _missed_write(old: _Run, new: _Run, reads: Sequence[tuple[object, _Read]], o
             text += " with a term added twice" if read.has_repeats else " before it is written"
         return Objection(text, tuple(own.op.context.block or own.op.stmt for own in (read.reader, lost, seen) if own))
     return None
+
+
+def _can_compare(lost: Operation, seen: Operation, old: _Run, new: _Run) -> bool:
+    """Not if one statement was written anew in the place of the other, or if their block has other axes now."""
+    is_kept = any(
+        a.stmt.uid is op.stmt.uid for op, run in ((lost, new), (seen, old)) for a in run.flow.program.assignments
+    )
+    return is_kept and (lost.name != seen.name or lost.context.axes.keys() == seen.context.axes.keys())
 
 
 class _Run:

@@ -11,6 +11,7 @@ from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.expr import Var
 from tvmlite.ir.stmt import (
     Block,
+    BlockRealize,
     For,
     Stmt,
     sequence,
@@ -90,6 +91,7 @@ def cache_write(
     holder, position = (
         _meeting_point(state, sref.stmt, later) if later else (scope.stmt, len(statements(scope.stmt.body)))
     )
+    holder, position = _before_bare_use(sref, memory, holder, position)
     earlier = [state.sref(other) for other in siblings[: siblings.index(sref.stmt)] if memory in touched(other).writes]
     shared = [loop for loop in sref.loops if any(loop in other.loops for other in earlier)]
     if shared and state.sref(shared[-1]).is_within(holder):  # the copies must keep pace with another writer
@@ -134,6 +136,27 @@ def _meeting_point(state: State, writer: Block, readers: Sequence[Block]) -> tup
             if inside:
                 return around.stmt, min(_position_in(state, around.stmt, reader) for reader in inside)
     raise ScheduleError("the blocks do not stand in one scope", at=[writer, *readers])
+
+
+def _before_bare_use(sref: StmtSRef[Block], memory: Var, holder: For | Block, position: int) -> tuple[For | Block, int]:
+    """The same place, or an earlier one if a statement outside any block comes between `sref` and it."""
+    for around in sref.outward():
+        if isinstance(around.stmt, For | Block):
+            body, part = statements(around.stmt.body), sref.path_from(around.stmt)
+            start = body.index(part.stmt) + 1
+            for n in range(start, position if around.stmt is holder else len(body)):
+                if _is_used_outside_blocks(memory, body[n]):
+                    return around.stmt, n
+            if around.stmt is holder:
+                break
+    return holder, position
+
+
+def _is_used_outside_blocks(memory: Var, stmt: Stmt) -> bool:
+    if isinstance(stmt, BlockRealize) or memory not in touched(stmt).all:
+        return False
+    inside = [child for child in stmt.children if memory in touched(child).all]
+    return not inside or any(_is_used_outside_blocks(memory, child) for child in inside)
 
 
 def _position_in(state: State, holder: Stmt, block: Block) -> int:

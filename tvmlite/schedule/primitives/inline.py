@@ -174,7 +174,7 @@ def _innermost_writer(realize: BlockRealize, memories: Set[Var]) -> BlockRealize
 
 
 def _narrowed(sref: StmtSRef[Stmt], clauses: Sequence[PrimExpr]) -> PrimExpr:
-    """The predicate at `site` with more clauses, less those of its own that they imply."""
+    """The predicate at `sref` with more clauses, less those of its own that they imply."""
     assert isinstance(sref.stmt, BlockRealize)
     if not clauses:
         return sref.stmt.predicate

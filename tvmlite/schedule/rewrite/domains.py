@@ -1,6 +1,6 @@
 """Which instances of a block belong in one iteration of a loop, and the loops that run just those.
 
-Nothing here needs to be right for the result to be: the caller checks the program that comes of it.
+Nothing here needs to be right for the result to be: the judge checks the program that comes of it.
 """
 
 from __future__ import annotations
@@ -16,9 +16,9 @@ from tvmlite.arith.intervals import Interval, Sweep, hull
 from tvmlite.arith.solve import solve
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, Range
-from tvmlite.ir.expr import FloorDiv, FloorMod, PrimExpr, Var
+from tvmlite.ir.expr import Add, FloorDiv, FloorMod, Max, Min, PrimExpr, Var
 from tvmlite.ir.stmt import Block, BlockRealize, For, Stmt, nest, serial
-from tvmlite.ir.traversal import subexpressions, substitute
+from tvmlite.ir.traversal import rebuilt, subexpressions, substitute
 from tvmlite.schedule.rewrite.blocks import axis_ranges, in_range
 
 _MAX_ORDERS = 120  # of dimensions to try as a run; the buffer's own comes first
@@ -211,10 +211,21 @@ def intersection(domains: Sequence[Domain]) -> Domain:
 
 def clipped(span: Interval, whole: Range, known: Analyzer) -> Range:
     """`span`, cut at the ends of `whole` that it always reaches, unless that would make a constant extent vary."""
+    if span.high is not None and sum(isinstance(part, Min | Max) for part in subexpressions(span.high)) > 1:
+        last = known.simplify(whole.stop - 1)  # or else each stage of a clamped stencil would nest its clamp deeper
+        if (free := known.simplify(_unclamped(span.high, last))) is not span.high:
+            span = Interval(span.low, known.simplify(ops.minimum(free, last)))
     low = None if span.low is None or known.can_prove(span.low <= whole.min) else span.low
     high = None if span.high is None or known.can_prove(span.high >= whole.stop - 1) else span.high
     cut, loose = Interval(low, high).as_range(whole, known), span.as_range(whole, known)
     return loose if cut.extent.vars and not loose.extent.vars else cut
+
+
+def _unclamped(end: PrimExpr, last: PrimExpr) -> PrimExpr:
+    """An upper end that is no smaller, and is not held to `last`."""
+    if isinstance(end, Min) and last in end.operands:
+        return _unclamped(end.a if end.b is last else end.b, last)
+    return rebuilt(end, [_unclamped(part, last) for part in end.operands]) if isinstance(end, Min | Max | Add) else end
 
 
 def loops_over(block: Block, domain: Domain, condition: PrimExpr, known: Analyzer, keep_units: bool) -> Stmt:

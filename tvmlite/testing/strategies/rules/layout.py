@@ -88,8 +88,6 @@ def rolling_buffer(scene: Scene) -> str:
         if consumer.stmt in scene.consumers(sref)
         for loop in _sliding_loops(consumer, sref.stmt.writes[0].buffer)
     ]
-    if scene.rarely():
-        return scene.call("rolling_buffer", scene.choose(scene.blocks), 0)
     sref, loop = scene.choose(sliding)
     return f"{scene.call('compute_at', sref, loop)}\n" * (loop not in sref.loops) + scene.call(
         "rolling_buffer", sref, 0

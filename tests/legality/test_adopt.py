@@ -1,0 +1,86 @@
+"""Functions that were written by hand, offered to `adopt`."""
+
+import json
+
+import pytest
+from programs import check, matmul, refusal, schedule, script
+
+from tvmlite import tir
+from tvmlite.ir import assert_structural_equal
+
+ARRAYS = 'A: T.Buffer((8,), "int32"), C: T.Buffer((8,), "int32")'
+TWO_STAGES = """
+    B = T.alloc_buffer((8,), "int32")
+    for i in range(8): B[i] = A[i] * 2
+    for i in range(8): C[i] = B[i] + B[7 - i]
+"""
+GUARDED = """
+    assert 0 <= A[0] and A[0] < 8, "out of range"
+    C[0] = A[A[0]]
+"""
+
+
+def by_hand(terms="7", element="k, j"):
+    return script(
+        'X: T.Buffer((6, 7), "float32"), W: T.Buffer((7, 10), "float32"), Y: T.Buffer((6, 10), "float32")',
+        f"""
+    for i in T.parallel(6):
+        for j in range(10):
+            total = T.float32(0)
+            for k in range({terms}):
+                total = total + W[{element}] * X[i, k]
+            Y[i, j] = total
+""",
+    )
+
+
+def test_a_kernel_without_blocks_is_adopted_and_replayed():
+    sch = schedule(func := matmul())
+    sch.adopt(by_hand())
+    check(func, sch)
+    tir.Trace.apply_json_to_schedule(json.loads(json.dumps(sch.trace.as_json())), replayed := schedule(func))
+    assert_structural_equal(replayed.mod, sch.mod)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [(by_hand(terms="6"), "C[0, 0] would differ"), (by_hand(element="k, j + 1"), "outside B")],
+)
+def test_a_wrong_kernel_is_refused_with_its_element(wrong, cause):
+    error = refusal(sch := schedule(matmul()), sch.adopt, wrong)
+    assert cause in error.cause and not error.is_undecided
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_same"),
+    [
+        (TWO_STAGES, "\n    for i in range(8): C[7 - i] = A[7 - i] * 2 + A[i] * 2", True),
+        (TWO_STAGES, TWO_STAGES.replace("range(8): B", "range(7): B"), False),
+        (TWO_STAGES, TWO_STAGES + "    A[0] = 0", False),
+        (TWO_STAGES, TWO_STAGES.replace("for i in range(8): C", "for i in T.parallel(8): C"), True),
+        ("\n    for i in range(7): A[i + 1] = A[i]", "\n    for i in T.parallel(7): A[i + 1] = A[i]", False),
+        (GUARDED, "\n    C[0] = A[A[0]]", False),
+        (GUARDED, '\n    x = A[A[0]]\n    assert 0 <= A[0] and A[0] < 8, "out of range"\n    C[0] = x', False),
+        ("\n    x = A[0]\n    A[0] = 1\n    C[0] = x", "\n    A[0] = 1\n    C[0] = A[0]", False),
+        ("\n    x = A[0]\n    A[0] = 1\n    C[0] = x", "\n    C[0] = A[0]\n    A[0] = 1", True),
+        ("\n    C[0] = A[0]", '\n    C[0] = T.Cast("int32", T.Cast("int8", A[0]))', False),
+        ("\n    C[0] = 0", '\n    B = T.alloc_buffer((1,), "int32")\n    C[0] = B[0] - B[0]', False),
+    ],
+)
+def test_only_the_same_result_is_adopted(before, after, is_same):
+    sch = schedule(func := script(ARRAYS, before))
+    if is_same:
+        sch.adopt(script(ARRAYS, after))
+        check(func, sch)
+    else:
+        refusal(sch, sch.adopt, script(ARRAYS, after))
+
+
+def test_what_takes_algebra_is_undecided():
+    sch = schedule(script(ARRAYS, "\n    C[0] = A[0] * 2"))
+    assert refusal(sch, sch.adopt, script(ARRAYS, "\n    C[0] = A[0] + A[0]")).is_undecided
+
+
+def test_other_parameters_are_named():
+    sch = schedule(script(ARRAYS, TWO_STAGES))
+    assert "parameter A is int32[8]" in refusal(sch, sch.adopt, script(ARRAYS.replace("8", "9", 1), TWO_STAGES)).cause
