@@ -29,7 +29,8 @@ _LLVM_INTRINSICS = {
 
 
 def _is_half(value: Value) -> bool:
-    return dtypes.element(value.dtype) == "float16"
+    """Whether this is a 16-bit float, on which each operation is done in float32 and then rounded."""
+    return dtypes.element(value.dtype) in ("float16", "bfloat16")
 
 
 def _like(value: Value, scalar: str) -> str:
@@ -40,6 +41,11 @@ def cast(f: Function, value: Value, scalar: str) -> Value:
     source, dtype = dtypes.element(value.dtype), _like(value, scalar)
     if source == scalar:
         return value
+    if source == "bfloat16":
+        word = f.binary("shl", f.convert("zext", value, _like(value, "uint32")), 16)
+        return cast(f, f.convert("bitcast", word, _like(value, "float32")), scalar)
+    if scalar == "bfloat16":
+        return _to_bfloat16(f, cast(f, value, "float32"))
     if source == "float16":
         return cast(f, _routine(f, "half_to_float", "float32", value), scalar)
     if scalar == "float16":
@@ -64,6 +70,14 @@ def cast(f: Function, value: Value, scalar: str) -> Value:
     return f.convert("trunc" if not is_wider else "sext" if dtypes.is_signed(source) else "zext", value, dtype)
 
 
+def _to_bfloat16(f: Function, single: Value) -> Value:
+    """The high half, rounded to nearest even. A NaN is made quiet, since its low bits may be all that it has."""
+    word = f.convert("bitcast", single, _like(single, "uint32"))
+    bias = f.binary("add", f.binary("and", f.binary("lshr", word, 16), 1), 0x7FFF)
+    word = f.select(f.binary("fcmp uno", single, single), f.binary("or", word, 1 << 22), f.binary("add", word, bias))
+    return f.convert("trunc", f.binary("lshr", word, 16), _like(single, "bfloat16"))
+
+
 def retyped(f: Function, value: Value) -> Value:
     """Call this on bits that were made as another type.
 
@@ -85,7 +99,7 @@ def binary(f: Function, kind: Combiner, a: Value, b: Value) -> Value:
         return quotient if kind is e.FloorDiv else binary(f, e.Sub, a, binary(f, e.Mul, quotient, b))
     if _is_half(a):
         result = binary(f, kind, cast(f, a, "float32"), cast(f, b, "float32"))
-        return result if issubclass(kind, e.Comparison) else cast(f, result, "float16")
+        return result if issubclass(kind, e.Comparison) else cast(f, result, dtypes.element(a.dtype))
     return _float_binary(f, kind, a, b) if dtypes.is_float(a.dtype) else _integer_binary(f, kind, a, b)
 
 
@@ -133,7 +147,7 @@ def intrinsic(f: Function, name: str, args: Sequence[Value]) -> Value:
         return _integer_intrinsic(f, name, args)
     if _is_half(x):
         result = intrinsic(f, name, [cast(f, argument, "float32") for argument in args])
-        return result if name in ops.FLOAT_TESTS else cast(f, result, "float16")
+        return result if name in ops.FLOAT_TESTS else cast(f, result, dtypes.element(x.dtype))
     is_single = dtypes.bits(x.dtype) == 32
     if is_single and name in maths.ROUTINES:
         return _routine(f, name, "float32", *args)

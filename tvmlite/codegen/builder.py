@@ -15,7 +15,7 @@ from tvmlite.target import Cpu
 
 @cache
 def llvm_type(dtype: str) -> str:
-    """A float16 is held as its bits, so that only our own conversions ever touch one, as a "half"."""
+    """A 16-bit float is held as its bits, so that only our own conversions ever touch one, as a "half"."""
     scalar = dtypes.element(dtype)
     name = {"float32": "float", "float64": "double", "half": "half", "handle": "ptr", "void": "void"}.get(
         scalar
@@ -54,6 +54,8 @@ def constant(number: float, dtype: str) -> Value:
     scalar = dtypes.element(dtype)
     if scalar == "float16":
         text = str(struct.unpack("h", struct.pack("e", number))[0])
+    elif scalar == "bfloat16":
+        text = str(struct.unpack(">hh", struct.pack(">f", dtypes.round_to(number, scalar)))[0])
     elif dtypes.is_float(scalar):
         text = f"0x{struct.pack('>d', dtypes.round_to(number, scalar)).hex()}"
     else:

@@ -29,8 +29,8 @@ def opaque_call(f: Function, call: Call, evaluate: Callable[[PrimExpr], Value]) 
 
 
 def _foreign_type(dtype: str) -> str:
-    """Other code takes a float16 as a number, not as its bits."""
-    return llvm_type(dtype).replace("i16", "half") if dtypes.element(dtype) == "float16" else llvm_type(dtype)
+    """Other code takes a 16-bit float as a number, not as its bits."""
+    return llvm_type(dtype).replace("i16", {"float16": "half", "bfloat16": "bfloat"}.get(dtypes.element(dtype), "i16"))
 
 
 def _foreign_call(f: Function, call: Call, arguments: Sequence[Value]) -> Value:

@@ -18,6 +18,7 @@ from tvmlite.ir import dtypes
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.numpy_types import from_numbers, holds, to_numbers
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class ArrayParameter:
             if type(value) is Undefined:
                 element = element_name(self.name, np.unravel_index(position, self.array.shape))
                 raise value.fault(f"the final value of {element} depends on it")
-        return [(self.array, np.array(cells, self.array.dtype).reshape(self.array.shape))]
+        return [(self.array, from_numbers(cells, self.memory.dtype).view(self.array.dtype).reshape(self.array.shape))]
 
 
 def bind_arguments(func: PrimFunc, arguments: Sequence[Any], evaluator: Evaluator) -> list[ArrayParameter]:
@@ -62,8 +63,9 @@ def bind_arguments(func: PrimFunc, arguments: Sequence[Any], evaluator: Evaluato
             layout.append((f"{name}.elem_offset", buffer.elem_offset, 0))
         key = (flat.ctypes.data, flat.shape, flat.strides, flat.dtype)  # one array may be passed twice
         if key not in parameters:
-            cells = flat.ravel().tolist()
-            memory = Memory(-2 - len(parameters), flat.dtype.name, cells, is_temporary=False)
+            dtype = flat.dtype.name if buffer is None else dtypes.element(buffer.dtype)
+            cells = to_numbers(flat, dtype).ravel().tolist()
+            memory = Memory(-2 - len(parameters), dtype, cells, is_temporary=False)
             parameters[key] = ArrayParameter(name, flat, memory, list(cells))
         evaluator.slot(param)[0] = memory = parameters[key].memory
         if buffer is not None:
@@ -94,7 +96,7 @@ def _array(name: str, argument: Any) -> NDArray[Any]:
 def _checked_shape(buffer: Buffer, array: NDArray[Any]) -> tuple[int, ...]:
     """The array's shape without the last dimension, if that holds the lanes of a vector type."""
     rank, lanes = len(buffer.shape), dtypes.lanes(buffer.dtype)
-    if array.dtype != dtypes.element(buffer.dtype):
+    if not holds(array.dtype, dtypes.element(buffer.dtype)):
         raise TypeError(f"{buffer.name} holds {buffer.dtype}, but was given an array of {array.dtype}")
     if array.ndim < rank or array.shape[rank:] != ((lanes,) if lanes > 1 else ()):
         raise ValueError(f"{buffer.name} has shape {list(buffer.shape)}, but was given one of {array.shape}")

@@ -15,6 +15,7 @@ from tvmlite.ir import dtypes
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.numpy_types import from_numbers, to_numbers
 from tvmlite.ir.traversal import ordered_vars
 
 # Whole numbers add up exactly in any order. Each range is tamer than the last: safer as indices, or under a logarithm.
@@ -40,14 +41,14 @@ def draw_arguments(func: PrimFunc, sizes: Mapping[Var, int], integers: range, rn
         choices = integers if dtypes.is_signed(dtype) else range(integers.stop)
         if dtypes.is_float(dtype):
             choices = range(-4, 5) if integers.start < 0 else range(1, 5)
-        return np.array(rng.choice(range(2) if dtype == "bool" else choices, shape), dtype)
+        return from_numbers(rng.choice(range(2) if dtype == "bool" else choices, shape), dtype)
 
     def argument(param: Var) -> Any:
         if param in func.buffer_map:
             return _array(func.buffer_map[param], evaluate, values)
         if param.dtype == "handle":
             raise ValueError(f"cannot make an argument for {param.name}, a handle with no shape; pass inputs=")
-        return sizes[param] if param in sizes else values(param.dtype, ()).item()
+        return sizes[param] if param in sizes else to_numbers(values(param.dtype, ()), param.dtype).item()
 
     return [argument(param) for param in func.params]
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from tvmlite.ir import dtypes
 from tvmlite.ir import expr as E
+from tvmlite.ir.numpy_types import from_numbers, numpy_dtype, to_numbers
 
 Operation = Callable[..., Any]
 
@@ -28,12 +29,19 @@ def fitting(dtype: str) -> Operation:
         return lambda x: c_float(x).value
     if dtype == "float16":
         return lambda x: float(np.float16(c_float(x).value))
+    if dtype == "bfloat16":
+        return lambda x: dtypes.round_to(x, dtype)
     low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
     return lambda x: x if low <= x <= high else (x - low) % (high - low + 1) + low
 
 
 @cache
 def conversion(source: str, target: str) -> Operation:
+    if source == "bfloat16":
+        return conversion("float32", target)
+    if target == "bfloat16":
+        to_single, fit = conversion(source, "float32"), fitting(target)
+        return lambda x: fit(to_single(x))
     if dtypes.is_float(target):
         old, new = np.dtype(source).type, np.dtype(target).type
         return lambda x: float(new(old(x)))
@@ -120,4 +128,4 @@ def intrinsic(name: str, dtype: str, result: str) -> Operation:
 
 def reinterpreted(values: list[Any], source: str, target: str) -> list[Any]:
     """The lanes of type `target` that have the same bytes as these lanes of type `source`."""
-    return list(np.array(values, source).view(target).tolist())
+    return list(to_numbers(from_numbers(values, source).view(numpy_dtype(target)), target).tolist())

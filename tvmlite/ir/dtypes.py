@@ -8,12 +8,17 @@ from tvmlite.error import InvalidIRError
 from tvmlite.limits import VECTOR_LANES
 
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
-FLOATS = ("float16", "float32", "float64")
+FLOATS = ("bfloat16", "float16", "float32", "float64")
 SCALARS = ("bool", *INTEGERS, *FLOATS)
 
 _ALIASES = {"float": "float32", "int": "int32", "uint": "uint32", "uint1": "bool", "double": "float64", "": "void"}
 _PACKING = {"float16": "e", "float32": "f", "float64": "d"}
-_LARGEST = {"float16": 65504.0, "float32": 3.4028234663852886e38, "float64": 1.7976931348623157e308}
+_LARGEST = {
+    "bfloat16": 3.3895313892515355e38,
+    "float16": 65504.0,
+    "float32": 3.4028234663852886e38,
+    "float64": 1.7976931348623157e308,
+}
 
 
 def normalize(dtype: object) -> str:
@@ -52,7 +57,7 @@ def lanes(dtype: str) -> int:
 def bits(dtype: str) -> int:
     """The width of one lane."""
     scalar = element(dtype)
-    return {"bool": 1, "handle": 64, "void": 0}[scalar] if scalar.isalpha() else int(scalar.lstrip("floatuin"))
+    return {"bool": 1, "handle": 64, "void": 0}[scalar] if scalar.isalpha() else int(scalar.lstrip("bfloatuin"))
 
 
 def size_in_bytes(dtype: str) -> int:
@@ -60,7 +65,7 @@ def size_in_bytes(dtype: str) -> int:
 
 
 def is_float(dtype: str) -> bool:
-    return dtype[0] == "f"
+    return dtype[1] in "lf"  # float, bfloat
 
 
 def is_integer(dtype: str) -> bool:
@@ -72,7 +77,7 @@ def is_signed(dtype: str) -> bool:
 
 
 def is_bool(dtype: str) -> bool:
-    return dtype[0] == "b"
+    return dtype[:2] == "bo"
 
 
 def is_number(dtype: str) -> bool:
@@ -99,7 +104,12 @@ def wrap(value: int, dtype: str) -> int:
 
 
 def round_to(value: float, dtype: str) -> float:
-    """The nearest value of a float type."""
+    """The nearest value of a float type. As in PyTorch and ml_dtypes, bfloat16 is reached by way of float32."""
+    if dtype == "bfloat16":
+        single = round_to(value, "float32")
+        word = int.from_bytes(struct.pack(">f", single))
+        high = (word + 0x7FFF + (word >> 16 & 1)) >> 16
+        return single if math.isnan(single) else float(struct.unpack(">f", (high << 16).to_bytes(4))[0])
     try:
         rounded: float = struct.unpack(_PACKING[dtype], struct.pack(_PACKING[dtype], float(value)))[0]
     except OverflowError:

@@ -188,6 +188,8 @@ def match_types(a: Any, b: Any) -> tuple[PrimExpr, PrimExpr]:
     if len(lanes) > 1 or not (dtypes.is_number(a.dtype) and dtypes.is_number(b.dtype)):
         raise InvalidIRError(f"cannot combine {a.dtype} with {b.dtype}")
     scalar = max(a.dtype, b.dtype, key=lambda t: (dtypes.is_float(t), dtypes.bits(t), not dtypes.is_signed(t)))
+    if {dtypes.element(a.dtype), dtypes.element(b.dtype)} == {"float16", "bfloat16"}:
+        scalar = "float32"
     common = dtypes.vector(scalar, max(lanes, default=1))
     return cast(a, common), cast(b, common)
 

@@ -105,7 +105,7 @@ class ExprPrinter:
                     else f"T.{expr.dtype}({bool(expr) if expr.dtype == 'bool' else expr.value})"
                 )
             case e.FloatImm():
-                shortest = float(str(np.dtype(expr.dtype).type(expr.value)))
+                shortest = float(str(np.dtype(expr.dtype.replace("bfloat16", "float32")).type(expr.value)))
                 is_in_range = abs(shortest) <= dtypes.finite_range(expr.dtype)[1]  # or TVM would not read it
                 value = shortest if is_in_range and dtypes.round_to(shortest, expr.dtype) == expr.value else expr.value
                 return f"T.{expr.dtype}({value if math.isfinite(value) else quoted(str(value))})"
