@@ -61,7 +61,10 @@ def test_a_producer_with_a_later_reader_fuses():
 def test_a_later_reader_that_would_miss_an_element_is_named():
     sch = schedule(stages("B[v] = A[v] + 1", "C[v] = B[v // 2]", "F[v] = B[v]"))
     error = refusal(sch, sch.compute_at, "S0", sch.get_loops("S1")[0])
-    assert error.cause == "block S2 at i=4 would read B[4], which block S0 at v=4 would no longer write"
+    assert (
+        error.cause
+        == "block S2 at i=4 would read B[4], which block S0 at v=4 would no longer write, so F[4] would differ"
+    )
 
 
 def test_a_bad_place_lists_the_good_ones():

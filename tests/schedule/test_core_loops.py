@@ -108,7 +108,7 @@ def test_reorder_names_a_broken_dependence():
     sch = schedule(in_place("A[vi + 1, vj] = A[vi, vj + 1] + 1"))
     error = refusal(sch, sch.reorder, *sch.get_loops("W")[::-1])
     witness = "block W at j={0}, i=1 would read A[1, {1}] before block W at j={1}, i=0 writes it"
-    assert error.cause in [witness.format(j, j + 1) for j in range(4)]
+    assert error.cause.partition(", so ")[0] in [witness.format(j, j + 1) for j in range(4)]
     assert not error.is_undecided
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+from tvmlite.auto.hints import Hints, Sizes
 from tvmlite.auto.rules.contraction import candidate_tiles, is_epilogue_of, schedule_tiles
 from tvmlite.auto.rules.inlining import inline_cheap_stages
 from tvmlite.auto.rules.planner import Chooser, Planner
 from tvmlite.auto.rules.streaming import schedule_stream
-from tvmlite.ir.function import IRModule, PrimFunc
+from tvmlite.ir.function import IRModule, PrimFunc, as_module
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import BlockRealize, ForKind
 from tvmlite.runtime import num_threads
@@ -17,19 +20,32 @@ from tvmlite.target import Cpu, Target
 
 __all__ = ["Chooser", "autoschedule", "generate"]
 
-
-def autoschedule(func: PrimFunc | IRModule, target: str | Target | None = "llvm") -> Schedule:
-    """A good schedule, at once and without running anything. What it cannot improve, it leaves as it is."""
-    return generate(func, Target(target).cpu, lambda name, options: options[0])
+_NO_HINTS = Hints()
 
 
-def generate(func: PrimFunc | IRModule, cpu: Cpu, choose: Chooser) -> Schedule:
+def autoschedule(
+    func: PrimFunc | IRModule,
+    target: str | Target | None = "llvm",
+    *,
+    constants: Iterable[str] | None = None,
+    sizes: Sizes | None = None,
+) -> Schedule:
+    """A good schedule, at once and without running anything. What it cannot improve, it leaves as it is.
+
+    Work on the arrays named in `constants` alone gets nests of its own, which `with_constants` runs once. `sizes` gives
+    one typical value, or several, for symbolic sizes; the schedule is right for any.
+    """
+    hints = Hints.checked(as_module(func), constants, sizes)
+    return generate(func, Target(target).cpu, lambda name, options: options[0], hints)
+
+
+def generate(func: PrimFunc | IRModule, cpu: Cpu, choose: Chooser, hints: Hints = _NO_HINTS) -> Schedule:
     """The schedule for one set of decisions. `choose` is offered each decision's options, best first."""
     sch = Schedule(func)
     threads = num_threads()
     for name, function in sch.mod.functions.items():
         if isinstance(function.body, BlockRealize) and _is_named_once(sch, function.body.block.name_hint, name):
-            plan = Planner(sch, sch.get_block(function.body.block.name_hint, name), cpu, threads, choose)
+            plan = Planner(sch, sch.get_block(function.body.block.name_hint, name), cpu, threads, choose, hints)
             with room_to_recurse():
                 _schedule_function(plan)
             sch = plan.sch

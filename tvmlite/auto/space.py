@@ -6,9 +6,11 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from tvmlite.auto.autoschedule import Chooser, generate
+from tvmlite.auto.hints import Hints
 from tvmlite.ir.function import IRModule
 from tvmlite.ir.stmt import Block
 from tvmlite.ir.traversal import walk
@@ -53,6 +55,11 @@ class Space:
 
 
 AUTOSCHEDULE = Space("autoschedule", generate, is_ranked=True)
+
+
+def hinted_space(hints: Hints) -> Space:
+    """autoschedule's rules, for these constants and typical sizes."""
+    return Space(AUTOSCHEDULE.name, partial(generate, hints=hints), is_ranked=True)
 
 
 def sampled_space(function: Callable[[Schedule], Any]) -> Space:

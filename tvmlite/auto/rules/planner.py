@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
+from tvmlite.auto.hints import Hints
 from tvmlite.auto.rules.stage import Stage, estimate
 from tvmlite.ir import ops
 from tvmlite.ir.stmt import For
@@ -22,8 +23,8 @@ WORTH_A_THREAD = 12_000  # cycles; below this, starting the pool costs more than
 
 
 class Planner:
-    def __init__(self, sch: Schedule, root: BlockRV, cpu: Cpu, threads: int, choose: Chooser) -> None:
-        self.sch, self.cpu, self.threads, self._choose = sch, cpu, threads, choose
+    def __init__(self, sch: Schedule, root: BlockRV, cpu: Cpu, threads: int, choose: Chooser, hints: Hints) -> None:
+        self.sch, self.cpu, self.threads, self._choose, self.hints = sch, cpu, threads, choose, hints
         self._asked: dict[str, int] = {}
         self.root = root
 
