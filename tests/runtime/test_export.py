@@ -3,6 +3,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from programs import matmul
 
 import tvmlite
 from tvmlite.error import BuildError
-from tvmlite.runtime import load_module
+from tvmlite.runtime import export, load_module
 
 needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 
@@ -153,6 +154,27 @@ def main(A: T.Buffer((2,), "float32")):
     np.testing.assert_allclose(a, [3, 18], rtol=1e-6)
 
 
+def test_an_archive_holds_the_object_and_its_header(library, tmp_path):
+    library.export_library(tmp_path / "a.tar")
+    assert_works(load_module(tmp_path / "a.tar"))
+    with tarfile.open(tmp_path / "a.tar") as archive:
+        assert archive.getnames() == ["a.o", "a.h"]
+        assert b"int32_t a_sine(" in archive.extractfile("a.h").read()
+    assert os.listdir(tmp_path) == ["a.tar"]
+
+
+@needs_cc
+def test_a_saved_object_is_linked_and_loaded(library, tmp_path):
+    for name, fmt in [("a.o", ""), ("a.ll", ""), ("a.txt", "s")]:
+        export.save(library._compiled, tmp_path / name, fmt)
+    assert (tmp_path / "a.ll").read_text() == library.get_source("ll")
+    assert (tmp_path / "a.txt").read_text() == library.get_source("asm")
+    export.link_shared(tmp_path / "a.so", [tmp_path / "a.o"])
+    assert_works(load_module(tmp_path / "a.so"))
+    with pytest.raises(ValueError, match="not 'so'; export_library"):
+        export.save(library._compiled, tmp_path / "b.so", "")
+
+
 def test_an_object_for_another_machine_loads_and_does_not_run(tmp_path):
     other = "aarch64" if platform.machine() == "x86_64" else "x86_64"
     for triple, magic in [(f"{other}-linux-gnu", b"\x7fELF"), (f"{other}-apple-macos", b"\xcf\xfa\xed\xfe")]:
@@ -165,7 +187,7 @@ def test_an_object_for_another_machine_loads_and_does_not_run(tmp_path):
 def test_bad_paths_and_files(library, tmp_path):
     path = tmp_path / "a.o"
     with pytest.raises(ValueError, match=r"must end in \.o"):
-        library.export_library(tmp_path / "a.tar")
+        library.export_library(tmp_path / "a.zip")
     (tmp_path / "mine.h").write_text("int mine;")
     with pytest.raises(FileExistsError, match="not a header that tvmlite wrote"):
         library.export_library(tmp_path / "mine.o")

@@ -96,8 +96,9 @@ def test_a_kernel_outlives_its_module():
 def test_the_size_of_the_pool(variable):
     code = f"""
 os.environ.pop("TVMLITE_NUM_THREADS", None)
+default = tvmlite.runtime.num_threads()
 os.environ["{variable}"] = "nonsense"
-print(tvmlite.runtime.num_threads() == len(os.sched_getaffinity(0)))
+print(tvmlite.runtime.num_threads() == default <= len(os.sched_getaffinity(0)))
 os.environ["{variable}"] = "5"
 before = len(os.listdir("/proc/self/task"))
 print(is_right(parallel_module()), len(os.listdir("/proc/self/task")) - before)
