@@ -179,6 +179,18 @@ def test_a_cluster_outlives_a_worker(tmp_path):
     assert killed[0] < 7 <= len(lines(path)) and lines(path)[-1]["winner"]
 
 
+def test_tuning_goes_on_here_when_the_executor_closes(tmp_path):
+    class Closing(ThreadPoolExecutor):
+        def submit(self, task, job):
+            if isinstance(job, trial.Job):
+                raise Exception("Client is closed.")
+            return super().submit(task, job)
+
+    with Closing(1) as executor, pytest.warns(UserWarning, match="Client is closed"):
+        tune_trials(matmul(24, 32, 16), 1, path := tmp_path / "trials.jsonl", executor)
+    assert lines(path)[-1]["winner"]
+
+
 def test_times_from_another_model_are_kept_apart(tmp_path):
     class MixedCluster(ThreadPoolExecutor):
         """The first trials land on a machine that claims to be far faster."""

@@ -1,5 +1,7 @@
+import fcntl
 import json
 import math
+import os
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +27,20 @@ VERSION_1 = (
     '{"format": "tvmlite-tuning", "version": 1, "program": "p", "target": "t", "machine": "m", "space": "autoschedule",'
     ' "result": "r", "seconds": 0.25, "error": "", "winner": true, "choices": {"#1.tile": [1, [0, 1]]}, "trace": null}'
 )
+
+
+def test_a_copy_of_the_descriptor_does_not_keep_the_database_locked(tmp_path, monkeypatch):
+    """A fork makes such a copy."""
+    flock, copies = fcntl.flock, []
+    monkeypatch.setattr(fcntl, "flock", lambda file, mode: (copies.append(os.dup(file.fileno())), flock(file, mode)))
+    database = Database(path := tmp_path / "db")
+    for use in (lambda: database.add(RECORD), database.records):
+        use()
+        with path.open() as file:
+            flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            assert file.read().count("\n") == 1
+    for copy in copies:
+        os.close(copy)
 
 
 def test_version_one_is_read_as_editors_save_it(tmp_path):

@@ -8,9 +8,11 @@ import math
 import os
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from tvmlite.auto.space import Choice, Choices
 
@@ -71,6 +73,16 @@ def _choice(data: Any) -> Choice:
     raise ValueError(f"{data!r:.60} is not a choice with its options")
 
 
+@contextmanager
+def _locked(file: IO[bytes], mode: int) -> Iterator[None]:
+    """Closing the file would not be enough: a child that was forked meanwhile holds it open, and so keeps the lock."""
+    fcntl.flock(file, mode)
+    try:
+        yield
+    finally:
+        fcntl.flock(file, fcntl.LOCK_UN)
+
+
 class Database:
     """The records of a file, or with no path just those that are added. They stay in memory if the file goes."""
 
@@ -86,8 +98,7 @@ class Database:
         """All of them, oldest first, with those that other tuners have added since the last call."""
         with self._lock:
             if self.path is not None and self.path.exists():
-                with self.path.open("rb") as file:
-                    fcntl.flock(file, fcntl.LOCK_SH)
+                with self.path.open("rb") as file, _locked(file, fcntl.LOCK_SH):
                     file.seek(self._offset)
                     for line in file:
                         self._take(line)
@@ -114,11 +125,11 @@ class Database:
             if self.path is None:
                 self._records.append(record)
                 return
-            with self.path.open("a+b") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
+            with self.path.open("a+b") as file, _locked(file, fcntl.LOCK_EX):
                 file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
                 is_torn = file.read(1) not in (b"", b"\n")
                 file.write(b"\n" * is_torn + record.to_line())
+                file.flush()
 
     def __len__(self) -> int:
         return len(self.records())

@@ -10,7 +10,7 @@ import sys
 import time
 import warnings
 from collections import Counter
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from numbers import Real
@@ -225,7 +225,7 @@ class Tuner:
         if self.executor is not None:
             try:
                 return self.executor.submit(trial.run, job)
-            except BrokenExecutor as error:
+            except Exception as error:  # each kind of executor has its own for being closed or broken
                 warnings.warn(f"tuning goes on in this machine, because the executor broke: {error}", stacklevel=2)
                 self.executor = None
         return self.threads.submit(trial.run, job, self.workers)
