@@ -2,6 +2,7 @@ import platform
 
 import numpy as np
 import pytest
+from llvmlite import binding as llvm
 from programs import matmul, script
 
 import tvmlite
@@ -141,3 +142,11 @@ def test_rounding_and_float16_run(runnable, dtype, loop):
         tvmlite.build(func, runnable)(a, b)
         np.testing.assert_array_equal(b[:-1], [form(a) for form in forms.values()])
         np.testing.assert_allclose(b[-1], np.exp(a), rtol=4 * np.finfo(dtype).eps, atol=np.finfo(dtype).tiny)
+
+
+def test_an_arm_host_has_the_features_that_its_name_implies(monkeypatch):
+    monkeypatch.setattr(llvm, "get_process_triple", lambda: "aarch64-unknown-linux-gnu")
+    monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: "neoverse-v1")
+    monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: llvm.FeatureMap(neon=True, sve=False))
+    features = host_cpu.__wrapped__().features
+    assert {"neon", "dotprod", "i8mm"} <= features and "sve" not in features

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import subprocess
-import sys
 from collections.abc import Sequence
 
 from llvmlite import binding as llvm
@@ -13,6 +12,7 @@ from tvmlite.codegen import machine
 from tvmlite.codegen.builder import escaped
 from tvmlite.error import BuildError
 from tvmlite.target import Cpu
+from tvmlite.target.cpu import run_with_llvm
 
 _EMIT = """
 import resource, sys
@@ -43,11 +43,10 @@ def check_intrinsic_call(name: str, result: str, arguments: Sequence[tuple[str, 
 def check_instructions_exist(text: str, cpu: Cpu) -> None:
     """LLVM ends the process on meeting an intrinsic that the CPU lacks, so another process meets it first."""
     try:
-        trial = subprocess.run(
-            [sys.executable, "-P", "-c", _EMIT, cpu.triple, cpu.name, cpu.llvm_features],
-            input=machine.optimized_text(text, cpu).encode(),
-            capture_output=True,
-            timeout=limits.FOREIGN_LLVM_SECONDS,
+        trial = run_with_llvm(
+            ["-c", _EMIT, cpu.triple, cpu.name, cpu.llvm_features],
+            machine.optimized_text(text, cpu),
+            limits.FOREIGN_LLVM_SECONDS,
         )
     except subprocess.TimeoutExpired:
         raise BuildError(
@@ -57,5 +56,5 @@ def check_instructions_exist(text: str, cpu: Cpu) -> None:
     if trial.returncode:
         raise BuildError(
             f"the program uses an LLVM intrinsic or an instruction that the CPU {cpu.name} does not have: "
-            f"{trial.stderr.decode(errors='replace').strip():.500}"
+            f"{trial.stderr.strip():.500}"
         )

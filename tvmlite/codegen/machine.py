@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
@@ -33,14 +34,17 @@ def target_machine(cpu: Cpu) -> Any:
 
 
 @contextmanager
-def _parsed(texts: Sequence[str], cpu: Cpu) -> Iterator[Any]:
-    """The texts linked into one module, which is freed before its context."""
+def _parsed(texts: Sequence[str], cpu: Cpu, repeated: Collection[str] = ()) -> Iterator[Any]:
+    """The texts linked into one module, which is freed before its context. It keeps one copy of each `repeated`."""
     with lock, llvm.create_context() as context, llvm.parse_assembly("", context) as module:
         module.triple, module.data_layout = cpu.triple, str(target_machine(cpu).target_data)
         for text in texts:
             with llvm.parse_assembly(text, context) as part:
                 part.triple, part.data_layout = module.triple, module.data_layout
                 part.verify()
+                for value in _definitions(part) if repeated else ():
+                    if value.name in repeated and value.linkage.name == "external":
+                        value.linkage = "weak_any"
                 module.link_in(part)
         yield module
 
@@ -62,13 +66,44 @@ def _optimized(text: str, cpu: Cpu, level: int = 2) -> Iterator[Any]:
 def linked(texts: Sequence[str], cpu: Cpu, public: Sequence[str], shared: Sequence[str] = ()) -> str:
     """One text whose only visible definitions are `public`, and `shared`, of which a program keeps one copy."""
     try:
-        with _parsed(texts, cpu) as module:
+        with _parsed(texts, cpu, _repeated(texts)) as module:
             for function in module.functions:
                 if not function.is_declaration and function.name not in public:
                     function.linkage = "weak_any" if function.name in shared else "internal"
             return str(module)
     except RuntimeError as error:
         raise BuildError(f"LLVM refused the imported text: {error}") from None
+
+
+def _repeated(texts: Sequence[str]) -> set[str]:
+    """The symbols that several texts define, as two do that were compiled from one C file. They must agree."""
+    meanings: dict[str, list[str]] = {}
+    repeated = set()
+    for text in texts:
+        with lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+            for name, meaning in _meanings(module):
+                if name in meanings:
+                    repeated.add(name)
+                if meanings.setdefault(name, meaning) != meaning:
+                    raise BuildError(f"two imported LLVM texts define {name!r} in different ways; rename one of them")
+    return repeated
+
+
+def _meanings(module: Any) -> Iterator[tuple[str, list[str]]]:
+    """Each public symbol with its text and that of the private ones it uses, less what is numbered across a module."""
+    definitions = {value.name: value for value in _definitions(module)}
+    private = {name for name, value in definitions.items() if value.linkage.name in ("internal", "private")}
+    for name in [name for name, value in definitions.items() if value.linkage.name == "external"]:
+        reached, texts = [name], []
+        for symbol in reached:
+            texts.append(re.sub(r"(?<= )[#!]\d+\b", "", str(definitions[symbol])))
+            used = [quoted or plain for quoted, plain in re.findall(r'@(?:"([^"]*)"|([-\w$.]+))', texts[-1])]
+            reached += [other for other in dict.fromkeys(used) if other in private and other not in reached]
+        yield name, texts
+
+
+def _definitions(module: Any) -> list[Any]:
+    return [value for value in (*module.functions, *module.global_variables) if not value.is_declaration]
 
 
 def undefined_functions(text: str, cpu: Cpu) -> set[str]:

@@ -6,11 +6,14 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from llvmlite import binding as llvm
+
+from tvmlite.target import probe
 
 # The extensions whose instructions a kernel may come to hold. Those that only serve an operating system do not count.
 _FEATURES = {
@@ -71,8 +74,10 @@ def host_cpu() -> Cpu:
     try:
         features = llvm.get_host_cpu_features()
     except RuntimeError:  # on Apple's processors the name says it all
-        return named_cpu(triple, name, "")
+        features = llvm.FeatureMap()
     enabled = frozenset(name for name, is_on in features.items() if is_on)
+    if _platform(triple)[0] == "aarch64":  # Linux reports only some features, and the name implies the rest
+        enabled |= frozenset(probe.present(triple, name, features.flatten(), *_FEATURES["aarch64"].split()))
     sizes = [Path(f"/sys/devices/system/cpu/cpu0/cache/index{n}/size") for n in (0, 2, 3)]
     caches = [int(size.read_text().strip().removesuffix("K")) << 10 for size in sizes if size.exists()]
     return Cpu(triple, name, features.flatten(), enabled, *caches)
@@ -87,13 +92,7 @@ def named_cpu(triple: str, name: str, flags: str) -> Cpu:
             f"tvmlite generates code for x86-64 and AArch64 under Linux and macOS, not for {triple!r}; "
             'use a triple such as "x86_64-linux-gnu", "aarch64-linux-gnu" or "arm64-apple-macos"'
         )
-    script = Path(__file__).with_name("probe.py")
-    answer = subprocess.run(
-        [sys.executable, "-P", script, triple, name, flags, *_FEATURES[architecture].split()],
-        capture_output=True,
-        text=True,
-        env={**os.environ, "PYTHONPATH": str(Path(llvm.__file__).parents[2])},
-    )
+    answer = run_with_llvm([probe.__file__, triple, name, flags, *_FEATURES[architecture].split()])
     if unknown := re.search(r"('.*') is not a recognized (processor|feature)", answer.stderr):
         listing = "--print-supported-cpus" if unknown[2] == "processor" else "-mattr=help"
         tool = "clang" if unknown[2] == "processor" else "llc"
@@ -107,6 +106,21 @@ def named_cpu(triple: str, name: str, flags: str) -> Cpu:
     return Cpu(triple, name, flags, features)
 
 
+def run_with_llvm(
+    arguments: Sequence[str], text: str = "", seconds: float | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Another Python, in which LLVM may abort. It finds the same llvmlite, however this process found it."""
+    return subprocess.run(
+        [sys.executable, "-P", *arguments],
+        input=text,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        timeout=seconds,
+        env={**os.environ, "PYTHONPATH": str(Path(llvm.__file__).parents[2])},
+    )
+
+
 def obstacle_to_running(cpu: Cpu) -> str | None:
     """Why code for `cpu` cannot run on this machine, if it cannot."""
     host = host_cpu()
@@ -114,8 +128,6 @@ def obstacle_to_running(cpu: Cpu) -> str | None:
         return None
     if _platform(cpu.triple) != _platform(host.triple):
         return f"it was built for {cpu.triple}, and this machine is {host.triple}"
-    # Only on x86 does the processor report every feature that its name implies.
-    present = (host if host.is_x86 else named_cpu(host.triple, host.name, host.llvm_features)).features
     relevant = _FEATURES[_platform(cpu.triple)[0]].split()
-    missing = [feature for feature in relevant if feature in cpu.features and feature not in present]
+    missing = [feature for feature in relevant if feature in cpu.features and feature not in host.features]
     return f"it was built for {cpu.name} with {', '.join(missing)}, which this CPU lacks" if missing else None

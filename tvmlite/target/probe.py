@@ -1,7 +1,7 @@
 """A script that prints which of some features a CPU has. Arguments: triple, CPU, LLVM's flags, then the features.
 
-LLVM has no query for this, but it inlines a function that needs a feature only into a caller that has it. This runs
-in a process of its own because LLVM answers a name it does not know on standard error, or by aborting.
+LLVM has no query for this, but it inlines a function that needs a feature only into a caller that has it. For a
+user's names this runs in a process of its own, because LLVM answers an unknown name on standard error, or by aborting.
 """
 
 import sys
