@@ -1,4 +1,4 @@
-"""The maths routines, compiled with llvmlite alone and compared with float64 NumPy."""
+"""The maths routines, compiled with llvmlite alone and compared with NumPy at a higher precision."""
 
 import ctypes
 import math
@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from numpy.typing import NDArray
 
-from tvmlite.codegen.maths import ROUTINES, routine
+from tvmlite.codegen.maths import ROUTINES, Routine, routine
 
 Array = NDArray[Any]
 
@@ -28,20 +28,23 @@ REFERENCES: dict[str, Callable[..., Array]] = {
     "log2": np.log2,
     "tanh": np.tanh,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "erf": np.vectorize(math.erf),
+    "erf": lambda x: np.vectorize(math.erf)(x.astype(np.float64)),
     "sin": np.sin,
     "cos": np.cos,
     "pow": np.power,
 }
+DOUBLES = [f"{name}.f64" for name in REFERENCES]
 # The result's type, then the operands'.
 SIGNATURES = {
     **dict.fromkeys(REFERENCES, ("float", "float")),
+    **dict.fromkeys(DOUBLES, ("double", "double")),
     "pow": ("float", "float", "float"),
+    "pow.f64": ("double", "double", "double"),
     "half_to_float": ("float", "i16"),
     "float_to_half": ("i16", "float"),
     "double_to_half": ("i16", "double"),
 }
-CONVERSIONS = sorted(set(SIGNATURES) - set(REFERENCES))
+CONVERSIONS = sorted(set(SIGNATURES) - {*REFERENCES, *DOUBLES})
 DTYPES = {"float": np.float32, "double": np.float64, "i16": np.float16}
 
 
@@ -78,6 +81,10 @@ def quiet_numpy() -> Iterator[None]:
         yield
 
 
+def routine_for(name: str, lanes: int, fma: bool, native_half: bool) -> Routine:
+    return routine(name.removesuffix(".f64"), lanes, fma=fma, native_half=native_half, double=name in DOUBLES)
+
+
 def loop_over(name: str, symbol: str, lanes: int) -> str:
     """`void run_NAME(out, operands..., count)`."""
     elements = SIGNATURES[name]
@@ -105,7 +112,7 @@ def optimised(
 ) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
     definitions: dict[str, str] = {}
     for name in names:
-        found = routine(name, lanes, fma=cpu.fma, native_half=cpu.native_half)
+        found = routine_for(name, lanes, cpu.fma, cpu.native_half)
         definitions |= {**found.definitions, name: loop_over(name, found.symbol, lanes)}
     machine = llvm.Target.from_triple(cpu.triple).create_target_machine(cpu.name, cpu.features, codemodel=codemodel)
     module = llvm.parse_assembly("\n".join(definitions.values()))
@@ -161,19 +168,25 @@ def operands_of(name: str) -> tuple[Array, ...]:
         extremes = with_neighbours(np.array([0, np.inf], dtype))
         return (np.concatenate([half_boundaries(dtype), random_bits(dtype), extremes, barely_nan]),)
 
-    special = [0, 2.0**-126, 0.5, 1, 2, 3, 2**23, 2**23 + 1, 2**24, 2**31, np.inf, np.nan]
-    if name == "pow":
-        grid = np.meshgrid(*[with_neighbours(np.array(special, np.float32))] * 2)
-        x = np.concatenate([random_bits(np.float32), random.uniform(0.5, 2, 30_000).astype(np.float32)])
-        y = (random.uniform(-152, 130, len(x)) / np.log2(np.abs(x))).astype(np.float32)
+    dtype = DTYPES[SIGNATURES[name][0]]
+    limits = np.finfo(dtype)
+    whole, lowest, highest = 2.0**limits.nmant, limits.minexp - limits.nmant, limits.maxexp
+    special = [0, limits.smallest_normal, 0.5, 1, 2, 3, whole, whole + 1, 2 * whole, 2**31, limits.max, np.inf, np.nan]
+    near_one = 1 + random.uniform(-1, 1, 5000) * np.exp2(random.integers(-limits.nmant, 0, 5000))
+    if name.startswith("pow"):
+        grid = np.meshgrid(*[with_neighbours(np.array(special, dtype))] * 2)
+        x = np.concatenate([random_bits(dtype), np.append(random.uniform(0.5, 2, 30_000), near_one).astype(dtype)])
+        y = (random.uniform(lowest - 3, highest + 2, len(x)) / np.log2(np.abs(x))).astype(dtype)
         return np.append(grid[0], x), np.append(grid[1], np.where(x < 0, np.rint(y), y))
 
-    thresholds = [*(np.array([128, 126, 149, 150, 254]) * math.log(2)), 126, 149, 150, 254, math.sqrt(0.5)]
-    # Where reduction cancels most; the last is extremely close to a multiple of pi / 2.
-    quarter_turns = [*(random.integers(1, 1 << 18, 3000) * math.pi / 2), 161 * math.pi / 2, 16367173 * 2.0**72]
-    edges = np.array([*special, *thresholds, *quarter_turns, *np.exp2(np.arange(-149.0, 128))], np.float32)
-    ordinary = np.concatenate([random.uniform(-bound, bound, 10_000) for bound in (1.5, 10, 200)]).astype(np.float32)
-    return (random.permutation(np.concatenate([with_neighbours(edges), ordinary, random_bits(np.float32)])),)
+    exponents = np.array([highest, limits.minexp, lowest, lowest - 1, 2 * highest - 2])
+    thresholds = [*(exponents * math.log(2)), *exponents, math.sqrt(0.5)]
+    # Where reduction cancels most; the last two are the closest of their types to a multiple of pi / 2.
+    counts = [*random.integers(1, 1 << random.integers(10, 36, 6000)), 29, 161]
+    quarter_turns = [*(np.array(counts) * (math.pi / 2)), 16367173 * 2.0**72, 6381956970095103 * 2.0**797]
+    edges = np.array([*special, *thresholds, *quarter_turns, *np.exp2(np.arange(lowest, highest, 1.0))], dtype)
+    ordinary = np.concatenate([near_one, *(random.uniform(-n, n, 10_000) for n in (1.5, 10, 1.5 * highest))])
+    return (random.permutation(np.concatenate([with_neighbours(edges), ordinary.astype(dtype), random_bits(dtype)])),)
 
 
 def assert_same_bits(actual: Array, expected: Array) -> None:
@@ -183,39 +196,46 @@ def assert_same_bits(actual: Array, expected: Array) -> None:
 
 
 def test_every_routine_is_tested() -> None:
-    assert set(SIGNATURES) == ROUTINES
+    assert set(SIGNATURES) - set(DOUBLES) == ROUTINES
 
 
 @on_each_cpu
-@pytest.mark.parametrize("name", REFERENCES)
-def test_within_four_ulp(name: str, cpu: Cpu) -> None:
+@pytest.mark.parametrize("name", [*REFERENCES, *DOUBLES])
+def test_within_the_stated_error(name: str, cpu: Cpu) -> None:
+    if name in DOUBLES and np.finfo(np.longdouble).nmant < 63:
+        pytest.skip("needs a long double that is wider than float64")
     operands = operands_of(name)
     actual = run(name, cpu, *operands)
-    exact = REFERENCES[name](*(operand.astype(np.float64) for operand in operands))
-    rounded = exact.astype(np.float32)
+    wider, limits = np.longdouble if name in DOUBLES else np.float64, np.finfo(actual.dtype)
+    exact = REFERENCES[name.removesuffix(".f64")](*(operand.astype(wider) for operand in operands))
+    rounded = exact.astype(actual.dtype)
 
     special = ~np.isfinite(rounded) | (exact == 0)
     assert_same_bits(actual[special], rounded[special])
     assert np.all((np.signbit(actual) == np.signbit(exact))[~special])
-    ulp = np.ldexp(1.0, np.frexp(np.maximum(np.abs(exact), 2.0**-126))[1] - 24)
+    ulp = np.ldexp(wider(1), np.frexp(np.maximum(np.abs(exact), limits.smallest_normal))[1] - limits.nmant - 1)
     error = np.where(special, 0, np.abs(actual - exact) / ulp)
-    worst = error.argmax()
-    assert error[worst] <= 4, f"{name}{[operand[worst] for operand in operands]} gave {actual[worst]}"
+    worst, allowed = error.argmax(), 1 if name.startswith("pow") else 3 if name in DOUBLES else 4
+    assert error[worst] <= allowed, f"{name}{[operand[worst] for operand in operands]} gave {actual[worst]}"
 
 
 @on_each_cpu
-def test_exact_results_are_exact(cpu: Cpu) -> None:
-    exponents = np.arange(-149.0, 128)
-    np.testing.assert_array_equal(run("exp2", cpu, exponents), np.exp2(exponents))
-    np.testing.assert_array_equal(run("log2", cpu, np.exp2(exponents)), exponents)
-    bases, powers = (grid.ravel() for grid in np.mgrid[-15:16, 0:7])
-    np.testing.assert_array_equal(run("pow", cpu, bases, powers), bases**powers)
+@pytest.mark.parametrize(("suffix", "lowest", "highest", "powers"), [("", -149, 128, 7), (".f64", -1074, 1024, 14)])
+def test_exact_results_are_exact(cpu: Cpu, suffix: str, lowest: int, highest: int, powers: int) -> None:
+    exponents = np.arange(lowest, highest, 1.0)
+    np.testing.assert_array_equal(run("exp2" + suffix, cpu, exponents), np.exp2(exponents))
+    np.testing.assert_array_equal(run("log2" + suffix, cpu, np.exp2(exponents)), exponents)
+    np.testing.assert_array_equal(run("pow" + suffix, cpu, np.full_like(exponents, 2), exponents), np.exp2(exponents))
+    x, y = (grid.ravel() for grid in np.mgrid[-15:16, 0:powers])
+    np.testing.assert_array_equal(run("pow" + suffix, cpu, x, y), x**y)
+    numbers = np.abs(random_bits(np.float64 if suffix else np.float32))
+    assert_same_bits(run("pow" + suffix, cpu, numbers, np.ones_like(numbers)), numbers)
     for name, x in [("exp", 0), ("cos", 0), ("tanh", np.inf), ("erf", np.inf), ("sigmoid", np.inf)]:
-        assert run(name, cpu, [x])[0] == 1, name
+        assert run(name + suffix, cpu, [x])[0] == 1, name
 
 
 @on_each_cpu
-@pytest.mark.parametrize("name", ["sin", "cos", "tanh", "erf", "sigmoid"])
+@pytest.mark.parametrize("name", [f + s for f in ("sin", "cos", "tanh", "erf", "sigmoid") for s in ("", ".f64")])
 def test_bounded_functions_stay_within_one(name: str, cpu: Cpu) -> None:
     assert np.nanmax(np.abs(run(name, cpu, *operands_of(name)))) <= 1
 
@@ -247,19 +267,19 @@ def test_one_large_lane_in_the_widest_vector() -> None:
 @pytest.mark.parametrize("cpu", [AARCH64, SSE2, AVX2], ids=["aarch64", "sse2", "avx2"])
 def test_nothing_outside_is_called(cpu: Cpu, lanes: int) -> None:
     # In the small code model a call names its target.
-    module, machine = optimised(sorted(ROUTINES), lanes, cpu, codemodel="small")
+    module, machine = optimised(SIGNATURES, lanes, cpu, codemodel="small")
     assembly = machine.emit_assembly(module)
     targets = set(re.findall(r"^\t(?:bl?|blr|br|callq|jmpq?)\t([^.\s]\S*)", assembly, re.MULTILINE))
     # The large-argument paths of sin and cos are the only calls, and show that the pattern finds calls.
-    assert len(targets) == 2
+    assert len(targets) == 4
     assert targets <= set(re.findall(r"^(\S+):", assembly, re.MULTILINE))
 
 
 def test_definitions_merge_without_conflict() -> None:
     merged: dict[str, str] = {}
-    for name in sorted(ROUTINES):
+    for name in SIGNATURES:
         for lanes, fma, native_half in [(1, True, True), (1, False, False), (7, True, False), (7, False, True)]:
-            for symbol, text in routine(name, lanes, fma=fma, native_half=native_half).definitions.items():
+            for symbol, text in routine_for(name, lanes, fma, native_half).definitions.items():
                 assert merged.setdefault(symbol, text) == text
                 assert native_half or not re.search(r"\bhalf\b", text)
     llvm.parse_assembly("\n".join(merged.values())).verify()

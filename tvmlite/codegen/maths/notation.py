@@ -4,14 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import MappingProxyType
+from types import MappingProxyType, ModuleType
 
 from tvmlite.codegen.builder import Function, Module, Value, constant, llvm_type
+from tvmlite.codegen.maths import coefficients32, coefficients64
 from tvmlite.ir import dtypes
 from tvmlite.target import Cpu
 
-SIGN_BIT = 1 << 31
 _ANY_CPU = Cpu("", "generic", "", frozenset())  # a routine knows of its CPU only `fma` and `native_half`
+
+
+@dataclass(frozen=True)
+class Format:
+    """A floating-point type's layout, and the constants that are fitted to its precision."""
+
+    bits: int
+    fraction_bits: int
+    bias: int
+    coefficients: ModuleType
+
+
+_FORMATS = {32: Format(32, 23, 127, coefficients32), 64: Format(64, 52, 1023, coefficients64)}
 
 
 @dataclass(frozen=True)
@@ -56,6 +69,15 @@ class Number:
     def is_float(self) -> bool:
         return dtypes.is_float(self.value.dtype)
 
+    @property
+    def format(self) -> Format:
+        """Of this float, or of the float whose bits this is."""
+        return _FORMATS[dtypes.bits(self.value.dtype)]
+
+    @property
+    def is_double(self) -> bool:
+        return self.format.bits == 64
+
     def like(self, other: Number | float) -> Number:
         """`other`, as a constant of this type if it is a Python number."""
         return other if isinstance(other, Number) else Number(self.builder, constant(other, self.value.dtype))
@@ -90,8 +112,11 @@ class Number:
         return self.replaced(self > bound, bound)
 
     def sign_flipped(self, word: Number) -> Number:
-        """This float32, negated where the top bit of `word` is set."""
-        return (self.bits() ^ (word & SIGN_BIT)).from_bits()
+        """This float, negated where the top bit of `word` is set."""
+        return (self.bits() ^ (word & 1 << (self.format.bits - 1))).from_bits()
+
+    def signed_shift(self, count: int) -> Number:
+        return self._binary("ashr", count)
 
     def _binary(self, opcode: str, other: Number | float) -> Number:
         prefix = "f" if self.is_float else ""
@@ -162,6 +187,6 @@ def nearest_integer(x: Number, *, times: float = 1.0, bias: int = 0) -> tuple[Nu
     Returns the integer as a float, and a word whose low bits hold it plus `bias`.
     """
     # Floats of this size are one apart, so adding it rounds.
-    shifter = 1.5 * 2 ** (23 if dtypes.bits(x.value.dtype) == 32 else 52) + bias
+    shifter = 1.5 * 2.0**x.format.fraction_bits + bias
     shifted = x + shifter if times == 1.0 else multiply_add(x, times, shifter)
     return shifted - shifter, shifted.bits()

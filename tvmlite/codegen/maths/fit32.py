@@ -1,7 +1,7 @@
-"""Derives coefficients.py and prints it. Nothing imports this at run time."""
+"""Derives coefficients32.py and prints it. Nothing imports this at run time."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -13,7 +13,6 @@ Array = NDArray[np.float64]
 _LN2 = math.log(2)
 _POINTS = 4000
 _ITERATIONS = 400
-_TWO_OVER_PI_BITS = 224
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def _fits() -> Iterator[Fit]:
     yield Fit("POW_EXP2", "2^x = 1 + x P(x)", np.exp2, one, range(1, 8), (-0.5, 0.5), dtype=np.float64)
 
 
-def _minimax(basis: Array, target: Array) -> Array:
+def minimax(basis: Array, target: Array) -> Array:
     """Lawson's algorithm: least squares, reweighted towards the points with the largest error."""
     weights = np.ones_like(target)
     for _ in range(_ITERATIONS):
@@ -90,31 +89,35 @@ def _minimax(basis: Array, target: Array) -> Array:
     return np.asarray(solution, np.float64)
 
 
+def chebyshev_points(interval: tuple[float, float], count: int) -> Array:
+    low, high = interval
+    return np.asarray(low + (high - low) * (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2)
+
+
 def _solve(fit: Fit) -> list[float]:
     """Round one coefficient at a time, lowest first, and refit the rest to make up for it."""
-    low, high = fit.interval
-    x = low + (high - low) * (1 - np.cos(np.pi * (np.arange(_POINTS) + 0.5) / _POINTS)) / 2
+    x = chebyshev_points(fit.interval, _POINTS)
     exact = fit.exact(x)
     unit = fit.unit(exact)
     target = (exact - fit.given(x)) / unit
     basis = np.stack([x**power / unit for power in fit.powers], axis=1)
     found: list[float] = []
     for column in range(len(fit.powers)):
-        found.append(float(fit.dtype(_minimax(basis[:, column:], target)[0])))
+        found.append(float(fit.dtype(minimax(basis[:, column:], target)[0])))
         target = target - found[-1] * basis[:, column]
     return found
 
 
-def _pi() -> Fraction:
-    """Machin's formula, to over 400 bits."""
+def pi() -> Fraction:
+    """Machin's formula, to over 1,300 bits."""
 
     def arccot(n: int) -> Fraction:
-        return sum((Fraction((-1) ** k, (2 * k + 1) * n ** (2 * k + 1)) for k in range(100)), Fraction())
+        return sum((Fraction((-1) ** k, (2 * k + 1) * n ** (2 * k + 1)) for k in range(300)), Fraction())
 
     return 16 * arccot(5) - 4 * arccot(239)
 
 
-def _parts(value: Fraction, widths: Sequence[int]) -> Iterator[float]:
+def parts(value: Fraction, widths: Sequence[int]) -> Iterator[float]:
     """Floats with the given numbers of significant bits, whose sum approaches `value`."""
     for width in widths:
         step = Fraction(2) ** (math.frexp(value)[1] - width)
@@ -123,19 +126,22 @@ def _parts(value: Fraction, widths: Sequence[int]) -> Iterator[float]:
         yield float(part)
 
 
-def _print_tuple(name: str, comment: str, values: Sequence[float]) -> None:
+def print_heading(module: str) -> None:
+    command = f"python -m tvmlite.codegen.maths.{module}"
+    print(f'"""Written by `{command}`. Each polynomial P lists its constant term first."""')
+
+
+def print_tuple(name: str, comment: str, values: Iterable[float]) -> None:
     print(f"\n# {comment}\n{name} = (", *(f"    {value!r}," for value in values), ")", sep="\n")
 
 
 def main() -> None:
-    print('"""Written by `python -m tvmlite.codegen.maths.fit`. Each polynomial P lists its constant term first."""')
+    print_heading("fit32")
     for fit in _fits():
-        _print_tuple(fit.name, f"{fit.formula} on [{fit.interval[0]:.3g}, {fit.interval[1]:.3g}]", _solve(fit))
-    half_pi = _pi() / 2
-    _print_tuple("HALF_PI_FLOAT32", "pi / 2 as a sum of float32 values", list(_parts(half_pi, (24, 24, 24))))
-    _print_tuple("HALF_PI_FLOAT64", "pi / 2 as 33 bits and the rest", list(_parts(half_pi, (33, 53))))
-    print(f"\n# 2 / pi in fixed point\nTWO_OVER_PI_BITS = {_TWO_OVER_PI_BITS}")
-    print(f"TWO_OVER_PI = 0x{int(2**_TWO_OVER_PI_BITS / half_pi):X}")
+        print_tuple(fit.name, f"{fit.formula} on [{fit.interval[0]:.3g}, {fit.interval[1]:.3g}]", _solve(fit))
+    print_tuple("LN2", "log(2) as 16 bits and the rest", parts(Fraction(_LN2), (16, 24)))
+    print_tuple("HALF_PI", "pi / 2 as a sum of float32 values", parts(pi() / 2, (24, 24, 24)))
+    print_tuple("HALF_PI_NARROW", "pi / 2 as 33 bits and the rest, in float64", parts(pi() / 2, (33, 53)))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Written by `python -m tvmlite.codegen.maths.fit`. Each polynomial P lists its constant term first."""
+"""Written by `python -m tvmlite.codegen.maths.fit32`. Each polynomial P lists its constant term first."""
 
 # exp(x) = 1 + x + x^2 P(x) on [-0.347, 0.347]
 EXPM1 = (
@@ -109,19 +109,21 @@ POW_EXP2 = (
     1.5196156456257495e-05,
 )
 
+# log(2) as 16 bits and the rest
+LN2 = (
+    0.693145751953125,
+    1.428606765330187e-06,
+)
+
 # pi / 2 as a sum of float32 values
-HALF_PI_FLOAT32 = (
+HALF_PI = (
     1.5707963705062866,
     -4.371138828673793e-08,
     -1.7151245100058819e-15,
 )
 
-# pi / 2 as 33 bits and the rest
-HALF_PI_FLOAT64 = (
+# pi / 2 as 33 bits and the rest, in float64
+HALF_PI_NARROW = (
     1.5707963267341256,
     6.077100506506192e-11,
 )
-
-# 2 / pi in fixed point
-TWO_OVER_PI_BITS = 224
-TWO_OVER_PI = 0xA2F9836E4E441529FC2757D1F534DDC0DB6295993C439041FE5163AB
