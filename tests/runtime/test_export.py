@@ -163,6 +163,11 @@ def test_an_archive_holds_the_object_and_its_header(library, tmp_path):
     assert os.listdir(tmp_path) == ["a.tar"]
 
 
+def test_another_function_may_make_the_file(library, tmp_path):
+    export.write_through(library._compiled, tmp_path / "a.bin", lambda path, objects: shutil.copy(*objects, path))
+    assert_works(load_module(tmp_path / "a.bin"))
+
+
 @needs_cc
 def test_a_saved_object_is_linked_and_loaded(library, tmp_path):
     for name, fmt in [("a.o", ""), ("a.ll", ""), ("a.txt", "s")]:

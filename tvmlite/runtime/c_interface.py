@@ -15,13 +15,14 @@ from tvmlite.ir.expr import Var
 from tvmlite.runtime.compiled import Compiled, KernelInfo
 from tvmlite.runtime.manifest import FORMAT_VERSION
 
-_C_TYPES = {"bool": "bool", "float16": "uint16_t", "float32": "float", "float64": "double", "handle": "void *"}
+_C_TYPES = {"bool": "bool", "float32": "float", "float64": "double", "handle": "void *"}
+_C_TYPES |= dict.fromkeys(["float16", "bfloat16"], "uint16_t")
 _HEADER = """\
 /* Kernels built by tvmlite for {cpu}.
  *
  * Each returns 0, or {out_of_memory} if it could not allocate its temporary buffers.
  * Arguments are not checked: an array is dense and row-major unless it has strides, which count elements,
- * and one that is written must not overlap another. A float16 is passed as its bits. */
+ * and one that is written must not overlap another. A float16 or bfloat16 is passed as its bits. */
 #ifndef {guard}
 #define {guard}
 

@@ -9,7 +9,8 @@ import shlex
 import subprocess
 import tarfile
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from tvmlite.codegen import machine
@@ -40,10 +41,15 @@ def write_library(compiled: Compiled, path: Path, cc: str | None, options: Seque
     if path.suffix == ".o":
         _replace(path, code)
     else:
-        with tempfile.TemporaryDirectory() as folder:
-            (made := Path(folder, "kernels.o")).write_bytes(code)
+        with _temporary_object(code) as made:
             link_shared(path, [made], cc, options)
     header.write_bytes(declarations)
+
+
+def write_through(compiled: Compiled, path: Path, make: Callable[[str, list[str]], object]) -> None:
+    """`make` gets the path and a list of object files, as TVM's `fcompile` does."""
+    with _temporary_object(_object_and_header(compiled, path.stem)[0]) as made:
+        make(str(path), [str(made)])
 
 
 def save(compiled: Compiled, path: Path, fmt: str) -> None:
@@ -88,6 +94,13 @@ def _object_and_header(compiled: Compiled, library: str) -> tuple[bytes, bytes]:
     shared = [symbol for symbols in parts.values() for symbol in symbols]
     code = machine.object_code(machine.linked(texts, compiled.cpu, list(entries), shared), compiled.cpu)
     return code, c_interface.header_text(compiled, library, entries).encode("ascii")
+
+
+@contextmanager
+def _temporary_object(code: bytes) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "kernels.o")).write_bytes(code)
+        yield path
 
 
 def _record_text(record: str) -> str:
