@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
+from tvmlite import arith
+from tvmlite.compat import arith as tvm_arith
+
 # A path that lies under one of these leads to the module of the same name under its target.
 _PATHS = {
+    "_ffi": "error",
+    "_ffi.base": "error",
+    "base": "error",
     "contrib": "compat.contrib",
+    "contrib.util": "compat.contrib.utils",
     "driver.build_module": "driver",
     "ir.base": "ir",
     "ir.transform": "compat.transform",
@@ -22,23 +29,26 @@ _PATHS = {
     "relax": "compat.relax",
     "runtime.ndarray": "compat.nd",
     "s_tir": "compat.s_tir",
-    "s_tir.expr": "compat.tir.expr",
     "s_tir.meta_schedule": "compat.meta_schedule",
-    "s_tir.schedule": "compat.tir.schedule",
-    "s_tir.stmt": "compat.tir.stmt",
-    "s_tir.stmt_functor": "compat.tir.stmt_functor",
-    "s_tir.tensor_intrin": "compat.tir.tensor_intrin",
     "script.parser.ir": "script.ir",
     "script.parser.tir": "script.tir",
     "script.parser.tirx": "script.tir",
     "script.s_tir": "script.tir",
     "script.tirx": "script.tir",
+    "support": "compat.contrib",
+    "sym": "compat.arith",
     "te.schedule": "te",
     "tir": "compat.tir",
-    "tir.function": "compat.tir",
     "tirx": "compat.tir",
     "transform": "compat.transform",
 }
+_UNDER_TIR = {  # the same for the paths under `tir`, and under the two packages that TVM later cut it into
+    **{name: f"compat.tir.{name}" for name in ("analysis", "expr", "schedule", "stmt", "stmt_functor")},
+    **{name: f"compat.tir.{name}" for name in ("tensor_intrin", "transform")},
+    **dict.fromkeys(["buffer", "function", "op"], "compat.tir"),
+    **dict.fromkeys(["schedule.block_scope", "schedule.instruction", "schedule.trace"], "compat.tir.schedule"),
+}
+_PATHS |= {f"{package}.{path}": target for package in ("tir", "tirx", "s_tir") for path, target in _UNDER_TIR.items()}
 _TUNERS = "use tvmlite.autoschedule, tvmlite.tune or tvmlite.meta_schedule"
 _ABSENT = {  # with what to use instead
     "auto_scheduler": _TUNERS,
@@ -47,10 +57,6 @@ _ABSENT = {  # with what to use instead
     "relay": "graph-level compilation is out of scope; write each operator with te or TVMScript",
     "rpc": "export the library and load it on the other machine, or give tvmlite.tune an executor",
     "script.ir_builder": "write the function as text for from_source, with macros, or with tir.ir_builder",
-    "tir.analysis": "sch.report() measures a schedule, and tvmlite.testing.interpret checks a function",
-    "tir.schedule.analysis": "tensorize matches a nest by what it computes, so it needs no mapping",
-    "tir.schedule.transform": "split and reorder the loops to the intrinsic's size, then tensorize",
-    "tir.transform": "tvmlite.lower runs all the passes, and tir.stmt_functor rewrites a function",
 }
 
 
@@ -69,22 +75,26 @@ def _target_of(name: str) -> str | None:
 
 
 class _Finder:
-    """Finds and loads the modules that `import tvmlite` leaves for later."""
+    """Finds and loads modules that are other names for the modules that `target_of` gives."""
+
+    def __init__(self, target_of: Callable[[str], str | None]) -> None:
+        self.target_of = target_of
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        real = _target_of(name)
+        real = self.target_of(name)
         return ModuleSpec(name, self) if real and find_spec(real) else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = importlib.import_module(str(_target_of(module.__name__)))
+        sys.modules[module.__name__] = importlib.import_module(str(self.target_of(module.__name__)))
 
 
 def install() -> None:
     """Python asks no finder about a path under a plain module, so what is loaded already is entered at once."""
-    sys.meta_path.insert(0, _Finder())
+    sys.meta_path.insert(0, _Finder(_target_of))
+    vars(arith).update({name: getattr(tvm_arith, name) for name in tvm_arith.__all__}, __all__=tvm_arith.__all__)
     loaded = {path: sys.modules.get(f"tvmlite.{target}") for path, target in _PATHS.items()}
     absent = {path: _Absent(f"tvmlite.{path}", advice) for path, advice in _ABSENT.items()}
     for path, module in (loaded | absent).items():
@@ -92,3 +102,14 @@ def install() -> None:
         if module is not None and (holder := sys.modules.get(_target_of(parent) or parent)):
             sys.modules[f"{parent}.{name}"] = module
             setattr(holder, name, module)
+
+
+def alias(name: str, package: str) -> None:
+    """Make `import name` and every path under it lead to `package` and the same path under that."""
+
+    def moved(path: str, old: str, new: str) -> str | None:
+        return new + path.removeprefix(old) if f"{path}.".startswith(f"{old}.") else None
+
+    importlib.import_module(package)
+    sys.meta_path.insert(0, _Finder(lambda path: moved(path, name, package)))
+    sys.modules.update({new: module for path, module in [*sys.modules.items()] if (new := moved(path, package, name))})

@@ -1,5 +1,7 @@
-"""TVM's helpers for making the text of a `pragma_import_llvm`."""
+"""TVM's helpers for files, compilers and archives."""
 
-from tvmlite.compat.contrib import clang, utils
+from tvmlite.compat.contrib import cc, clang, tar, utils
 
-__all__ = ["clang", "utils"]
+util = utils  # its name until 0.8
+
+__all__ = ["cc", "clang", "tar", "util", "utils"]

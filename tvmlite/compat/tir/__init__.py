@@ -3,7 +3,7 @@
 from typing import Any
 
 from tvmlite import ir_builder
-from tvmlite.compat.tir import expr, schedule, stmt, stmt_functor
+from tvmlite.compat.tir import analysis, expr, schedule, stmt, stmt_functor, transform
 from tvmlite.compat.tir.expr import *  # noqa: F403
 from tvmlite.compat.tir.schedule import BlockScope, DepKind, Schedule, ScheduleError, ScheduleState, StmtSRef, Trace
 from tvmlite.compat.tir.stmt import *  # noqa: F403
@@ -27,6 +27,7 @@ __all__ = [
     "StmtSRef",
     "TensorIntrin",
     "Trace",
+    "analysis",
     "build",
     "comm_reducer",
     "const",
@@ -41,6 +42,7 @@ __all__ = [
     "stmt",
     "stmt_functor",
     "sum",
+    "transform",
 ]  # fmt: skip
 __all__ += expr.__all__
 __all__ += stmt.__all__

@@ -1,6 +1,6 @@
 """TVM's `tir.schedule`: the schedule, its handles and its trace."""
 
-from tvmlite.compat.tir.schedule import schedule, state, testing
+from tvmlite.compat.tir.schedule import analysis, schedule, state, testing, transform
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockRV, ExprRV, LoopRV
 from tvmlite.schedule.inspection import BlockScope, Dependency, ScheduleDebugMask, ScheduleState
@@ -14,5 +14,5 @@ SBlockRV, SBlockScope = BlockRV, BlockScope
 __all__ = [
     "BlockRV", "BlockScope", "DepKind", "Dependency", "ExprRV", "Instruction", "InstructionKind", "LoopRV", "SBlockRV",
     "SBlockScope", "Schedule", "ScheduleDebugMask", "ScheduleError", "ScheduleState", "StmtSRef", "Trace", "TraceError",
-    "schedule", "state", "testing",
+    "analysis", "schedule", "state", "testing", "transform",
 ]  # fmt: skip
