@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from programs import check, matmul, script, two_stages
@@ -23,7 +24,8 @@ from tvmlite import meta_schedule as ms
 from tvmlite import te, tir
 from tvmlite.auto import trial, tuning
 from tvmlite.auto.database import Database
-from tvmlite.auto.space import AUTOSCHEDULE
+from tvmlite.auto.hints import Hints
+from tvmlite.auto.space import hinted_space
 from tvmlite.ir import assert_structural_equal
 from tvmlite.script import from_source
 
@@ -46,8 +48,9 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
-def tune_trials(func, count, path=None, executor=None):
-    return tuning.Tuner(func, "llvm", Database(path), AUTOSCHEDULE, seed=0).run(120, count, executor)
+def tune_trials(func, count, path=None, executor=None, **hints):
+    hints = Hints.checked(tvmlite.IRModule({"main": func}), **hints)
+    return tuning.Tuner(func, "llvm", Database(path), hinted_space(hints), 0, hints).run(120, count, executor)
 
 
 def test_a_run_is_checked_kept_and_resumed(tmp_path):
@@ -61,6 +64,35 @@ def test_a_run_is_checked_kept_and_resumed(tmp_path):
     tune_trials(func, 2, path)
     results = [line["result"] for line in lines(path) if not line["winner"]]
     assert len(set(results)) == len(results) == 5
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_symbolic_program_is_measured_at_typical_sizes_and_stays_general(tmp_path):
+    func, path = matmul(rows := te.var("rows"), 32, 16), tmp_path / "trials.jsonl"
+    sch = tune_trials(func, 3, path, sizes={"rows": [40, 3]}, constants=["B"])
+    assert lines(path)[-1]["winner"] and not any(line["error"] for line in lines(path))
+    kernel, b = tvmlite.build(sch.mod), np.arange(512, dtype="float32").reshape(16, 32)
+    for count in (1, 3, 40, 77):
+        kernel(a := np.arange(count * 16, dtype="float32").reshape(count, 16) % 7, b, c := np.empty((count, 32), "f"))
+        np.testing.assert_array_equal(c, a @ b)
+    again = tvmlite.tune(func, seconds=0, database=path, sizes={rows: [3, 40]}, constants=["B"])
+    assert_structural_equal(again.mod, sch.mod)
+    tune_trials(func, 1, path, sizes={"rows": 40}, constants=["B"])
+    assert len({line["program"] for line in lines(path)}) == 2
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_an_integer_parameter_gets_its_typical_value(tmp_path, dtype):
+    func = script("a: T.handle, b: T.handle, n: T.int32, scale: T.float32", f"""
+    A, B = T.match_buffer(a, (n + 1,), "{dtype}"), T.match_buffer(b, (n,), "{dtype}")
+    for i in range(n):
+        with T.block("B"):
+            v = T.axis.spatial(n, i)
+            B[v] = T.Cast("{dtype}", A[v + 1] * scale)
+    """)  # fmt: skip
+    tune_trials(func, 1, path := tmp_path / "trials.jsonl", sizes={"n": 100})
+    assert lines(path)[-1]["winner"]
 
 
 def test_with_too_little_time_the_default_comes_back():
@@ -211,7 +243,7 @@ def test_times_from_another_model_are_kept_apart(tmp_path):
 
 def test_bad_arguments(tmp_path):
     A = te.placeholder((te.var("rows"),), name="A")
-    with pytest.raises(ValueError, match=r"rows.*specialize"):
+    with pytest.raises(ValueError, match=r"rows.*sizes=.*specialize"):
         tvmlite.tune(te.create_prim_func([A, te.compute(A.shape, lambda i: A[i] + 1)]))
     with pytest.raises(ValueError, match="seconds"):
         tvmlite.tune(matmul(), seconds=-1)

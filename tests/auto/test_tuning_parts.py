@@ -12,14 +12,16 @@ import pytest
 from programs import blur, matmul, script, softmax
 
 import tvmlite
-from tvmlite import IRModule, testing
+from tvmlite import IRModule, te, testing
 from tvmlite.auto.arrays import Arguments, integer_limit
 from tvmlite.auto.database import Database, Key, Record, best_first
 from tvmlite.auto.digest import digest
+from tvmlite.auto.hints import Hints
 from tvmlite.auto.machine import turn
 from tvmlite.auto.reference import reference_for
 from tvmlite.auto.search import Search
 from tvmlite.auto.space import Choice
+from tvmlite.auto.workload import Workload
 from tvmlite.script import from_source
 
 RECORD = Record(Key("program", "target", "machine"), "space", {"tile": Choice(2, (4, 2))}, "result", None, 0.5)
@@ -41,6 +43,15 @@ def test_a_copy_of_the_descriptor_does_not_keep_the_database_locked(tmp_path, mo
             assert file.read().count("\n") == 1
     for copy in copies:
         os.close(copy)
+
+
+def test_every_typical_size_is_in_some_case():
+    func = matmul(te.var("m"), te.var("n"), te.var("k"))
+    workload = Workload.of(func, Hints(frozenset("B"), {"m": (1, 8, 64), "n": (5, 6), "k": (7,)}))
+    cases = [{var.name: value for var, value in sizes.items()} for sizes in workload.sizes(func)]
+    assert cases == [{"m": 1, "n": 5, "k": 7}, {"m": 8, "n": 5, "k": 7}, {"m": 64, "n": 6, "k": 7}]
+    assert workload.constants == (1,)
+    assert Workload.of(matmul(), Hints()).label == ""  # so that older databases keep their keys
 
 
 def test_version_one_is_read_as_editors_save_it(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import BufferLoad, Cast, Var
 from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.numpy_types import from_numbers, numpy_dtype, to_numbers
 from tvmlite.ir.stmt import BlockRealize, BufferStore, For, LetStmt
 from tvmlite.ir.traversal import all_expressions, own_expressions, walk
 
@@ -20,23 +22,20 @@ _ALIGNMENT = 64
 _PERIOD = 262_139  # of the random values, which repeat to fill a large array quickly; a prime, so no two rows agree
 
 
-def require_fixed_sizes(func: PrimFunc) -> None:
-    sizes = [var for buffer in func.buffers for size in buffer.shape for var in size.vars]
-    others = [p for p in func.params if p not in func.buffer_map and not dtypes.is_float(p.dtype)]
-    if unknown := sorted({var.name for var in (*sizes, *others)}):
-        raise ValueError(
-            f"tuning runs the function, so it needs a value for {', '.join(unknown)}; fix them with "
-            "func.specialize({parameter: a number, or tir.decl_buffer(shape)}), or use autoschedule, which runs nothing"
-        )
-
-
 class Arguments:
-    """Aligned arrays: floats between 0.1 and 1, and integers that are safe as indices."""
+    """Aligned arrays: floats between 0.1 and 1, and integers that are safe as indices.
 
-    def __init__(self, func: PrimFunc) -> None:
-        self._limit = integer_limit(func)
-        arrays = {param: _allocated(buffer) for param, buffer in func.buffer_map.items()}
-        self.values: list[Any] = [arrays[param][1] if param in arrays else 0.5 for param in func.params]
+    `values` are for the function at these sizes, and `unsized` for the function that is specialized to them.
+    """
+
+    def __init__(self, func: PrimFunc, sizes: Mapping[Var, int] | None = None) -> None:
+        sizes = sizes or {}
+        fixed = func.specialize(sizes) if sizes else func
+        self._limit = integer_limit(fixed)
+        arrays = {param: _allocated(buffer) for param, buffer in fixed.buffer_map.items()}
+        self._types = {n: dtypes.element(fixed.buffer_map[p].dtype) for n, p in enumerate(func.params) if p in arrays}
+        self.values: list[Any] = [arrays[p][1] if p in arrays else sizes.get(p, 0.5) for p in func.params]
+        self.unsized = [value for p, value in zip(func.params, self.values, strict=True) if p not in sizes]
         self.memories = {n: arrays[param][0] for n, param in enumerate(func.params) if param in arrays}
         for position in self.memories:
             self.reset(position)
@@ -45,18 +44,23 @@ class Arguments:
         """Give an array its first contents again."""
         memory, generator = self.memories[position], np.random.default_rng(position)
         count = min(memory.size, _PERIOD)
-        if memory.dtype.kind == "f":
-            pattern = generator.uniform(0.1, 1, count).astype(memory.dtype)
+        if dtypes.is_float(self._types[position]):
+            pattern = from_numbers(generator.uniform(0.1, 1, count), self._types[position])
         else:
             most = 1 if memory.dtype.kind == "b" else np.iinfo(memory.dtype).max
             pattern = generator.integers(min(self._limit, most + 1), size=count).astype(memory.dtype)
         for start in range(0, memory.size, _PERIOD):
             memory[start : start + _PERIOD] = pattern[: memory.size - start]
 
+    def sample(self, position: int, most: int) -> NDArray[Any]:
+        """A copy of evenly spaced elements of an array."""
+        memory = self.memories[position]
+        return to_numbers(memory[:: memory.size // most | 1].copy(), self._types[position])
+
 
 def _allocated(buffer: Buffer) -> tuple[NDArray[Any], NDArray[Any]]:
     """Flat memory, and the buffer's view of it."""
-    dtype, lanes = np.dtype(dtypes.element(buffer.dtype)), dtypes.lanes(buffer.dtype)
+    dtype, lanes = numpy_dtype(dtypes.element(buffer.dtype)), dtypes.lanes(buffer.dtype)
     shape = [ops.as_int(size) or 0 for size in buffer.shape]
     strides = row_major(shape)
     for n, stride in enumerate(buffer.strides):

@@ -22,7 +22,7 @@ FORMAT, VERSION = "tvmlite-tuning", 1
 class Key(NamedTuple):
     """Only times under one key are compared."""
 
-    program: str  # the digest of its structure
+    program: str  # the digest of its structure, then any typical sizes and constants
     target: str  # what the code was generated for
     machine: str  # the CPU model that ran it, and with how many threads
 

@@ -7,8 +7,6 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from tvmlite.analysis.memory import touched
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.function import IRModule, PrimFunc
@@ -20,6 +18,7 @@ from tvmlite.schedule.schedule import Schedule
 from tvmlite.schedule.sref import root_sref
 
 _SECONDS_PER_STORE = 4e-9  # in a plain loop nest that misses the cache
+_PRECISIONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
 _LEAST_TOLERANCE = 1e4  # in units of the type's precision
 
 
@@ -48,10 +47,10 @@ def _stores(stmt: Stmt) -> int:
 def _tolerance(func: PrimFunc) -> float:
     """A sum in another order rounds otherwise, by up to the precision for each of its terms."""
     used = {dtypes.element(expr.dtype) for expr in all_expressions(func.body)}
-    precision = max([float(np.finfo(dtype).eps) for dtype in used if dtypes.is_float(dtype)], default=0.0)
+    precision = max([_PRECISIONS.get(dtype, 0.0) for dtype in used], default=0.0)
     blocks = [stmt for stmt in walk(func.body) if isinstance(stmt, Block)]
     terms = [math.prod(ops.as_int(a.dom.extent) or 1 for a in block.iter_vars if a.is_reduce) for block in blocks]
-    return max(min(precision * _LEAST_TOLERANCE, 2e-2), precision * max(terms, default=1))
+    return max(min(precision * _LEAST_TOLERANCE, 2e-2), 16 * precision, precision * max(terms, default=1))
 
 
 def _sample(func: PrimFunc, step: int) -> PrimFunc | None:

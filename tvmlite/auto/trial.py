@@ -29,10 +29,10 @@ _FINAL_ROUNDS = 8
 class Job:
     """Programs travel as pickled bytes, so that an executor need not understand them."""
 
-    original: bytes  # the module, the key of its entry, and the target
+    original: bytes  # the module, the key of its entry, the target and the workload
     programs: Sequence[tuple[bytes, bytes | None]]  # each with its code, if that is known
     seconds: float  # that the job may take
-    best: float  # the fastest call so far
+    best: float  # the fastest call so far, at the largest size
     reference: bytes | None = None  # only for the finalists
 
 

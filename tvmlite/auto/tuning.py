@@ -10,6 +10,7 @@ import sys
 import time
 import warnings
 from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -19,13 +20,14 @@ from typing import Any
 from tqdm import tqdm
 
 from tvmlite.auto import trial
-from tvmlite.auto.arrays import require_fixed_sizes
 from tvmlite.auto.database import Database, Key, Record, best_first, ranked
 from tvmlite.auto.digest import digest
+from tvmlite.auto.hints import Hints, Sizes
 from tvmlite.auto.machine import describe, turn
 from tvmlite.auto.reference import reference_for
 from tvmlite.auto.search import Search
-from tvmlite.auto.space import AUTOSCHEDULE, Choices, Space
+from tvmlite.auto.space import Choices, Space, hinted_space
+from tvmlite.auto.workload import Workload
 from tvmlite.driver import public_functions
 from tvmlite.error import TVMError
 from tvmlite.ir.function import IRModule, PrimFunc, as_module
@@ -53,20 +55,26 @@ def tune(
     database: str | os.PathLike[str] | None = None,
     executor: Executor | None = None,
     seed: int | None = None,
+    *,
+    constants: Iterable[str] | None = None,
+    sizes: Sizes | None = None,
 ) -> Schedule:
     """The fastest schedule measured within the time, starting from `autoschedule`'s.
 
     `database` is a file that keeps the trials and that a later run resumes from; `seconds=0` only looks in it.
     `executor` runs the trials elsewhere, such as on a Dask cluster. `seed` fixes the search's own randomness.
+    `sizes` gives one typical value, or several, for each symbolic size; the schedule is timed at those and is right for
+    any. The arrays named in `constants` are bound by `with_constants`, so work on them alone is not timed.
     """
     if not isinstance(seconds, Real) or not 0 <= seconds < math.inf:
         raise ValueError(f"seconds must be a finite number that is not negative, not {seconds!r:.60}")
-    return Tuner(func, target, Database(database), AUTOSCHEDULE, seed).run(seconds, executor=executor)
+    hints = Hints.checked(as_module(func), constants, sizes)
+    return Tuner(func, target, Database(database), hinted_space(hints), seed, hints).run(seconds, executor=executor)
 
 
-def key_for(mod: IRModule, cpu: Cpu, machine: str) -> Key:
+def key_for(mod: IRModule, cpu: Cpu, machine: str, workload: str = "") -> Key:
     features = hashlib.sha256(" ".join(sorted(cpu.features)).encode()).hexdigest()[:8]
-    return Key(digest(mod), f"{cpu.name}-{features}", machine)
+    return Key(digest(mod) + workload, f"{cpu.name}-{features}", machine)
 
 
 def replayed(record: Record, mod: IRModule) -> Schedule | None:
@@ -79,14 +87,20 @@ def replayed(record: Record, mod: IRModule) -> Schedule | None:
 
 class Tuner:
     def __init__(
-        self, func: PrimFunc | IRModule, target: TargetLike, database: Database, space: Space, seed: int | None
+        self,
+        func: PrimFunc | IRModule,
+        target: TargetLike,
+        database: Database,
+        space: Space,
+        seed: int | None,
+        hints: Hints | None = None,
     ) -> None:
         self.start = time.monotonic()
         self.mod, self.target, self.database, self.space = as_module(func), Target(target), database, space
         if len(entries := public_functions(self.mod)) != 1:
             raise ValueError(f"tuning takes one function at a time, but the module has {len(entries)}; pass mod[name]")
         self.entry = entries[0]
-        require_fixed_sizes(self.mod[self.entry])
+        self.workload = Workload.of(self.mod[self.entry], hints or Hints())
         self.search = Search(space.is_ranked, seed)
         self.schedules: dict[str, Schedule] = {}  # by the digest of what they give, like `codes`
         self.codes: dict[str, bytes] = {}
@@ -101,9 +115,9 @@ class Tuner:
             raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r:.60}")
         self.executor: Executor | None = executor
         machine, self.cpu = self._machine()
-        self.key = key_for(self.mod, self.cpu, machine)
+        self.key = key_for(self.mod, self.cpu, machine, self.workload.label)
         is_plain = self.target.cpu == host_cpu()  # then each machine generates code for itself
-        self.original = _pickled((self.mod, self.entry, None if is_plain else self.target))
+        self.original = _pickled((self.mod, self.entry, None if is_plain else self.target, self.workload))
         if seconds == 0 or trials == 0:
             return self._best_known() or self._or_refusal(self.space.realize(self.mod, self.cpu, {})[0])
         if self.database.path is not None:
@@ -221,7 +235,7 @@ class Tuner:
 
     def _start(self, records: list[Record], until: float, reference: bytes | None) -> Future[trial.Outcome]:
         programs = [(_pickled(self.schedules[r.result].mod), self.codes.get(r.result)) for r in records]
-        job = trial.Job(self.original, programs, until - time.monotonic(), self._best_time(), reference)
+        job = trial.Job(self.original, programs, until - time.monotonic(), self._longest_call(), reference)
         if self.executor is not None:
             try:
                 return self.executor.submit(trial.run, job)
@@ -246,6 +260,10 @@ class Tuner:
     def _best_time(self) -> float:
         return min([record.seconds for record in self._records()], default=math.inf)
 
+    def _longest_call(self) -> float:
+        """Of the best schedule so far, at its largest size."""
+        return self._best_time() * self.workload.spread
+
     def _typical_trial(self) -> float:
         return self.busy / max(1, self.trials - len(self.running))
 
@@ -257,7 +275,7 @@ class Tuner:
         """The final round needs time for the reference, and for a few calls of each finalist."""
         if self.seconds == math.inf:
             return math.inf
-        calls = 8 * (_FINALISTS + 1) * best if (best := self._best_time()) < math.inf else 0
+        calls = 8 * (_FINALISTS + 1) * best if (best := self._longest_call()) < math.inf else 0
         return self.end - min(0.4 * self.seconds, 1.5 + 1.5 * _REFERENCE_SHARE * self.seconds + calls)
 
     # The end
@@ -284,7 +302,7 @@ class Tuner:
         records = self._records()
         failed = {record.result for record in records if record.error}
         field = {default.result: default} if default and default.result not in failed else {}
-        spare = (self._search_end() - time.monotonic()) / (0.3 + 24 * min(self._best_time(), TRIAL_SECONDS))
+        spare = (self._search_end() - time.monotonic()) / (0.3 + 24 * min(self._longest_call(), TRIAL_SECONDS))
         size = _FINALISTS + max(0, min(spare if self.seconds < math.inf else 0, _MOST_FINALISTS - _FINALISTS))
         for record in [*best_first(records)[:1], *ranked(records)[: 2 * _MOST_FINALISTS]]:
             if len(field) <= size and (not field or self._has_time_to_revive(record)) and self._revived(record):
@@ -319,8 +337,10 @@ class Tuner:
         return record.result in self.schedules or self.end - time.monotonic() > 1 + 2 * self._typical_trial()
 
     def _compete(self, finalists: list[Record]) -> trial.Outcome:
-        seconds = min(self.seconds, TRIAL_SECONDS)
-        reference = _pickled(reference_for(self.mod, self.entry, _REFERENCE_SHARE * seconds))
+        func = self.mod[self.entry]
+        seconds = _REFERENCE_SHARE * min(self.seconds, TRIAL_SECONDS) / len(self.workload.cases)
+        fixed = [{**self.mod.functions, self.entry: func.specialize(sizes)} for sizes in self.workload.sizes(func)]
+        reference = _pickled([reference_for(IRModule(functions), self.entry, seconds) for functions in fixed])
         outcome = trial.Outcome("")
         for _ in range(2):  # an executor may lose the first
             future = self._start(finalists, self.end - 0.05, reference)

@@ -6,9 +6,11 @@ import math
 import pickle
 import resource
 import signal
+import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -21,7 +23,7 @@ from tvmlite.auto.reference import Reference
 from tvmlite.ir.function import IRModule
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.runtime.compiled import Compiled
-from tvmlite.runtime.library import Kernel, Module
+from tvmlite.runtime.library import Module
 from tvmlite.target import Target
 
 IDLE_SECONDS = 120  # after which a worker that nobody uses gives its memory back
@@ -54,15 +56,15 @@ def serve(descriptor: int) -> None:
 class Bench:
     def __init__(self) -> None:
         self._original = b""
-        self._kernels: list[Kernel] = []
+        self._calls: list[list[Callable[[], None]]] = []  # for each kernel, at each size
 
     def load(self, original: bytes, programs: Sequence[tuple[bytes, bytes | None]]) -> list[bytes]:
         """Get ready to run these modules, each of which may come with its code from an earlier load."""
         if original != self._original:
             self._original = b""
-            mod, self._entry, target = pickle.loads(original)
+            mod, self._entry, target, self._workload = pickle.loads(original)
             self._target, self._func = Target(target), mod[self._entry]
-            self._arguments = Arguments(self._func)
+            self._cases = [Arguments(self._func, sizes) for sizes in self._workload.sizes(self._func)]
             self._original = original
         built = []
         for program, code in programs:
@@ -70,35 +72,38 @@ class Bench:
             built.append(
                 compiled if compiled and compiled.cpu == self._target.cpu else self._build(pickle.loads(program))
             )
-        self._kernels = [Module(compiled).entry_func for compiled in built]
+        kernels = [Module(compiled).entry_func for compiled in built]
+        self._calls = [[partial(kernel, *arguments.values) for arguments in self._cases] for kernel in kernels]
         self._written = sorted({n for compiled in built for n in compiled.kernels[0].signature.written})
-        self._reset()
+        for arguments in self._cases:
+            self._reset(arguments)
         return [pickle.dumps(replace(compiled, llvm_text=None)) for compiled in built]
 
     def _build(self, mod: IRModule) -> Compiled:
         lowered = driver.lower(mod, target=self._target)
         return driver.compile_lowered(IRModule({self._entry: lowered[self._entry]}), self._target.cpu)
 
-    def _reset(self) -> None:
+    def _reset(self, arguments: Arguments) -> None:
         for position in self._written:
-            self._arguments.reset(position)
+            arguments.reset(position)
 
     def time(self, rounds: int, seconds: float, hopeless: float) -> list[float]:
-        """Each kernel's shortest call. They take turns, so that a spell of noise meets them all."""
-        best, start = [math.inf] * len(self._kernels), time.perf_counter()
+        """Each kernel's shortest call, as a geometric mean over the sizes. They take turns, so noise meets them all."""
+        best, start = [[math.inf] * len(self._cases) for _ in self._calls], time.perf_counter()
         for done in range(1, rounds + 1):
-            best = [min(old, self._shortest(k, hopeless)) for old, k in zip(best, self._kernels, strict=True)]
+            for times, calls in zip(best, self._calls, strict=True):
+                times[:] = [min(old, self._shortest(call, hopeless)) for old, call in zip(times, calls, strict=True)]
             if (time.perf_counter() - start) * (done + 1) / done > seconds:
                 break
-        return best
+        return [statistics.geometric_mean(times) for times in best]
 
-    def _shortest(self, kernel: Kernel, hopeless: float) -> float:
-        values, number, best, batches = self._arguments.values, 1, math.inf, 0
+    def _shortest(self, call: Callable[[], None], hopeless: float) -> float:
+        number, best, batches = 1, math.inf, 0
         until = time.perf_counter() + _TIMING_SECONDS
         while batches < 3 or time.perf_counter() < until:
             start = time.perf_counter()
             for _ in range(number):
-                kernel(*values)
+                call()
             elapsed = time.perf_counter() - start
             best, batches = min(best, elapsed / number), batches + 1
             number *= 4 if elapsed < _SHORTEST_BATCH else 1
@@ -107,13 +112,19 @@ class Bench:
         return best
 
     def check(self, pickled: bytes) -> list[str]:
-        """For each kernel, how its output differs from the reference's, or nothing."""
-        reference: Reference = pickle.loads(pickled)
-        before = self._after(lambda *values: None)
-        wanted = self._after(Module(self._build(reference.mod)).entry_func)
+        """For each kernel, how its output differs from the reference's at some size, or nothing."""
+        faults = [""] * len(self._calls)
+        for case, reference in enumerate(pickle.loads(pickled)):
+            found = self._faults(reference, self._cases[case], [calls[case] for calls in self._calls])
+            faults = [old or new for old, new in zip(faults, found, strict=True)]
+        return faults
+
+    def _faults(self, reference: Reference, arguments: Arguments, calls: Sequence[Callable[[], None]]) -> list[str]:
+        before = self._after(lambda: None, arguments)
+        wanted = self._after(partial(Module(self._build(reference.mod)).entry_func, *arguments.unsized), arguments)
         faults = []
-        for kernel in self._kernels:
-            got, fault = self._after(kernel), ""
+        for call in calls:
+            got, fault = self._after(call, arguments), ""
             for n in self._written:
                 wrong = _differs(got[n], wanted[n], reference.tolerance)
                 if len(places := np.flatnonzero(wrong & (wanted[n] != before[n]) if reference.is_sample else wrong)):
@@ -124,11 +135,10 @@ class Bench:
             faults.append(fault)
         return faults
 
-    def _after(self, run: Any) -> dict[int, NDArray[Any]]:
-        self._reset()
-        run(*self._arguments.values)
-        memories = {n: self._arguments.memories[n] for n in self._written}
-        return {n: memory[:: memory.size // _COMPARED | 1].copy() for n, memory in memories.items()}
+    def _after(self, call: Callable[[], None], arguments: Arguments) -> dict[int, NDArray[Any]]:
+        self._reset(arguments)
+        call()
+        return {n: arguments.sample(n, _COMPARED) for n in self._written}
 
 
 def _differs(got: NDArray[Any], wanted: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:

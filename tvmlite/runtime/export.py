@@ -74,8 +74,8 @@ def link_shared(path: Path, inputs: Sequence[Path], cc: str | None = None, optio
     naming = ["-install_name", f"@rpath/{path.name}"] if any(c.startswith(_MACH_O_START) for c in contents) else []
     advice = "name a linker for the target with cc=, or export an object file (.o), which needs none"
     with tempfile.TemporaryDirectory() as folder:
-        library, files = Path(folder, "library"), [file.absolute() for file in inputs]
-        arguments = ["-shared", "-fPIC", "-o", library, *files, *naming, *options, "-lm", "-pthread"]
+        library, files = Path(folder, "library"), [str(file.absolute()) for file in inputs]
+        arguments = ["-shared", "-fPIC", "-o", str(library), *files, *naming, *options, "-lm", "-pthread"]
         try:
             result = subprocess.run([*shlex.split(cc), *arguments], capture_output=True, text=True, errors="replace")
         except OSError as error:

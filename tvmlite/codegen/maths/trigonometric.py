@@ -99,7 +99,7 @@ def _fraction_of_turn(x: Number) -> Number:
     builder.module.definitions[symbol] = f'@{symbol} = internal constant [{len(table)} x i8] c"{text}"'
 
     exponent = x.bits() >> width
-    significand = ((x.bits() & (2**width - 1)) | 2**width) << (exponent & 7)
+    significand = ((x.bits() & ((1 << width) - 1)) | (1 << width)) << (exponent & 7)
     address = builder.emit("handle", f"getelementptr i8, ptr @{symbol}, {last_row - (exponent >> 3)}")
     window = Number(builder, builder.emit(f"int{_WINDOW}", f"load i{_WINDOW}, {address}, align 1"))
     return window * significand.cast("zext", f"int{_WINDOW}")
@@ -107,7 +107,7 @@ def _fraction_of_turn(x: Number) -> Number:
 
 def _radians(quarter_turns: Number) -> Number:
     """A signed fraction of a quarter turn as a float64. It may start with 61 zeros, so it is converted in pieces."""
-    half_pi = 2 ** (coefficients64.TWO_OVER_PI_BITS + 62) // coefficients64.TWO_OVER_PI
+    half_pi: int = 2 ** (coefficients64.TWO_OVER_PI_BITS + 62) // coefficients64.TWO_OVER_PI
     fixed = quarter_turns.signed_shift(64) * half_pi  # in units of 2 ** (2 - _WINDOW)
     pieces = [fixed.signed_shift(_WINDOW - 48), *[(fixed >> _WINDOW - end) & (2**48 - 1) for end in (96, 144)]]
     high, middle, low = (piece.cast("trunc", "int64").cast("sitofp", "float64") for piece in pieces)
