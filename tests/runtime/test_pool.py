@@ -87,6 +87,10 @@ def test_openmp_pins_the_main_thread_and_not_the_workers():
         for worker in set(os.listdir("/proc/self/task")) - threads:
             while os.sched_getaffinity(int(worker)) != cpus:
                 time.sleep(0.01)
+        from tvmlite.auto.trial import Workers
+        with (workers := Workers(1)).borrowed() as tuner:
+            assert os.sched_getaffinity(tuner.process.pid) == cpus and len(os.sched_getaffinity(0)) == 1
+        workers.close()
     """
     python(code, OMP_PROC_BIND="true", OMP_PLACES="threads")
 

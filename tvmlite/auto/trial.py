@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -19,6 +20,7 @@ from typing import Any
 
 from tvmlite.auto.machine import describe, turn
 from tvmlite.limits import TRIAL_SECONDS
+from tvmlite.runtime.jit import unpin_thread
 
 _HOPELESS = 3  # times the best so far: not worth timing with care
 _HUNG = 40  # times the best so far, and a second: not worth waiting for
@@ -56,14 +58,15 @@ class _Worker:
     def __init__(self) -> None:
         self._connection, theirs = Pipe()
         paths = os.pathsep.join(os.path.abspath(path) for path in sys.path)
-        with theirs:
-            self.process = subprocess.Popen(
+        with theirs, ThreadPoolExecutor(1, initializer=unpin_thread) as thread:  # a child inherits its thread's CPUs
+            self.process = thread.submit(
+                subprocess.Popen,
                 [sys.executable, "-P", "-c", f"from tvmlite.auto.worker import serve; serve({theirs.fileno()})"],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env={**os.environ, "PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,  # Ctrl-C is the tuner's to handle
-            )
+            ).result()
 
     def ask(self, request: str, arguments: tuple[Any, ...], limit: float, until: float) -> Any:
         left = until - time.monotonic()

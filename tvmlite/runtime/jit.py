@@ -66,3 +66,9 @@ def num_threads() -> int:
     """The size of the thread pool."""
     with machine.lock:
         return int(ctypes.CFUNCTYPE(ctypes.c_int32)(_address_of("tvmlite_thread_count"))())
+
+
+def unpin_thread() -> None:
+    """Give this thread all the CPUs of the pool, where OpenMP has pinned it or its creator to one."""
+    with machine.lock:
+        ctypes.CFUNCTYPE(None)(_address_of("tvmlite_unpin"))()

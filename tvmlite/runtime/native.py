@@ -61,7 +61,7 @@ define internal void @at_unload(ptr %function) #0 {
 }"""
 
 PARTS = {  # and their symbols
-    "pool": ("tvmlite_parallel_for", "tvmlite_thread_count"),
+    "pool": ("tvmlite_parallel_for", "tvmlite_thread_count", "tvmlite_unpin"),
     "scratch": ("tvmlite_acquire", "tvmlite_release"),
 }
 

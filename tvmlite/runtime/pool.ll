@@ -96,6 +96,13 @@ ask:
   ret i32 %wanted
 }
 
+; Let the calling thread, and so the processes that it starts, run on all the CPUs that the workers would.
+define void @tvmlite_unpin() #0 {
+  call i32 @processors()
+  call void @unpin()
+  ret void
+}
+
 define internal void @work(i32 %me) #0 {
 entry:
   %task = load ptr, ptr @task
