@@ -83,4 +83,5 @@ def test_the_innermost_place_around_each_buffer():
         return {b.name: at.loop_var.name if isinstance(at, tir.For) else at.name_hint for b, at in found}
 
     assert places(MIXED) == {"A": "B", "B": "i", "C": "k", "D": "C"}
+    assert places(matmul()) == {"A": "C", "B": "C", "C": "j"}
     assert places(softmax()) == {"A": "root", "M": "root", "E": "root", "S": "root", "Y": "Y"}

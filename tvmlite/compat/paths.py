@@ -21,12 +21,17 @@ _PATHS = {
     "contrib": "compat.contrib",
     "contrib.util": "compat.contrib.utils",
     "driver.build_module": "driver",
+    "expr": "compat.tir.expr",
     "ir.base": "ir",
     "ir.transform": "compat.transform",
     "meta_schedule": "compat.meta_schedule",
+    "module": "compat.module",
     "nd": "compat.nd",
+    "ndarray": "compat.nd",
     "oldest": "compat.oldest",
     "relax": "compat.relax",
+    "rpc": "compat.rpc",
+    "runtime.module": "runtime",
     "runtime.ndarray": "compat.nd",
     "s_tir": "compat.s_tir",
     "s_tir.meta_schedule": "compat.meta_schedule",
@@ -35,11 +40,13 @@ _PATHS = {
     "script.parser.tirx": "script.tir",
     "script.s_tir": "script.tir",
     "script.tirx": "script.tir",
+    "stmt": "compat.tir.stmt",
     "support": "compat.contrib",
     "sym": "compat.arith",
     "te.schedule": "te",
     "tir": "compat.tir",
     "tirx": "compat.tir",
+    "topi.util": "topi.utils",
     "transform": "compat.transform",
 }
 _UNDER_TIR = {  # the same for the paths under `tir`, and under the two packages that TVM later cut it into
@@ -50,12 +57,17 @@ _UNDER_TIR = {  # the same for the paths under `tir`, and under the two packages
 }
 _PATHS |= {f"{package}.{path}": target for package in ("tir", "tirx", "s_tir") for path, target in _UNDER_TIR.items()}
 _TUNERS = "use tvmlite.autoschedule, tvmlite.tune or tvmlite.meta_schedule"
+_GRAPHS = "graph-level compilation is out of scope; write each operator with te or TVMScript"
 _ABSENT = {  # with what to use instead
     "auto_scheduler": _TUNERS,
     "autotvm": _TUNERS,
+    "contrib.cblas": "write the product with te or topi, and let tvmlite.autoschedule schedule it",
+    "contrib.graph_executor": _GRAPHS,
+    "contrib.graph_runtime": _GRAPHS,
+    "contrib.nvcc": "tvmlite generates code only for CPUs",
+    "contrib.tedd": "print(tvmlite.lower(s, args)) shows what a stage schedule does",
     "dlight": _TUNERS,
-    "relay": "graph-level compilation is out of scope; write each operator with te or TVMScript",
-    "rpc": "export the library and load it on the other machine, or give tvmlite.tune an executor",
+    "relay": _GRAPHS,
     "script.ir_builder": "write the function as text for from_source, with macros, or with tir.ir_builder",
 }
 
@@ -95,12 +107,16 @@ def install() -> None:
     """Python asks no finder about a path under a plain module, so what is loaded already is entered at once."""
     sys.meta_path.insert(0, _Finder(_target_of))
     vars(arith).update({name: getattr(tvm_arith, name) for name in tvm_arith.__all__}, __all__=tvm_arith.__all__)
+    for name in ("module", "rpc"):  # scripts use these as attributes of `tvm`, without importing them
+        importlib.import_module(f"tvmlite.compat.{name}")
     loaded = {path: sys.modules.get(f"tvmlite.{target}") for path, target in _PATHS.items()}
     absent = {path: _Absent(f"tvmlite.{path}", advice) for path, advice in _ABSENT.items()}
     for path, module in (loaded | absent).items():
         parent, _, name = f"tvmlite.{path}".rpartition(".")
-        if module is not None and (holder := sys.modules.get(_target_of(parent) or parent)):
+        holder = sys.modules.get(_target_of(parent) or parent)
+        if module is not None and (holder or path in absent):
             sys.modules[f"{parent}.{name}"] = module
+        if module is not None and holder:
             setattr(holder, name, module)
 
 

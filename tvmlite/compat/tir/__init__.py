@@ -9,24 +9,29 @@ from tvmlite.compat.tir.schedule import BlockScope, DepKind, Schedule, ScheduleE
 from tvmlite.compat.tir.stmt import *  # noqa: F403
 from tvmlite.driver import build
 from tvmlite.ir.buffer import Buffer, decl_buffer
-from tvmlite.ir.ops import const, convert
+from tvmlite.ir.ops import add, const, convert, multiply, subtract
 from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.intrinsics import TensorIntrin
 from tvmlite.script.text import from_source
 from tvmlite.script.values import FUNCTIONS as _FUNCTIONS
 from tvmlite.te.reducers import comm_reducer, max, min, sum
 
+BlockDependenceInfo = SBlockDependenceInfo = ScheduleState
+
 __all__ = [
+    "BlockDependenceInfo",
     "BlockScope",
     "Buffer",
     "DepKind",
     "IndexMap",
+    "SBlockDependenceInfo",
     "Schedule",
     "ScheduleError",
     "ScheduleState",
     "StmtSRef",
     "TensorIntrin",
     "Trace",
+    "add",
     "analysis",
     "build",
     "comm_reducer",
@@ -38,9 +43,11 @@ __all__ = [
     "ir_builder",
     "max",
     "min",
+    "multiply",
     "schedule",
     "stmt",
     "stmt_functor",
+    "subtract",
     "sum",
     "transform",
 ]  # fmt: skip

@@ -15,7 +15,7 @@ from tvmlite.ir.buffer import Buffer, BufferRegion
 from tvmlite.ir.expr import BinaryOp, BufferLoad, Call, Comparison, Logical, Operand, PrimExpr, Select, Var
 from tvmlite.ir.function import IRModule, PrimFunc, as_module
 from tvmlite.ir.node import cached_on_node, room_to_recurse
-from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, Evaluate, For, IfThenElse, LetStmt, Stmt
+from tvmlite.ir.stmt import AxisKind, Block, BlockRealize, BufferStore, Evaluate, For, IfThenElse, LetStmt, Stmt
 from tvmlite.ir.traversal import all_expressions, own_expressions, walk
 from tvmlite.ir.verify import free_names, verify
 
@@ -88,19 +88,30 @@ def _regions(
 
 
 def detect_buffer_access_lca(func: PrimFunc) -> dict[Buffer, Stmt | None]:
-    """For each parameter and allocation that is used, the innermost loop or block around all its accesses."""
+    """For each parameter and allocation that is used, the innermost loop or block around all its accesses.
+
+    It lies outside the loops that a reduction into the buffer runs over, so the buffer could be allocated there.
+    """
     buffers = [*func.buffers, *[buffer for stmt in walk(func.body) for buffer in allocated_by(stmt).values()]]
     with room_to_recurse():
         return {b: _around_accesses(func.body, b.data) for b in buffers if b.data in touched(func.body).all}
 
 
 def _around_accesses(stmt: Stmt, memory: Var) -> Stmt | None:
+    if isinstance(stmt, For) and stmt.loop_var in _reduced_over(stmt, memory):
+        return None
     users = [child for child in stmt.children if memory in touched(child).all]
     is_user = any(memory in touched(Evaluate(expr)).all for expr in own_expressions(stmt)) or any(
         window.source.buffer.data is memory for window in getattr(stmt, "match_buffers", ())
     )
     inner = _around_accesses(users[0], memory) if len(users) == 1 and not is_user else None
     return stmt if inner is None and isinstance(stmt, For | Block) else inner
+
+
+def _reduced_over(stmt: Stmt, memory: Var) -> set[Var]:
+    writers = [part for part in walk(stmt) if isinstance(part, BlockRealize) and memory in touched(part).writes]
+    bindings = [pair for realize in writers for pair in zip(realize.block.iter_vars, realize.iter_values, strict=True)]
+    return {var for axis, value in bindings if axis.iter_type != AxisKind.SPATIAL for var in value.vars}
 
 
 # Work and memory

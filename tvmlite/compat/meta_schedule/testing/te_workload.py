@@ -46,7 +46,7 @@ def conv2d_nhwc(
     rows, columns = ((size + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1 for size in (H, W))
 
     def element(n: Any, h: Any, w: Any, co: Any) -> Any:
-        channel = co // (CO // groups) * (CI // groups) + rc if groups > 1 else rc
+        channel = co // (CO // groups) * (CI // groups) + rc
         value = padded[n, h * stride + rh * dilation, w * stride + rw * dilation, channel]
         return te.sum(value.astype(out_dtype) * weight[rh, rw, rc, co].astype(out_dtype), [rh, rw, rc])
 

@@ -16,6 +16,7 @@ from tvmlite.ir.stmt import BlockRealize, BufferStore, For, IterVar, perfect_nes
 from tvmlite.schedule.handles import BlockLike
 from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.inspection import FollowingSRef
+from tvmlite.schedule.rewrite.blocks import axis_ranges
 from tvmlite.schedule.schedule import Schedule
 
 
@@ -102,10 +103,12 @@ def get_auto_tensorize_mapping_info(
     ):
         return None
     roles = {(a.iter_type, *[a.var in load.vars for load in pairs.values()]): a.var for a in desc.iter_vars}
+    known = Analyzer().keeping_unit_loops().with_ranges(axis_ranges(own).items())
+    used = [frozenset().union(*[known.simplify(index).vars for index in load.indices]) for load in pairs]
     outer: list[PrimExpr] = []
     fused: dict[Var, PrimExpr] = {}
     for axis in own.iter_vars:
-        target = roles.get((axis.iter_type, *[axis.var in load.vars for load in pairs]))
+        target = roles.get((axis.iter_type, *[axis.var in variables for variables in used]))
         if target is None:
             outer.append(axis.var)
         else:
