@@ -13,7 +13,7 @@ from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import For, serial
 from tvmlite.ir.traversal import Rewriter, updated
 
-_MAX_STEPS = 32
+_PATIENCE = 4  # steps that remove no division; a join and a cut may undo each other
 
 
 class Nest(NamedTuple):
@@ -40,12 +40,20 @@ def unfused(
     Nests that share a loop go on sharing it, and the iterations keep their order unless they may run `in_any_order`.
     No loop is joined to one that is among the `walls`, by its uid.
     """
-    for _ in range(_MAX_STEPS):
+    best, fewest, patience = nests, _count_divisions(nests), _PATIENCE
+    while patience and any(map(_divisions_in, nests)):
         steps = itertools.chain(_joins(nests, in_any_order, walls), _cuts(nests, known), _trims(nests, known))
-        if not any(map(_divisions_in, nests)) or (step := next(steps, None)) is None:
+        if (step := next(steps, None)) is None:
             break
+        is_trim, patience = nests is best and not step.values, patience - 1
         nests = [_after(step, nest, known) for nest in nests]
-    return nests
+        if (count := _count_divisions(nests)) < fewest or is_trim:
+            best, fewest, patience = nests, count, _PATIENCE
+    return best
+
+
+def _count_divisions(nests: Sequence[Nest]) -> int:
+    return sum(len(set(_divisions_in(nest))) for nest in nests)
 
 
 @cached_on_node

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     import islpy as isl
 
 _Part = TypeVar("_Part", "isl.UnionSet", "isl.UnionMap")
-OPERATION_BUDGET = 2_000_000
+OPERATION_BUDGET = 800_000
 
 _RELATIONS: dict[type, str] = {LT: "<", LE: "<=", GT: ">", GE: ">=", EQ: "=", NE: "!="}
 _NARROW_TYPES = ("int8", "uint8", "int16", "uint16")  # a cast to one wraps, which isl can state
@@ -150,9 +150,10 @@ class Query:
         points = points.intersect_params(self._read(f"[] -> [] : {fixed}").params()) if fixed else points
         found: list[tuple[int, ...]] = []
 
+        if not points.is_empty() and self.isl.Set.from_union_set(points.project_out_all_params()).count_val() > most:
+            raise UndecidedError("there are too many points")
+
         def take(point: isl.Point) -> None:
-            if len(found) >= most:
-                raise UndecidedError("there are too many points")
             kind = self.isl.dim_type.set
             found.append(
                 tuple(point.get_coordinate_val(kind, n).to_python() for n in range(point.get_space().dim(kind)))

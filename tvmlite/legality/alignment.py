@@ -12,6 +12,7 @@ from tvmlite.ir import ops
 from tvmlite.ir import stmt as s
 from tvmlite.ir.buffer import Range
 from tvmlite.ir.expr import Call, PrimExpr, StringImm, Var
+from tvmlite.ir.stmt import perfect_nest
 from tvmlite.ir.traversal import (
     substitute,
     unchanged,
@@ -46,11 +47,13 @@ def _closed(init: Assignment, update: Assignment) -> Assignment | None:
         return None
     summed = [axis for axis in block.iter_vars if axis.is_reduce]
     depth = len(update.loops) - len(summed)
-    loops = {loop.loop_var: loop for loop in update.loops[max(depth, 0) :]}
+    loops = {loop.loop_var: loop for loop in update.loops[depth:]}
     own = [loops.get(context.axes[axis.var]) for axis in summed]  # type: ignore[call-overload]
     fixed = [*update.target.indices, *context.guards, init.value]
     if (
         not summed
+        or depth < 0
+        or getattr(perfect_nest(update.loops[depth])[1], "block", None) is not block  # others run between its terms
         or not all(isinstance(part, s.BufferStore) for part in block.children)
         or len(set(own)) < len(own)
         or not all(

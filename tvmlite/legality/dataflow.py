@@ -136,7 +136,8 @@ class Dataflow:
             domain, target, value = Domain(self, assignment, assignment.target), assignment.target, assignment.value
             indices = domain.relation.indices
             held: PrimExpr = BufferLoad(target.buffer, tuple(indices))
-            is_opaque = assignment in self.comparison.paired and (self.adds(assignment) or not assignment.combiner)
+            is_kept = assignment.memory not in self.comparison.rewritten
+            is_opaque = assignment in self.comparison.paired and (is_kept or self.adds(assignment) or not assignment.combiner)
             if self.adds(assignment) and assignment.combiner:
                 held = identity_of(assignment.combiner, value.dtype)
             elif assignment.combiner:
@@ -147,9 +148,18 @@ class Dataflow:
             ]
             if tests:
                 value = Call(value.dtype, "if_then_else", (reduce(And, tests), value, held))
-                is_opaque = is_opaque and (self.adds(assignment) or assignment.memory not in self.comparison.rewritten)
+                is_opaque = is_opaque and (self.adds(assignment) or is_kept)
             self._stored[assignment] = domain.value(value, Kind.PAIRED if is_opaque else Kind.STORED)
         return self._stored[assignment]
+
+    def opened(self, value: Value) -> Value:
+        """A paired value as its expression, if all that may write what it loads is listed."""
+        if value.kind is not Kind.PAIRED or value.domain is None:
+            return value
+        wanted, op = self.comparison.wanted, value.domain.op
+        is_listed = wanted is None or all(read.buffer.data in wanted for read in op.reads)
+        self.comparison.lacks_writers |= not is_listed
+        return value.domain.value(value.expr, Kind.STORED) if is_listed and not op.combiner else value
 
     def final(self, buffer: Buffer) -> Value:
         """The elements of a buffer once the fragment has run."""

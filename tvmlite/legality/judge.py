@@ -18,6 +18,7 @@ from tvmlite.legality.fragments import Change, narrowed, whole
 from tvmlite.legality.intrinsics import as_described
 from tvmlite.legality.pairing import Comparison
 from tvmlite.legality.races import race_objection, unordered_loops
+from tvmlite.legality.rescaling import as_plain_sums
 from tvmlite.legality.same_definitions import same_definitions
 from tvmlite.legality.same_order import is_harmless_interchange, renumbering
 from tvmlite.legality.same_values import Prover
@@ -27,6 +28,7 @@ from tvmlite.legality.verdict import (
     Objection,
     Proof,
     Relayout,
+    Rescaled,
     SameLoops,
     Tensorized,
     UnprovedError,
@@ -74,10 +76,13 @@ def _verdict(before: PrimFunc, after: PrimFunc, hint: Hint, proofs: Set[Proof]) 
     if objection := signature_objection(before, compared):
         return objection
     compared = with_parameters_of(before, compared)
-    verdict, same_loops = _compare(whole(before, compared), relayout, proofs)
+    plain = before, compared
+    if isinstance(hint, Rescaled):
+        plain = as_plain_sums(before, hint.before), as_plain_sums(compared, hint.after)
+    verdict, same_loops = _compare(whole(*plain), relayout, proofs)
     if isinstance(verdict, Objection):
         return verdict
-    if isinstance(hint, Tensorized):  # the implementation may have parallel loops that its description has not
+    if isinstance(hint, Tensorized | Rescaled):  # what was compared is not what runs
         same_loops = None
     return race_objection(before, after if hint else compared, same_loops) or verdict
 
@@ -120,7 +125,10 @@ def _compare(functions: Change, relayout: Relayout | None, proofs: Set[Proof]) -
         with attempt():
             if folded := with_pairs(change):
                 return _proof(Comparison.of(folded), proofs), None
-        return _proof(local, proofs), None
+        with attempt():
+            return _proof(local, proofs), None
+        if local.lacks_writers and not spent:
+            return _proof(Comparison(change, None), proofs), None
     if change.repeats or change.facts or change.outside:
         with attempt() as left:
             return _proof(Comparison.of(functions), left), None

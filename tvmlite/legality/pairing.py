@@ -35,6 +35,7 @@ class Comparison:
 
     def __init__(self, change: Change, wanted: Set[Var] | None) -> None:
         self.change, self.wanted, self.closes_sums = change, wanted, True
+        self.lacks_writers = False  # set by a proof that could have used an assignment that is not listed
         self.lists = [assignments(side, change.function.buffers, wanted) for side in (change.before, change.after)]
 
     @staticmethod
@@ -76,6 +77,11 @@ class Comparison:
         edited = [a for pair in self.pairs.items() if pair[0].value is not pair[1].value for a in pair]
         require(self.wanted is None or by_memory([*unpaired, *edited]).keys() <= self.wanted)
         return {a.memory: a.target.buffer for a in unpaired}
+
+    @cached_property
+    def moves_terms(self) -> bool:
+        """If not, it is quicker to follow each sum as a recurrence than to take it apart."""
+        return any(a.combiner and a not in self.paired for program in self.programs for a in program.assignments)
 
     def is_result(self, memory: Var) -> bool:
         """Whether what the fragments leave in `memory` can be seen afterwards."""

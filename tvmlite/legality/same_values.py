@@ -36,7 +36,8 @@ class _WidenError(Exception):
 
 
 class Prover:
-    def __init__(self, query: Query, comparison: Comparison, regroups: bool = True) -> None:
+    def __init__(self, query: Query, comparison: Comparison, regroups: bool | None = None) -> None:
+        regroups = comparison.moves_terms if regroups is None else regroups
         self.query, self.comparison, self.none = query, comparison, query.union([])
         self.old, self.new = (Dataflow(query, comparison, program, regroups) for program in comparison.programs)
         self._finds_all = False
@@ -115,6 +116,10 @@ class Prover:
         if (cases := self.new.cases(b)) is not None:
             found = (self.unequal(a, case, pairs.apply_range(edge)).apply_range(edge.reverse()) for edge, case in cases)
             return self._gathered(found).intersect(pairs)
+        if (a.kind is Kind.PAIRED) != (b.kind is Kind.PAIRED) and a.domain and b.domain:
+            x, y = self.old.opened(a), self.new.opened(b)
+            if x is not a or y is not b:
+                return self.unequal(x, y, pairs)
         if Kind.SUM in (a.kind, b.kind):
             return unequal_sums(self, a, b, pairs)
         if a.domain is None or b.domain is None:

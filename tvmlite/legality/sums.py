@@ -1,22 +1,28 @@
-"""When two sums are equal: their terms pair off one to one. This file holds all the algebra that the judge knows.
+"""When two sums are equal: their terms pair off one to one. This is the algebra that the judge knows.
 
 - A sum may be regrouped, so a term that is a sum itself stands for its terms, and `a - b` for `a` and `-b`.
 - A term that is the combiner's identity may be left out, even if that takes working out constants, such as `0 * 0`.
 - Under min, max, and, or, a term may count any number of times.
+- A masked score does not count in a max, nor does a term that it gives the weight zero, whatever that is multiplied by.
+  If the mask is finite, the sum must have other terms.
+
+`rescaling.py` has the one rule more: a common factor may be taken out.
 """
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from tvmlite.analysis.masks import is_mask, is_masked_weight, through_mask
 from tvmlite.analysis.reductions import IDEMPOTENT, Combiner, combiner_of, identity_of
 from tvmlite.arith.integer_sets import NotAffineError
 from tvmlite.ir import ops
-from tvmlite.ir.expr import Add, BufferLoad, Call, FloatImm, IntImm, PrimExpr, Sub
-from tvmlite.ir.traversal import rebuilt
+from tvmlite.ir.expr import Add, BufferLoad, Call, FloatImm, IntImm, Max, PrimExpr, Sub, Var
+from tvmlite.ir.traversal import rebuilt, subexpressions, unchanged
 from tvmlite.legality.dataflow import Dataflow, Domain, Edge, Kind, Value
 
 if TYPE_CHECKING:
@@ -52,11 +58,16 @@ class _Terms:
     def __init__(self, flow: Dataflow, combiner: Combiner, opens_formulas: bool) -> None:
         self.flow, self.combiner, self.opens_formulas = flow, combiner, opens_formulas
         self.found: list[Edge] = []  # from each point of the sum to the instances of a value that are its terms
+        self._masked: list[Edge] = []  # by a finite mask
         self._holds_sum: dict[Value, bool] = {}
         self._constants: dict[Value, list[tuple[isl.UnionSet, PrimExpr]]] = {}
 
     def of(self, value: Value, points: isl.UnionSet) -> list[Edge]:
         self.add(value, points.identity(), ())
+        for terms, masked in self._masked:
+            for others, _ in self.found:
+                terms = terms.subtract_domain(others.domain())
+            self.found += [] if terms.is_empty() else [(terms, masked)]
         return self.found
 
     def add(self, value: Value, terms: isl.UnionMap, path: tuple[Value, ...]) -> None:
@@ -73,8 +84,18 @@ class _Terms:
         for points, constant in self.constants(value):
             if constant is identity or (self.combiner is Add and getattr(constant, "value", 1) == 0):
                 terms = terms.subtract_range(points)
+            elif (mask := self.mask_in(constant, value)) is not None:
+                self._masked += [(terms.intersect_range(points), value)] if math.isfinite(mask.value) else []
+                terms = terms.subtract_range(points)
         if not terms.is_empty():
             self.found.append((self.flow.query.merged(terms), value))
+
+    def mask_in(self, constant: PrimExpr, term: Value) -> FloatImm | None:
+        """The mask under which a term with this value does not count. A sum's start is no masked term."""
+        is_start = term.kind is Kind.STORED and term.expr is constant
+        mask = constant.operands[0] if is_masked_weight(constant) else constant
+        counts = is_start or self.combiner is not (Max if mask is constant else Add)
+        return mask if isinstance(mask, FloatImm) and is_mask(mask) and not counts else None
 
     def is_sum(self, value: Value) -> bool:
         load = value.expr
@@ -119,11 +140,13 @@ class _Terms:
 
     def _find_constants(self, value: Value) -> Iterator[tuple[isl.UnionSet, PrimExpr]]:
         expr, domain = value.expr, value.domain
-        if domain is None or value.kind not in (Kind.EXPRESSION, Kind.STORED):
+        if domain is None or value.kind is Kind.SUM:
             return
-        if isinstance(expr, IntImm | FloatImm):
+        if value.kind is Kind.PAIRED:
+            yield from self.constants(domain.value(expr)) if _has_mask(expr) else ()
+        elif isinstance(expr, IntImm | FloatImm):
             yield domain.points, expr
-        elif isinstance(expr, BufferLoad) and expr.buffer.data not in self.flow.comparison.rewritten:
+        elif isinstance(expr, BufferLoad) and not self._may_hold_constants(expr.buffer.data):
             return
         elif (cases := self.flow.cases(value)) is not None:
             for edge, case in cases:
@@ -133,8 +156,24 @@ class _Terms:
         elif 1 <= len(expr.operands) <= 2 and not (isinstance(expr, Call) and expr.is_opaque):
             choices = [[*self.constants(domain.value(own)), (domain.points, own)] for own in expr.operands]
             for choice in itertools.product(*choices):
-                if isinstance(folded := rebuilt(expr, [own for _, own in choice]), IntImm | FloatImm):
+                operands = [own for _, own in choice]
+                if (masked := through_mask(expr, operands)) is not None and not unchanged(expr.operands, operands):
+                    yield choice[0][0].intersect(choice[-1][0]), masked
+                elif not any(map(is_masked_weight, operands)) and isinstance(
+                    folded := rebuilt(expr, operands), IntImm | FloatImm
+                ):
                     yield choice[0][0].intersect(choice[-1][0]), folded
+
+    def _may_hold_constants(self, memory: Var) -> bool:
+        """Of memory that the step left alone, only masks are worth the time."""
+        comparison = self.flow.comparison
+        is_listed = comparison.wanted is None or memory in comparison.wanted
+        writers = self.flow.program.writers.get(memory, []) if is_listed else []
+        return memory in comparison.rewritten or any(_has_mask(own.value) and own.value.operands for own in writers)
+
+
+def _has_mask(expr: PrimExpr) -> bool:
+    return any(map(is_mask, subexpressions(expr)))
 
 
 def _unmatched(prover: Prover, old: list[Edge], new: list[Edge], pairs: isl.UnionMap, may_repeat: bool) -> isl.UnionMap:

@@ -78,4 +78,12 @@ class Tensorized:
     windows: Sequence[BufferRegion]
 
 
-Hint: TypeAlias = Relayout | Tensorized | None
+@dataclass(frozen=True, eq=False)
+class Rescaled:
+    """In each function, the sums whose terms have a common factor, and the buffers that it depends on."""
+
+    before: Mapping[Buffer, Sequence[Buffer]]
+    after: Mapping[Buffer, Sequence[Buffer]]
+
+
+Hint: TypeAlias = Relayout | Tensorized | Rescaled | None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from typing import TypeVar
 
 from tvmlite.analysis.memory import hands_out_pointers, pointers
@@ -13,7 +14,7 @@ from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Evaluate
 from tvmlite.ir.traversal import walk
 from tvmlite.legality.judge import ill_formed, judge
-from tvmlite.legality.verdict import Hint, Objection, Relayout
+from tvmlite.legality.verdict import Objection, Relayout
 from tvmlite.schedule.errors import UNDECIDED, ScheduleError
 from tvmlite.schedule.state import NoProposalError, State
 
@@ -49,8 +50,7 @@ def _objection(state: State, is_unsafe: bool) -> Objection | None:
     calls = list(_calls_of(state.name, state.original))
     if calls and isinstance(state.hint, Relayout) and state.hint.old in state.before.buffers:
         return Objection(f"{calls[0][0]} calls {state.name}, and would still pass {state.hint.old.name} as it was")
-    legs: list[tuple[PrimFunc, PrimFunc, Hint]] = [(state.before, state.halfway, None)] if state.halfway else []
-    for before, after, hint in [*legs, (state.halfway or state.before, state.func, state.hint)]:
+    for (before, _), (after, hint) in pairwise([(state.before, None), *state.waypoints, (state.func, state.hint)]):
         verdict = judge(before, after, hint, may_alias=_may_get_aliases(state.name, state.original))
         if isinstance(verdict, Objection):
             return verdict

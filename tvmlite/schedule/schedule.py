@@ -35,6 +35,7 @@ from tvmlite.schedule.primitives import (
     reindex,
     rfactor,
     rolling_buffer,
+    rolling_update,
     sampling,
     storage,
     tensorize,
@@ -161,6 +162,7 @@ class Schedule(Steps):
 
     decompose_reduction = reduction.decompose_reduction
     rfactor = rfactor.rfactor
+    rolling_update = rolling_update.rolling_update
 
     blockize = blockize.blockize
     tensorize = tensorize.tensorize

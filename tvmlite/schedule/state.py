@@ -56,7 +56,7 @@ class State:
     def _start(self) -> None:
         self.functions = dict(self.original)
         self.hint: Hint = None
-        self.halfway: PrimFunc | None = None  # a step in two parts is cheaper to judge a part at a time
+        self.waypoints: list[tuple[PrimFunc, Hint]] = []
         self.recorded: dict[str, Any] = {}  # by name, the form of an argument that the trace should keep
         self.instead: Advice = tuple  # if the judge objects: what to suggest,
         self.culprits: Sequence[Stmt] = ()  # what else to mark,
@@ -230,6 +230,10 @@ class State:
     def replace(self, sref: StmtSRef[Stmt], *new: Stmt) -> None:
         """Put statements, or none, at an sref of the present function."""
         self.func = self.func.with_body(sref.replaced(new[0] if len(new) == 1 else sequence(new)))
+
+    def pass_through(self, func: PrimFunc, hint: Hint = None) -> None:
+        """Have the step judged in parts: as far as `func`, with this hint, and from there on."""
+        self.waypoints.append((func, hint))
 
     def allocate(self, scope: Block, *buffers: Buffer) -> None:
         sref = self.sref(scope)

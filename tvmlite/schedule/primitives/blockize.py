@@ -38,8 +38,9 @@ from tvmlite.ir.traversal import Renewer, Rewriter, substitute, vars_used, walk
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives.reduction import copied_loops, loop_roles, needed_loops
+from tvmlite.schedule.primitives.reduction import loop_roles
 from tvmlite.schedule.rewrite.bindings import without_fuses
+from tvmlite.schedule.rewrite.tiles import copied_loops, needed_loops
 from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import State
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from tvmlite.analysis.memory import touched
@@ -15,6 +15,7 @@ from tvmlite.ir.traversal import Renewer, Rewriter, substitute, vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.rewrite.tiles import copied_loops, needed_loops
 from tvmlite.schedule.sref import StmtSRef
 from tvmlite.schedule.state import State, block_source
 
@@ -98,28 +99,6 @@ def loop_roles(realize: BlockRealize) -> tuple[set[Var], set[Var]]:
     for axis, value in zip(realize.block.iter_vars, realize.iter_values, strict=True):
         roles[axis.is_reduce].update(value.vars)
     return roles
-
-
-def needed_loops(loops: Sequence[For], variables: set[Var]) -> list[For]:
-    """The loops over these variables, and those that their bounds use."""
-    needed, kept = set(variables), []
-    for loop in reversed(loops):
-        if loop.loop_var in needed:
-            kept.append(loop)
-            needed |= loop.min.vars | loop.extent.vars
-    return kept[::-1]
-
-
-def copied_loops(loops: Sequence[For], suffix: str = "") -> tuple[list[For], dict[Var, PrimExpr]]:
-    """New loops like these, and their variables by the old ones."""
-    renamed: dict[Var, PrimExpr] = {}
-    copies = []
-    for loop in loops:
-        renamed[loop.loop_var] = var = loop.loop_var.fresh(suffix)
-        copies.append(
-            loop.fresh(loop_var=var, min=substitute(loop.min, renamed), extent=substitute(loop.extent, renamed))
-        )
-    return copies, renamed
 
 
 def predicate_at(sref: StmtSRef[Block], first: Mapping[Var, PrimExpr]) -> PrimExpr:

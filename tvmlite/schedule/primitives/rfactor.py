@@ -39,7 +39,8 @@ from tvmlite.ir.traversal import Rewriter, substitute, vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
-from tvmlite.schedule.primitives.reduction import copied_loops, loop_roles, predicate_at
+from tvmlite.schedule.primitives.reduction import loop_roles, predicate_at
+from tvmlite.schedule.rewrite.tiles import copied_loops
 from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import Advice, State, loop_source
 

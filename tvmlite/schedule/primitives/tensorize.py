@@ -50,7 +50,7 @@ def tensorize(
         sref = state.sref(target.stmt)
     else:
         sref = state.sref(wrap_loop(state, state.sref(target.stmt), preserve_unit_iters))
-        state.halfway = state.func
+        state.pass_through(state.func)
     try:
         state.replace(sref, _tensorized(state, sref, intrinsic, tensor_intrin))
     except ScheduleError as error:

@@ -1,0 +1,98 @@
+"""How a sum's terms depend on a value that is still changing, and how to repair the sum when it has changed.
+
+A term has a repair if it is a part without the value, times factors that are the same for all terms, times weights
+`exp(k * (x - m))`, where `m` is the largest or least `x`. A weight of a running `m` cannot overflow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from functools import reduce
+from typing import NamedTuple
+
+from tvmlite.analysis.products import Powers, addends, factored, is_exponential, total
+from tvmlite.ir import dtypes, ops
+from tvmlite.ir.expr import BufferLoad, Max, Min, Mul, PrimExpr, Sub, Var
+from tvmlite.ir.traversal import Replacer, Rewriter, loads_in, substitute
+
+
+class NoRepairError(Exception):
+    """Holds the part of the term that has none."""
+
+
+class Extreme(NamedTuple):
+    """The largest or least `term`."""
+
+    value: BufferLoad
+    term: PrimExpr
+    combiner: object
+
+    @property
+    def finite(self) -> PrimExpr:
+        """While all terms so far are masked the value is infinite, and a weight would be NaN."""
+        lowest, highest = dtypes.finite_range(self.value.dtype)
+        return Max(self.value, lowest) if self.combiner is Max else Min(self.value, highest)
+
+
+class Repairable(NamedTuple):
+    """A term as `rolling` times the `outer` factors. The variable `base` stands for the extreme in its weights."""
+
+    rolling: PrimExpr
+    outer: Powers
+    base: Var
+    weights: list[PrimExpr]
+    in_base: PrimExpr  # the whole term, written with `base`
+
+    def repair(self, old: PrimExpr, new: PrimExpr) -> PrimExpr:
+        """What turns a term for the `old` extreme into the term for the `new`. It is finite, as the sum may be zero."""
+        ratios = []
+        for factor, power in factored(self.rolling, lambda e: self.base in e.vars).powers.items():
+            change = Sub(new, old) if power > 0 else Sub(old, new)
+            ratios += [factor.with_operands([substitute(factor.operands[0], {self.base: change})])] * abs(power)
+        ratio = reduce(Mul, [ops.cast(part, self.rolling.dtype) for part in ratios])
+        return Min(ratio, dtypes.finite_range(ratio.dtype)[1])
+
+
+def repairable(term: PrimExpr, extreme: Extreme | None, changing: Set[Var], summed: Set[Var]) -> Repairable:
+    """`changing` is the memory that is not final yet, and `summed` are the reduce axes. Raises NoRepairError."""
+
+    def mentions(expr: PrimExpr) -> bool:
+        return any(load.buffer.data in changing for load in loads_in(expr))
+
+    base = Var("base", extreme.value.dtype if extreme else term.dtype)
+    weights: list[PrimExpr] = []
+
+    class Weigher(Rewriter):
+        def compound(self, expr: PrimExpr) -> PrimExpr:
+            if not (is_exponential(expr) and mentions(expr)) or expr.vars.isdisjoint(summed):
+                return super().compound(expr)
+            parts = addends(expr.operands[0], mentions)
+            varying = [n for n, (_, part) in enumerate(parts) if not part.vars.isdisjoint(summed)]
+            for n, (sign, part) in enumerate(parts) if extreme and len(varying) == 1 else ():
+                assert extreme
+                scaled = Replacer({extreme.value: base}).expr(part)
+                score = parts[varying[0]]
+                if (
+                    _is_scaling(scaled, base)
+                    and score[0] == -sign
+                    and score[1] is substitute(scaled, {base: extreme.term})
+                ):
+                    gap = Sub(extreme.term, base) if sign < 0 else Sub(base, extreme.term)
+                    parts[varying[0]] = 1, substitute(scaled, {base: gap})
+                    del parts[n]
+                    weights.append(expr.with_operands([total(own for own in parts if not mentions(own[1]))]))
+                    return expr.with_operands([total(parts)])
+            raise NoRepairError(expr)
+
+    in_base = Weigher().expr(term)
+    rolling, outer = factored(in_base, mentions)
+    inner = factored(rolling, lambda e: base in e.vars).powers
+    for factor in (*outer, *inner):
+        if not factor.vars.isdisjoint(summed) or (base in factor.vars and not is_exponential(factor)):
+            raise NoRepairError(substitute(factor, {base: extreme.value}) if extreme else factor)
+    return Repairable(rolling, outer, base, weights, in_base)
+
+
+def _is_scaling(expr: PrimExpr, var: Var) -> bool:
+    """Whether `expr` is `var` times something else."""
+    return factored(expr, lambda part: var in part.vars).powers == {var: 1}
