@@ -3,20 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tvmlite import error, ir, runtime, script, target, te
+from tvmlite import cache, error, ir, runtime, script, target, te
 from tvmlite.compat import nd, oldest, tir, transform
 from tvmlite.compat import paths as _paths
 from tvmlite.driver import build, compile, lower
 from tvmlite.error import TVMError
 from tvmlite.ir.function import IRModule
-from tvmlite.runtime import cpu, cuda, device
+from tvmlite.jit.function import jit  # from here on, tvmlite.jit is the function and not its package
+from tvmlite.runtime import context, cpu, cuda, device
 
 if TYPE_CHECKING:
     from tvmlite import testing, topi
-    from tvmlite.auto.autoschedule import autoschedule
     from tvmlite.auto.tuning import tune
     from tvmlite.compat import contrib, meta_schedule, relax, s_tir
     from tvmlite.compat import tir as tirx
+    from tvmlite.jit.schedules import autoschedule
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,7 +25,9 @@ __all__ = [
     "TVMError",
     "autoschedule",
     "build",
+    "cache",
     "compile",
+    "context",
     "contrib",
     "cpu",
     "cuda",
@@ -32,6 +35,7 @@ __all__ = [
     "error",
     "gpu",
     "ir",
+    "jit",
     "lower",
     "meta_schedule",
     "nd",
@@ -52,7 +56,7 @@ __all__ = [
 gpu = cuda
 _paths.install()
 
-_LAZY_FUNCTIONS = {"autoschedule": "tvmlite.auto.autoschedule", "tune": "tvmlite.auto.tuning"}  # and their modules
+_LAZY_FUNCTIONS = {"autoschedule": "tvmlite.jit.schedules", "tune": "tvmlite.auto.tuning"}  # and their modules
 _LAZY_FUNCTIONS |= dict.fromkeys(oldest.__all__, "tvmlite.oldest")  # not in __all__: `sum` would hide Python's
 
 

@@ -1,6 +1,14 @@
 """The errors that blame a program, as opposed to bugs in tvmlite."""
 
-__all__ = ["BuildError", "DiagnosticError", "InvalidIRError", "TVMError"]
+__all__ = [
+    "ArgumentTypeError",
+    "ArgumentValueError",
+    "BuildError",
+    "DiagnosticError",
+    "InvalidIRError",
+    "OutOfBoundsError",
+    "TVMError",
+]
 
 
 class TVMError(RuntimeError):
@@ -13,6 +21,18 @@ class InvalidIRError(TVMError, ValueError, TypeError):
 
 class BuildError(TVMError):
     """A function that cannot be turned into machine code."""
+
+
+class ArgumentTypeError(TVMError, TypeError):
+    """A kernel's argument of the wrong kind or dtype, or the wrong number of arguments."""
+
+
+class ArgumentValueError(TVMError, ValueError):
+    """A kernel's argument with the wrong shape, layout or value."""
+
+
+class OutOfBoundsError(TVMError, IndexError):
+    """A call that was stopped before it touched an element outside a buffer."""
 
 
 class DiagnosticError(TVMError):

@@ -77,10 +77,14 @@ def test_a_kernel_writes_into_the_callers_memory(fixed, wrap):
 
 def test_tensors_that_cannot_be_shared_are_refused(fixed):
     torch = pytest.importorskip("torch")
-    with pytest.raises(TypeError, match=r"A must be an array.*detach"):
-        fixed(torch.ones(12, 10, requires_grad=True), A.copy())
-    with pytest.raises(TypeError, match="A must be an array"):
+    with pytest.raises(ValueError, match=r"C is written.*detach"):
+        fixed(A, torch.ones(12, 10, requires_grad=True))
+    with pytest.raises(TypeError, match="A must hold float32"):
         fixed(torch.ones(12, 10, dtype=torch.bfloat16), A.copy())
+    for tensor in [torch.ones(12, 10, device="meta"), torch.ones(12, 10).to_sparse(), torch.ones(12, 10)._neg_view()]:
+        fixed(torch.ones(12, 10), A.copy())
+        with pytest.raises(TypeError, match="A must be an array"):
+            fixed(tensor, A.copy())
     with pytest.raises(ValueError, match="contiguous"):
         fixed(torch.ones(10, 12).T, A.copy())
 
@@ -138,7 +142,7 @@ def test_bad_sizes_strides_and_scalars(strided):
     huge = as_strided(a, (1 << 31,), (0,))
     for arguments, error, message in [
         ((a, b[:3], 1), ValueError, "B must have shape .* with n = 4"),
-        ((a[::-1], b, 1), ValueError, "not negative"),
+        ((a[::-1], a, 1), ValueError, "overlap in memory"),
         ((a, as_strided(b, (4,), (0,)), 1), ValueError, "overlap each other"),
         ((huge, b, 1), ValueError, "the int32 n cannot hold"),
         ((a, b, 128), ValueError, "cannot hold 128"),

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from tvmlite import driver
 from tvmlite.auto.arrays import Arguments
 from tvmlite.auto.reference import Reference
+from tvmlite.compiler import compile_kernels
 from tvmlite.ir.function import IRModule
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.runtime.compiled import Compiled
@@ -80,8 +81,7 @@ class Bench:
         return [pickle.dumps(replace(compiled, llvm_text=None)) for compiled in built]
 
     def _build(self, mod: IRModule) -> Compiled:
-        lowered = driver.lower(mod, target=self._target)
-        return driver.compile_lowered(IRModule({self._entry: lowered[self._entry]}), self._target.cpu)
+        return compile_kernels([driver.sources_of(mod, check_bounds=False)[self._entry]], self._target.cpu)
 
     def _reset(self, arguments: Arguments) -> None:
         for position in self._written:

@@ -1,6 +1,6 @@
 """Running compiled kernels."""
 
-from tvmlite.runtime.arrays import Device, Tensor, cpu, cuda, device, empty, enabled, from_dlpack, tensor
+from tvmlite.runtime.arrays import Device, Tensor, context, cpu, cuda, device, empty, enabled, from_dlpack, tensor
 from tvmlite.runtime.conversion import convert
 from tvmlite.runtime.jit import num_threads
 from tvmlite.runtime.library import Kernel, Module, load_module
@@ -16,6 +16,7 @@ __all__ = [
     "Module",
     "NDArray",
     "Tensor",
+    "context",
     "convert",
     "cpu",
     "cuda",

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from tvmlite.error import ArgumentTypeError
 from tvmlite.ir import dtypes
+from tvmlite.ir.numpy_types import numpy_dtype
+from tvmlite.runtime import dlpack
 
 _ALIGNMENT = 64
 _CPU_NAMES = ("cpu", "llvm", "1")
@@ -44,6 +47,9 @@ def device(dev_type: object, dev_id: int | None = 0) -> Device:
         return dev_type
     name = str(dev_type).partition(" ")[0].partition(":")[0]
     return Device("cpu" if name in _CPU_NAMES else name, dev_id or 0)
+
+
+context = device  # TVM's older name
 
 
 def cpu(dev_id: int = 0) -> Device:
@@ -83,6 +89,8 @@ class Tensor:
     @property
     def device(self) -> Device:
         return cpu()
+
+    ctx = context = device  # TVM's older names
 
     def numpy(self) -> NDArray[Any]:
         """A copy."""
@@ -134,14 +142,26 @@ def empty(
     size = math.prod(sizes) * dtypes.size_in_bytes(name)
     if size >= 1 << 62:
         raise MemoryError(f"a tensor of shape {tuple(sizes)} would take {size} bytes")
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
     sizes += [dtypes.lanes(name)] if dtypes.lanes(name) > 1 else []
-    return Tensor(np.ndarray(sizes, dtypes.element(name), memory, -memory.ctypes.data % _ALIGNMENT))
+    return Tensor(aligned_array(sizes, numpy_dtype(dtypes.element(name))))
+
+
+def aligned_array(shape: Sequence[int], dtype: np.dtype[Any], strides: Sequence[int] | None = None) -> NDArray[Any]:
+    """A new array whose first element starts a cache line. `strides` are in bytes, and may be negative."""
+    before, after = 0, math.prod(shape) * dtype.itemsize
+    if strides and after:
+        reaches = [stride * (size - 1) for stride, size in zip(strides, shape, strict=True)]
+        before, after = -sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + dtype.itemsize
+    memory = np.empty(before + after + _ALIGNMENT, np.uint8)
+    start = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # type: ignore[arg-type]
+    return np.ndarray(
+        shape, dtype, memory, before + -(start + before) % _ALIGNMENT, strides if strides and after else None
+    )
 
 
 def tensor(arr: ArrayLike, device: object = None, *, ctx: object = None) -> Tensor:
     """A copy of an array."""
-    source = np.asarray(arr)
+    source = as_array(arr, "the array") if dlpack.torch_of(arr) else np.asarray(arr)
     return empty(source.shape, source.dtype.name, device, ctx=ctx).copyfrom(source)
 
 
@@ -157,18 +177,9 @@ def as_array(argument: Any, name: str) -> NDArray[Any]:
     if isinstance(argument, np.ndarray):
         return np.asarray(argument)
     try:
-        return _dlpack_view(argument) if hasattr(argument, "__dlpack__") else np.asarray(memoryview(argument))
+        return dlpack.view_of(argument) if hasattr(argument, "__dlpack__") else np.asarray(memoryview(argument))
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         reason = f": {error}" if hasattr(argument, "__dlpack__") else ""
-        raise TypeError(f"{name} must be an array in CPU memory, not this {type(argument).__name__}{reason}") from None
-
-
-def _dlpack_view(producer: Any) -> NDArray[Any]:
-    view = np.from_dlpack(producer)
-    if not view.flags.writeable:
-        try:
-            producer.__dlpack__(max_version=(1, 0))
-        except TypeError:  # before DLPack 1.0 all that was handed out could be written, though NumPy assumes not
-            interface = {**view.__array_interface__, "data": (view.ctypes.data, False)}
-            return np.asarray(SimpleNamespace(__array_interface__=interface, owner=view))
-    return view
+        raise ArgumentTypeError(
+            f"{name} must be an array in CPU memory, not this {type(argument).__name__}{reason}"
+        ) from None

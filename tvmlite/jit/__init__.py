@@ -1,0 +1,1 @@
+"""Kernels inside applications: callables that return their outputs, constants, PyTorch, and profiles."""
