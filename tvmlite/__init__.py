@@ -15,7 +15,8 @@ from tvmlite.runtime import context, cpu, cuda, device
 if TYPE_CHECKING:
     from tvmlite import testing, topi
     from tvmlite.auto.tuning import tune
-    from tvmlite.compat import contrib, meta_schedule, relax, s_tir
+    from tvmlite.compat import arith, contrib, meta_schedule, relax, s_tir, support
+    from tvmlite.compat import arith as sym
     from tvmlite.compat import tir as tirx
     from tvmlite.jit.schedules import autoschedule
 
@@ -23,6 +24,7 @@ __version__ = "0.1.0"
 __all__ = [
     "IRModule",
     "TVMError",
+    "arith",
     "autoschedule",
     "build",
     "cache",
@@ -43,6 +45,8 @@ __all__ = [
     "runtime",
     "s_tir",
     "script",
+    "support",
+    "sym",
     "target",
     "te",
     "testing",

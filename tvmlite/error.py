@@ -5,6 +5,7 @@ __all__ = [
     "ArgumentValueError",
     "BuildError",
     "DiagnosticError",
+    "InternalError",
     "InvalidIRError",
     "OutOfBoundsError",
     "TVMError",
@@ -13,6 +14,9 @@ __all__ = [
 
 class TVMError(RuntimeError):
     """The base of every error about a program or a schedule."""
+
+
+InternalError = TVMError  # what TVM raises when one of its own checks fails, so what its scripts catch
 
 
 class InvalidIRError(TVMError, ValueError, TypeError):

@@ -1,12 +1,13 @@
 """Running compiled kernels."""
 
+from tvmlite.ir.node import Node
 from tvmlite.runtime.arrays import Device, Tensor, context, cpu, cuda, device, empty, enabled, from_dlpack, tensor
 from tvmlite.runtime.conversion import convert
 from tvmlite.runtime.jit import num_threads
 from tvmlite.runtime.library import Kernel, Module, load_module
 from tvmlite.runtime.timing import BenchmarkResult
 
-NDArray, Executable = Tensor, Module
+NDArray, Executable, Object = Tensor, Module, Node
 
 __all__ = [
     "BenchmarkResult",
@@ -15,6 +16,7 @@ __all__ = [
     "Kernel",
     "Module",
     "NDArray",
+    "Object",
     "Tensor",
     "context",
     "convert",

@@ -108,13 +108,19 @@ class Module:
     inspect_source = get_source
 
     def export_library(
-        self, file_name: str | os.PathLike[str], *, cc: str | None = None, options: Sequence[str] = ()
+        self, file_name: str | os.PathLike[str], fcompile: Callable[..., object] | None = None, **options: Any
     ) -> None:
         """Write an object file (.o) or a shared library (.so, .dylib) with a C header beside it, or a .tar archive.
 
-        `cc` links a shared library, with `options` added to its command. It defaults to $CC, then `cc`.
+        `cc=` links a shared library, with `options=` added to its command. It defaults to $CC, then `cc`. Or else
+        `fcompile(file_name, [object file], **options)` makes the file, as in TVM.
         """
-        export.write_library(self._compiled, Path(file_name), cc, options)
+        if fcompile is not None:
+            export.write_through(self._compiled, Path(file_name), partial(fcompile, **options))
+        elif unknown := options.keys() - {"cc", "options"}:
+            raise TypeError(f"export_library takes cc= and options=, or else an fcompile for {min(unknown)}=")
+        else:
+            export.write_library(self._compiled, Path(file_name), options.get("cc"), options.get("options", ()))
 
     def save(self, file_name: str | os.PathLike[str], fmt: str = "") -> None:
         """Write one file: an object ("o"), assembly ("s") or LLVM IR ("ll"). `fmt` defaults to the name's suffix."""
