@@ -13,8 +13,8 @@ from tvmlite.arith import Analyzer
 from tvmlite.arith.intervals import Sweep
 from tvmlite.arith.solve import determined, solve
 from tvmlite.interpreter.evaluation import Evaluator
+from tvmlite.ir import dtypes, ops
 from tvmlite.ir import expr as E
-from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range
 
 SEEDS = range(int(os.environ.get("ARITH_FIRST", 0)), int(os.environ.get("ARITH_SEEDS", 300)))
@@ -177,6 +177,28 @@ def check_solve(world):
             for var, formula in solution.items():
                 assert formula.vars.isdisjoint(inner)
                 assert world.value(formula, start | given) == point[var], world.describe(*indices, solution, point)
+
+
+def check_plain_parameters(world):
+    """Parameters that are no sizes take any value, and whatever is computed from them wraps."""
+    rng, plain = world.random, [E.Var(name, world.dtype) for name in "pq"]
+    world.vars += plain
+    guards = [rng.choice(COMPARISONS)(rng.choice(plain) + rng.choice([0, 1]), world.constant())][: rng.randrange(2)]
+    known = world.outermost.with_plain(frozenset(plain)).with_ranges(world.ranges.items()).assuming(*guards)
+    low, high = dtypes.integer_range(world.dtype)
+    values = [*SMALL, *HUGE, low, low + 1, high, high - 1, high // 3]
+    points = [point | {var: rng.choice(values) for var in plain} for point in rng.choices(world.points(), k=30)]
+    for expr in (world.integer(2), world.integer(3), world.condition(2)):
+        simpler, (least, most) = known.simplify(expr), known.bounds_of(expr)
+        for point in [point for point in points if all(world.value(guard, point) for guard in guards)]:
+            value = world.value(expr, point)
+            assert world.value(simpler, point) == value, world.describe(expr, simpler, point, guards)
+            assert least <= value <= most, world.describe(expr, least, most, point, guards)
+
+
+def test_plain_parameters_wrap():
+    for seed in SEEDS:
+        check_plain_parameters(World(seed, wraps=True))
 
 
 @pytest.mark.parametrize("check", [check_simplify, check_sweep, check_solve])

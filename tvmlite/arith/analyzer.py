@@ -2,7 +2,7 @@
 
 Integers wrap, and sums and products may be rearranged all the same. Rules about division and order
 apply only to an operand whose bounds fit its type. Where a bound rests on a symbolic size, the operand
-is taken not to overflow, unless it looks like a hash.
+is taken not to overflow, unless it looks like a hash. A plain scalar parameter is no size: see `with_plain`.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ class Analyzer(Digits):
         return simpler
 
     def _decide(self, test: PrimExpr) -> PrimExpr:
-        sides = self.inequalities(negated(test) if isinstance(test, NE) else test)
+        sides = self.inequalities(negated(test) if isinstance(test, NE) else test, self.wrapped)
         if all(self.is_nonnegative(side) for side in sides):
             return ops.const(not isinstance(test, NE))
         if any(self.is_nonnegative(-side - 1) for side in sides):
@@ -66,13 +66,13 @@ class Analyzer(Digits):
         """Whether `limit - x % n` or `limit - x // n` is never negative, for a symbolic n."""
         for atom, scale in form.terms.items():
             if scale == -1 and isinstance(atom, FloorDiv | FloorMod) and atom.b.vars and atom.dtype in INDEX_TYPES:
-                above, size = form.without(atom) + 1, self.exact(atom.b)
+                above, size = form.without(atom) + 1, self.wrapped(atom.b)
                 if not self.is_nonnegative(size - 1):
                     return False
                 if isinstance(atom, FloorMod):
                     return self.is_nonnegative(above - size)
                 return self._is_exact_product(above, size, atom.dtype) and self.is_nonnegative(
-                    self._product(above, size, atom.dtype) - 1 - self.exact(atom.a)
+                    self._product(above, size, atom.dtype) - 1 - self.wrapped(atom.a)
                 )
         return False
 

@@ -39,7 +39,7 @@ class Digits(Sums):
             for part in factors(atom):
                 if not isinstance(part, FloorDiv) or part.dtype not in INDEX_TYPES:
                     continue
-                x, y = self.exact(part.a), self.exact(part.b)
+                x, y = self.wrapped(part.a), self.wrapped(part.b)
                 if not self.is_nonnegative(y - 1):
                     continue
                 for times, quotient in self._quotient_identities(part, x, y, form, scale):
@@ -80,7 +80,7 @@ class Digits(Sums):
         self._expansions[digit] = Linear.of(digit)
         dtype = digit.dtype
         if isinstance(digit, FloorDiv | FloorMod) and dtype in INDEX_TYPES and digit.depth <= _MAX_DEPTH:
-            x, y = self._expanded(self.exact(digit.a), dtype), self.exact(digit.b)
+            x, y = self._expanded(self.wrapped(digit.a), dtype), self.wrapped(digit.b)
             quotient = self._flat_quotient(x, y, dtype) if self.is_nonnegative(y - 1) else None
             if quotient is not None and isinstance(digit, FloorDiv):
                 self._expansions[digit] = quotient
@@ -95,11 +95,11 @@ class Digits(Sums):
             return None
         rest = x - self._product(whole, y, dtype)
         for atom, scale in rest.terms.items():
-            if scale == 1 and isinstance(atom, FloorDiv) and self.is_nonnegative((c := self.exact(atom.b)) - 1):
+            if scale == 1 and isinstance(atom, FloorDiv) and self.is_nonnegative((c := self.wrapped(atom.b)) - 1):
                 p = rest.without(atom)
                 if not (self._is_exact_product(p, c, dtype) and self._is_exact_product(y, c, dtype)):
                     return None
-                dividend = self._product(p, c, dtype) + self.exact(atom.a)
+                dividend = self._product(p, c, dtype) + self.wrapped(atom.a)
                 quotient = self._flat_quotient(dividend, self._product(y, c, dtype), dtype)
                 return quotient and whole + quotient
         if not (fits(self._term_bounds(rest), dtype) and fits(self._term_bounds(y), dtype)):

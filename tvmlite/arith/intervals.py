@@ -61,9 +61,17 @@ def hull(intervals: Iterable[Interval], known: Analyzer) -> Interval:
     for other in others:
         if other.low is low and other.high is high:
             continue
-        low = None if low is None or other.low is None else known.simplify(ops.minimum(low, other.low))
-        high = None if high is None or other.high is None else known.simplify(ops.maximum(high, other.high))
+        low = None if low is None or other.low is None else _outer(Min, low, other.low, known)
+        high = None if high is None or other.high is None else _outer(Max, high, other.high, known)
     return Interval(low, high)
+
+
+def _outer(kind: type[Min | Max], a: PrimExpr, b: PrimExpr, known: Analyzer) -> PrimExpr:
+    """The least or greatest of two indices. `offset` and `offset + 1` are in order as indices, if not as integers."""
+    a, b = ops.match_types(a, b)
+    if (gap := known.exact(a) - known.exact(b)).terms:
+        return known.simplify(ops.binary(kind, a, b))
+    return known.simplify(a if (gap.constant < 0) == (kind is Min) else b)
 
 
 class Sweep:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from tvmlite.arith.linear import Linear
@@ -85,6 +85,7 @@ class Knowledge(ABC):
         self._limits: dict[PrimExpr, Bounds] = {}
         self._facts: tuple[Linear, ...] = ()  # each is at least zero
         self._rank: dict[PrimExpr, int] = {}  # outer loops first; orders the terms of a sum
+        self._plain: frozenset[Var] = frozenset()  # not sizes: they may hold any value of their types
         self._forms: dict[PrimExpr, Linear] = {}
         self._exact: dict[PrimExpr, Linear] = {}
         self._atom_bounds: dict[PrimExpr, Bounds] = {}
@@ -99,14 +100,24 @@ class Knowledge(ABC):
     def _extended(self) -> Self:
         child = type(self)()
         child._limits, child._facts, child._rank = dict(self._limits), self._facts, self._rank
-        child.keeps_unit_loops = self.keeps_unit_loops
+        child.keeps_unit_loops, child._plain = self.keeps_unit_loops, self._plain
         return child
 
     @abstractmethod
     def exact(self, expr: PrimExpr) -> Linear:
-        """The value of `expr` as a sum."""
+        """The value of an index as a sum."""
+
+    @abstractmethod
+    def wrapped(self, expr: PrimExpr) -> Linear:
+        """The value of any integer as a sum."""
 
     # Learning
+
+    def with_plain(self, variables: frozenset[Var]) -> Self:
+        """Where these are no sizes, so that arithmetic on them is not trusted to stay within its type."""
+        child = self._extended() if variables else self
+        child._plain |= variables
+        return child
 
     def with_ranges(self, ranges: Iterable[tuple[Var, Range]]) -> Self:
         ranges = list(ranges)
@@ -147,6 +158,8 @@ class Knowledge(ABC):
         for var in bounds:
             child._forget(var)
         child._limits.update(bounds.items())
+        if self._plain:
+            child._plain |= {var for var in bounds if not self._plain.isdisjoint(values[var].vars)}
         return child
 
     def keeping_unit_loops(self, keeps: bool = True) -> Self:
@@ -163,19 +176,30 @@ class Knowledge(ABC):
     def _assuming(self, conditions: Iterable[PrimExpr]) -> Self:
         clauses = [c for test in conditions for c in _clauses(test) if c.is_pure]
         facts = [fact for clause in clauses for fact in self.inequalities(clause)]
+        if self._plain:
+            offset = [clause for clause in clauses if not self._plain.isdisjoint(clause.vars)]
+            facts += [fact for clause in offset for fact in self.inequalities(clause, self.wrapped)]
         child = self._extended() if facts else self
         for fact in facts:
             child._learn(fact)
         return child
 
-    def inequalities(self, test: PrimExpr) -> list[Linear]:
+    def inequalities(self, test: PrimExpr, value_of: Callable[[PrimExpr], Linear] | None = None) -> list[Linear]:
         """Sums that are all at least zero exactly where `test` holds; none if it has no such form."""
         if not is_index_comparison(test) or isinstance(test, NE):
             return []
-        gap = self.exact(test.operands[1]) - self.exact(test.operands[0])
+        if value_of is None:
+            is_guard = not self._plain or self._guards_an_offset(*test.operands)
+            value_of = self.exact if is_guard else self.wrapped
+        gap = value_of(test.operands[1]) - value_of(test.operands[0])
         if isinstance(test, EQ):
             return [gap, -gap]
         return [(gap if isinstance(test, LT | LE) else -gap) - isinstance(test, LT | GT)]
+
+    def _guards_an_offset(self, *sides: PrimExpr) -> bool:
+        """Whether a comparison is one like `offset + i < n`, which speaks of an index."""
+        moved = [side for side in sides if not self._plain.isdisjoint(side.vars)]
+        return len(moved) == 1 and not moved[0].vars <= self._plain
 
     def _learn(self, fact: Linear) -> None:
         if not all(atom.is_pure for atom in fact.terms):
@@ -186,7 +210,7 @@ class Knowledge(ABC):
                 if scale > 0 and isinstance(atom, Mul) and (rest := self._term_bounds(fact.without(atom))[1]) < 0:
                     self._learn(Linear({atom: scale}, int(rest)))
                 if scale == 1 and isinstance(atom, FloorDiv) and (divisor := ops.as_int(atom.b) or 0) > 0:
-                    self._facts += (self.exact(atom.a).plus(fact.without(atom), divisor),)  # a tile starts inside
+                    self._facts += (self.wrapped(atom.a).plus(fact.without(atom), divisor),)  # a tile starts inside
         elif fact.terms:
             ((atom, scale),) = fact.terms.items()
             low, high = self._bounds_of_atom(atom)
@@ -204,7 +228,7 @@ class Knowledge(ABC):
     # Bounds
 
     def bounds_of(self, expr: PrimExpr) -> Bounds:
-        return self.bounds(self.exact(expr))
+        return self.bounds(self.wrapped(expr))
 
     def bounds(self, form: Linear) -> Bounds:
         if not self._facts and all(type(atom) is Var for atom in form.terms):
@@ -243,12 +267,12 @@ class Knowledge(ABC):
         for atom, scale in all_cases_first if len(form.terms) > 1 else ():
             if isinstance(atom, Min | Max):
                 cases = [
-                    self._least(form.without(atom).plus(self.exact(side), scale), depth - _CASE_COST, enough)
+                    self._least(form.without(atom).plus(self.wrapped(side), scale), depth - _CASE_COST, enough)
                     for side in atom.operands
                 ]
                 return max(best, min(cases) if isinstance(atom, Min) == (scale > 0) else max(cases))
             if isinstance(atom, FloorDiv) and (divisor := ops.as_int(atom.b) or 0) > 0:
-                dividend = self.exact(atom.a) - (divisor - 1 if scale > 0 else 0)  # the quotient, not rounded
+                dividend = self.wrapped(atom.a) - (divisor - 1 if scale > 0 else 0)  # the quotient, not rounded
                 if not atom.vars.isdisjoint(v for other in form.without(atom).terms for v in other.vars):
                     low = self._least((form.without(atom) * divisor).plus(dividend, scale), depth - 1, enough)
                     return best if low == -math.inf else max(best, -(-int(low) // divisor))
@@ -264,8 +288,10 @@ class Knowledge(ABC):
         if atom.dtype not in INDEX_TYPES:
             return dtypes.integer_range(atom.dtype)
         match atom:
-            case Var():
+            case Var() if atom not in self._plain:
                 return -math.inf, math.inf
+            case Call(op="vscale"):
+                return ops.VSCALES
             case Min() | Max():
                 pick = min if isinstance(atom, Min) else max
                 a, b = self.bounds_of(atom.a), self.bounds_of(atom.b)

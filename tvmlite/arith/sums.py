@@ -41,15 +41,43 @@ class Sums(Knowledge):
         """Put digits back together."""
 
     def exact(self, expr: PrimExpr) -> Linear:
+        """The value of an index as a sum. It is `wrapped`, except that `offset + i` stays a sum for a plain `offset`.
+
+        What is made of plain variables may wrap, and is one atom then. Adding the rest to it wraps only for an index
+        that is outside its buffer.
+        """
+        whole = self.wrapped(expr)
+        if not self._plain or self._plain.isdisjoint(expr.vars):
+            return whole
+        offset, rest = self._form(expr).varying(self._plain)
+        if self._may_wrap(rest, expr.dtype):
+            return whole
+        return rest + (Linear.of(self.build(offset, expr.dtype)) if self._may_wrap(offset, expr.dtype) else offset)
+
+    def may_wrap(self, expr: PrimExpr) -> bool:
+        """Whether the outermost sum or product of `expr` may overflow."""
+        return self._may_wrap(self._form(expr), expr.dtype)
+
+    def wrapped(self, expr: PrimExpr) -> Linear:
         """The value of `expr` as a sum. If it may wrap, the whole of it is one atom."""
         if type(expr) is IntImm:
             return Linear(constant=expr.value)
         if (form := self._exact.get(expr)) is None:
             form = self._form(expr)
-            if form.sole_atom is not expr and self._may_wrap(form, expr.dtype):
+            if self._plain and self._widens_an_offset(expr):
+                form = Linear.of(expr)
+            elif form.sole_atom is not expr and self._may_wrap(form, expr.dtype):
                 form = Linear.of(self.build(form, expr.dtype))
             self._exact[expr] = form
         return form
+
+    def _widens_an_offset(self, expr: PrimExpr) -> bool:
+        """Whether the form of `expr` takes `int64(offset + i)` apart, which is right for an index alone."""
+        if self._plain.isdisjoint(expr.vars):
+            return False
+        if isinstance(expr, Cast) and self._guards_an_offset(expr.value):
+            return dtypes.is_integer(expr.value.dtype) and self.may_wrap(expr.value)
+        return isinstance(expr, Add | Sub | Mul) and any([self._widens_an_offset(side) for side in expr.operands])
 
     def _may_wrap(self, form: Linear, dtype: str) -> bool:
         """Symbolic sizes are trusted not to overflow, except under a large odd multiplier, which marks a hash."""
@@ -58,6 +86,8 @@ class Sums(Knowledge):
             large = 1 << dtypes.bits(dtype) // 2
             if any(scale % 2 and abs(scale) > large for scale in form.terms.values()):
                 return True
+            if self._plain and (offset := form.varying(self._plain)[0]).terms:
+                return not fits(self._term_bounds(offset * 2), dtype)  # half of the range is left for the sizes
         return not fits(bounds, dtype)
 
     def _form(self, expr: PrimExpr) -> Linear:
@@ -83,11 +113,11 @@ class Sums(Knowledge):
                 case Mul():
                     return self._product(self._form(expr.a), self._form(expr.b), expr.dtype)
                 case FloorDiv() | FloorMod() | Div() | Mod():
-                    return self._division(type(expr), self.exact(expr.a), self.exact(expr.b), expr.dtype)
+                    return self._division(type(expr), self.wrapped(expr.a), self.wrapped(expr.b), expr.dtype)
                 case Min() | Max():
-                    return self._extreme(type(expr), self.exact(expr.a), self.exact(expr.b), expr.dtype)
+                    return self._extreme(type(expr), self.wrapped(expr.a), self.wrapped(expr.b), expr.dtype)
                 case Cast() if not dtypes.is_float(expr.value.dtype) and expr.value.dtype != "uint64":
-                    inner = self.exact(expr.value)
+                    inner = (self.exact if self._guards_an_offset(expr.value) else self.wrapped)(expr.value)
                     wider = inner.partition(lambda atom, _: dtypes.bits(atom.dtype) > dtypes.bits(expr.dtype))[0]
                     if not self._may_wrap(inner, expr.dtype) and all(map(math.isfinite, self.bounds(wider))):
                         return inner
@@ -156,7 +186,7 @@ class Sums(Knowledge):
         sign = 1 if kind is Max else -1
         for own, other in ((a, b), (b, a)):  # max(max(x, 0) - 1, 0) is max(x - 1, 0)
             for inner in [atom for atom, scale in own.terms.items() if type(atom) is kind and scale == 1]:
-                parts = [own.without(inner) + self.exact(side) for side in inner.operands]
+                parts = [own.without(inner) + self.wrapped(side) for side in inner.operands]
                 for kept, idle in (parts, parts[::-1]):
                     if self.is_nonnegative((other - idle) * sign) and not self._may_wrap(kept, dtype):
                         return self._extreme(kind, *((kept, b) if own is a else (a, kept)), dtype)
@@ -194,9 +224,9 @@ class Sums(Knowledge):
             return whole + quotient, remainder
         if isinstance(inner, FloorDiv | FloorMod) and (other := ops.as_int(inner.b) or 0) > 0:
             if isinstance(inner, FloorMod) and other % divisor == 0:  # x % 12 % 4 is x % 4
-                remainder = self._divide(self.exact(inner.a), divisor, dtype)[1]
+                remainder = self._divide(self.wrapped(inner.a), divisor, dtype)[1]
             elif isinstance(inner, FloorDiv) and fits((0, other * divisor), dtype):  # x // 4 % 3 is x % 12 // 4
-                quotient, digits = self._divide(self.exact(inner.a), other * divisor, dtype)
+                quotient, digits = self._divide(self.wrapped(inner.a), other * divisor, dtype)
                 remainder = self._divide(digits, other, dtype)[0]
         return whole + quotient, remainder
 
@@ -211,11 +241,11 @@ class Sums(Knowledge):
                 return whole - borrowed, left
         operands = self.build(rest, dtype), self.build(y, dtype)
         remainder, inner = Linear.of(FloorMod(*operands)), operands[0]
-        if isinstance(inner, FloorMod) and self.is_nonnegative((modulus := self.exact(inner.b)) - 1):
+        if isinstance(inner, FloorMod) and self.is_nonnegative((modulus := self.wrapped(inner.b)) - 1):
             times = self._multiples_of(modulus, y, dtype)
             left = modulus - self._product(times, y, dtype)
             if not (left.terms or left.constant) and self._is_exact_product(times, y, dtype):  # x % (m * n) % n
-                remainder = self._divide_by_symbol(self.exact(inner.a), y, dtype)[1]
+                remainder = self._divide_by_symbol(self.wrapped(inner.a), y, dtype)[1]
         return whole + Linear.of(FloorDiv(*operands)), remainder
 
     def _multiples_of(self, x: Linear, y: Linear, dtype: str) -> Linear:

@@ -94,9 +94,6 @@ def retyped(f: Function, value: Value) -> Value:
 def binary(f: Function, kind: Combiner, a: Value, b: Value) -> Value:
     if isinstance(kind, str):
         return intrinsic(f, kind, [a, b])
-    if _is_half(a) and kind in (e.FloorDiv, e.FloorMod):  # each step rounds to float16
-        quotient = intrinsic(f, "floor", [binary(f, e.Div, a, b)])
-        return quotient if kind is e.FloorDiv else binary(f, e.Sub, a, binary(f, e.Mul, quotient, b))
     if _is_half(a):
         result = binary(f, kind, cast(f, a, "float32"), cast(f, b, "float32"))
         return result if issubclass(kind, e.Comparison) else cast(f, result, dtypes.element(a.dtype))
@@ -110,8 +107,22 @@ def _float_binary(f: Function, kind: type[e.BinaryOp], a: Value, b: Value) -> Va
         return f.binary(f"fcmp {_FLOAT_COMPARISONS[kind]}", a, b)
     if kind in (e.Min, e.Max):
         return f.intrinsic("minimum" if kind is e.Min else "maximum", a, b, flags="nsz")  # either zero will do
-    quotient = f.intrinsic("floor", f.binary("fdiv", a, b))
-    return quotient if kind is e.FloorDiv else f.binary("fsub", a, f.binary("fmul", quotient, b))
+    return _float_floor_division(f, kind, a, b)
+
+
+def _float_floor_division(f: Function, kind: type[e.BinaryOp], a: Value, b: Value) -> Value:
+    """Python's `//` and `%`. They start from the exact remainder, since `a / b` may round up to a whole number."""
+    remainder, zero = f.binary("frem", a, b), constant(0, a.dtype)
+    signs_differ = f.binary("xor", f.binary("fcmp olt", remainder, zero), f.binary("fcmp olt", b, zero))
+    is_exact = f.binary("fcmp oeq", remainder, zero)
+    if kind is e.FloorMod:
+        moved = f.select(signs_differ, f.binary("fadd", remainder, b), remainder)
+        return f.select(is_exact, f.intrinsic("copysign", zero, b), moved)
+    near, ratio = f.binary("fdiv", f.binary("fsub", a, remainder), b), f.binary("fdiv", a, b)
+    near = f.select(is_exact, near, f.select(signs_differ, f.binary("fsub", near, 1), near))
+    floor = f.intrinsic("floor", near)
+    whole = f.select(f.binary("fcmp ogt", f.binary("fsub", near, floor), 0.5), f.binary("fadd", floor, 1), floor)
+    return f.select(f.binary("fcmp oeq", b, zero), ratio, f.intrinsic("copysign", whole, ratio))
 
 
 def _integer_binary(f: Function, kind: type[e.BinaryOp], a: Value, b: Value) -> Value:
@@ -123,6 +134,7 @@ def _integer_binary(f: Function, kind: type[e.BinaryOp], a: Value, b: Value) -> 
     if kind in (e.Min, e.Max):
         return f.intrinsic(f"{sign}{kind.__name__.lower()}", a, b)
     zero, one = constant(0, a.dtype), constant(1, a.dtype)
+    b = f.frozen(b)  # one undef lane in a divisor would void the whole division
     by_zero = f.binary("icmp eq", b, zero)
     by_minus_one = (
         f.binary("icmp eq", b, -1) if sign == "s" else constant(0, by_zero.dtype)
@@ -145,20 +157,24 @@ def intrinsic(f: Function, name: str, args: Sequence[Value]) -> Value:
         return x
     if not dtypes.is_float(x.dtype):
         return _integer_intrinsic(f, name, args)
+    if name == "nextafter":
+        return _next_after(f, *args)
     if _is_half(x):
-        result = intrinsic(f, name, [cast(f, argument, "float32") for argument in args])
+        result = intrinsic(f, name, [cast(f, a, "float32") if _is_half(a) else a for a in args])
         return result if name in ops.FLOAT_TESTS else cast(f, result, dtypes.element(x.dtype))
     is_single = dtypes.bits(x.dtype) == 32
-    if is_single and name in maths.ROUTINES:
-        return _routine(f, name, "float32", *args)
+    if name == "pow" and args[1] == constant(2, x.dtype):  # one instruction instead of a hundred, and as exact
+        return f.binary("fmul", x, x)
+    if name == "pow" and args[1] == constant(-1, x.dtype):
+        return f.binary("fdiv", constant(1, x.dtype), x)
+    if name in maths.ROUTINES:  # these may branch on all their lanes at once
+        return _routine(f, name, dtypes.element(x.dtype), *map(f.frozen, args))
     if name in _LLVM_INTRINSICS:
         return f.intrinsic(_LLVM_INTRINSICS[name], *args)
     one = constant(1, x.dtype)
     match name:
         case "rsqrt":
             return f.binary("fdiv", one, f.intrinsic("sqrt", x))
-        case "sigmoid":
-            return f.binary("fdiv", one, f.binary("fadd", one, intrinsic(f, "exp", [f.emit(x.dtype, f"fneg {x}")])))
         case "exp10":
             return intrinsic(f, "pow", [constant(10, x.dtype), x])
         case "isnan":
@@ -167,7 +183,30 @@ def intrinsic(f: Function, name: str, args: Sequence[Value]) -> Value:
             return f.binary("fcmp oeq" if name == "isinf" else "fcmp olt", f.intrinsic("fabs", x), math.inf)
     if x.lanes > 1:
         return f.gathered([intrinsic(f, name, [f.lane(argument, n) for argument in args]) for n in range(x.lanes)])
-    return f.call(x.dtype, name + "f" * is_single, *args)  # libm
+    return f.call(x.dtype, name + "f" * is_single, *map(f.frozen, args))  # libm, whose parameters are noundef
+
+
+def _next_after(f: Function, x: Value, goal: Value) -> Value:
+    """Floats of one sign are in the order of their bits."""
+    zero, word = constant(0, x.dtype), _like(x, f"int{dtypes.bits(x.dtype)}")
+    grows = f.binary("icmp eq", binary(f, e.LT, x, goal), binary(f, e.GT, x, zero))
+    moved = f.binary("add", f.convert("bitcast", x, word), f.select(grows, constant(1, word), constant(-1, word)))
+    sign = f.binary("and", f.convert("bitcast", goal, word), dtypes.integer_range(word)[0])
+    step = f.convert("bitcast", f.select(binary(f, e.EQ, x, zero), f.binary("or", sign, 1), moved), x.dtype)
+    differ = f.binary("or", binary(f, e.LT, x, goal), binary(f, e.GT, x, goal))
+    return f.select(differ, step, f.select(binary(f, e.NE, x, x), x, goal))
+
+
+def _integer_power(f: Function, x: Value, count: Value) -> Value:
+    """By squaring, once for each bit; LLVM drops the steps that a constant count does not need."""
+    total, square = constant(1, x.dtype), x
+    for bit in range(dtypes.bits(x.dtype)):
+        is_set = f.binary("icmp ne", f.binary("and", count, 1 << bit), 0)
+        total, square = f.select(is_set, f.binary("mul", total, square), total), f.binary("mul", square, square)
+    if not dtypes.is_signed(x.dtype):
+        return total
+    is_fraction = f.binary("and", f.binary("icmp slt", count, 0), f.binary("icmp ugt", f.binary("add", x, 1), 2))
+    return f.select(is_fraction, constant(0, x.dtype), total)
 
 
 def _integer_intrinsic(f: Function, name: str, args: Sequence[Value]) -> Value:
@@ -175,6 +214,8 @@ def _integer_intrinsic(f: Function, name: str, args: Sequence[Value]) -> Value:
     match name:
         case "abs":
             return f.intrinsic("abs", x, constant(0, "bool")) if is_signed else x
+        case "pow":
+            return _integer_power(f, *args)
         case "bitwise_not":
             return f.binary("xor", x, -1)
         case "popcount":
@@ -203,6 +244,6 @@ def _routine(f: Function, name: str, scalar: str, *arguments: Value) -> Value:
     cpu, lanes = f.module.cpu, arguments[0].lanes
     if lanes > maths.MAX_LANES:
         return f.gathered([_routine(f, name, scalar, *[f.lane(a, n) for a in arguments]) for n in range(lanes)])
-    found = maths.routine(name, lanes, fma=cpu.has_fma, native_half=cpu.converts_half)
+    found = maths.routine(name, lanes, fma=cpu.has_fma, native_half=cpu.converts_half, double=scalar == "float64")
     f.module.definitions.update(found.definitions)
     return f.call(dtypes.vector(scalar, lanes), found.symbol, *arguments, declare=False)

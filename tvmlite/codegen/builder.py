@@ -137,6 +137,10 @@ class Function:
     def select(self, test: Value, a: Value, b: Value) -> Value:
         return self.emit(a.dtype, f"select {test}, {a}, {b}")
 
+    def frozen(self, value: Value) -> Value:
+        """The same value, with some fixed bits wherever it was undef or poison. This costs no instruction."""
+        return self.emit(value.dtype, f"freeze {value}") if value.name.startswith("%") else value
+
     def shuffle(self, a: Value, b: Value | None, picks: Sequence[int | None]) -> Value:
         return self.emit(
             dtypes.vector(a.dtype, len(picks)),

@@ -20,7 +20,7 @@ from tvmlite.ir import dtypes, ops
 from tvmlite.ir import expr as e
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.stmt import For
-from tvmlite.ir.traversal import subexpressions
+from tvmlite.ir.traversal import loads_in, subexpressions
 from tvmlite.lowering.tiles import vector_width
 
 
@@ -82,6 +82,12 @@ class Scope:
                 self.computed[expr] = value
         return value
 
+    def settled(self, expr: e.PrimExpr) -> Value:
+        """A value to branch on or to name. LLVM takes what was never written on the stack as undef."""
+        value = self(expr)
+        may_be_undef = self.on_stack and any(load.buffer.data in self.on_stack for load in loads_in(expr))
+        return self.f.frozen(value) if may_be_undef else value
+
     def matched(self, *exprs: e.PrimExpr) -> list[Value]:
         values = [self(expr) for expr in exprs]
         lanes = max(value.lanes for value in values)
@@ -129,6 +135,8 @@ class Scope:
         match call.op, call.args:
             case "if_then_else", (test, a, b):
                 return self._choice(test, a, b)
+            case "vscale", ():
+                return constant(ops.VSCALES[0], call.dtype)
             case "reinterpret", (operand,):
                 value = self(operand)
                 dtype = dtypes.vector(call.dtype, self.width) if self.is_varying(operand) else call.dtype
@@ -181,7 +189,7 @@ class Scope:
 
     def _choice(self, test: e.PrimExpr, a: e.PrimExpr, b: e.PrimExpr) -> Value:
         """Only the chosen side may touch memory."""
-        f, condition = self.f, self(test)
+        f, condition = self.f, self.settled(test)
         lanes = self.width if any(map(self.is_varying, (test, a, b))) else dtypes.lanes(a.dtype)
         if all(side.is_pure or self._is_loaded(side) for side in (a, b)):
             first, second = self(a), self(b)

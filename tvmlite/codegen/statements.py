@@ -53,7 +53,7 @@ class Frame:
             case s.For():
                 self.loop(stmt, scope)
             case s.IfThenElse():
-                test = scope(stmt.condition)
+                test = scope.settled(stmt.condition)
                 for body, condition in zip(stmt.children, (stmt.condition, negated(stmt.condition)), strict=False):
                     if test.lanes > 1:
                         self.stmt(body, scope.masked(test))
@@ -64,7 +64,7 @@ class Frame:
             case s.LetStmt():
                 if stmt.var.dtype == "handle":
                     self.aliases.add(stmt.var)
-                self.stmt(stmt.body, scope.binding(stmt.var, scope(stmt.value)))
+                self.stmt(stmt.body, scope.binding(stmt.var, scope.settled(stmt.value)))
             case s.Allocate():
                 self.allocate(stmt, scope)
             case s.While():
@@ -126,7 +126,10 @@ class Frame:
             self.square(loop, scope)
             return
         first = scope(ops.cast(loop.min, "int64"))
-        stop = f.binary("add", first, scope(ops.cast(loop.extent, "int64")))
+        if ops.as_int(loop.min) != 0 and scope.known.may_wrap(loop.extent):  # the end is right even if the extent wraps
+            stop = scope(ops.cast(loop.min + loop.extent, "int64"))
+        else:
+            stop = f.binary("add", first, scope(ops.cast(loop.extent, "int64")))
         if loop.kind == s.ForKind.PARALLEL:
             self.parallel(loop, scope, first, stop)
         else:
@@ -222,6 +225,12 @@ def _packed_offsets(values: Sequence[Value]) -> list[int]:
     return [0, *itertools.accumulate(map(_packed_size, values))]
 
 
+def _unpacked(f: Function, slot: Value, dtype: str) -> Value:
+    if dtype == "bool":  # LLVM defines the load of an i1 only where an i1 was stored
+        return f.convert("trunc", _unpacked(f, slot, "uint8"), dtype)
+    return f.emit(dtype, f"load {llvm_type(dtype)}, {slot}, align 8")
+
+
 def finish_with_packed_entry(
     body: Function, symbol: str, parameters: Sequence[Value], extra: Sequence[Value], linkage: str, are_apart: bool
 ) -> None:
@@ -241,9 +250,6 @@ def finish_with_packed_entry(
         memory.element_pointer(entry, packed, "int8", constant(offset, "int64"))
         for offset in _packed_offsets(parameters)
     ]
-    arguments = [
-        entry.emit(p.dtype, f"load {llvm_type(p.dtype)}, {slot}, align 8")
-        for p, slot in zip(parameters, slots, strict=False)
-    ]
+    arguments = [_unpacked(entry, slot, p.dtype) for p, slot in zip(parameters, slots, strict=False)]
     entry.do(f"ret {entry.call('int32', f'{symbol}.body', *arguments, *extra, declare=False)}")
     entry.finish(symbol, f'define {linkage} i32 @"{symbol}"({", ".join(map(str, [packed, *extra]))})')

@@ -68,6 +68,8 @@ class Evaluator:
                     lambda start, *xs: fit(start + sum(x * y for x, y in zip(xs[::2], xs[1::2], strict=True))),
                     [self.value(total, lane), *factors],
                 )
+            case E.Call(op="vscale"):
+                return lambda: ops.VSCALES[0]
             case E.Call() if expr.is_opaque:
                 return _opaque(expr)
             case E.Call(op="reinterpret"):

@@ -84,13 +84,13 @@ def binary(kind: type, dtype: str) -> Operation:
     if kind in _COMPARISONS:
         compare = _COMPARISONS[kind]
         return lambda a, b: 1 if compare(a, b) else 0
-    fit = fitting(dtype)
+    fit, number = fitting(dtype), np.float64 if dtype == "float64" else np.float32
     on_floats: dict[type, Operation] = {
         **_ON_ANY,
         E.Div: _float_quotient,
         E.Mod: np.fmod,
-        E.FloorDiv: lambda a, b: np.floor(fit(_float_quotient(a, b))),
-        E.FloorMod: lambda a, b: a - fit(on_floats[E.FloorDiv](a, b) * b),
+        E.FloorDiv: lambda a, b: number(a) // number(b),
+        E.FloorMod: lambda a, b: number(a) % number(b),
     }
     exact = (on_floats if dtypes.is_float(dtype) else ON_INTEGERS)[kind]
     return lambda a, b: fit(exact(a, b))
@@ -122,8 +122,21 @@ def intrinsic(name: str, dtype: str, result: str) -> Operation:
         "shift_left": lambda x, count: x << count & mask if 0 <= count < width else 0,
         "shift_right": lambda x, count: x >> (count if 0 <= count < width else width),
     }
+    if name == "pow" and not dtypes.is_float(dtype):
+        return lambda x, count: fit(pow(x, abs(count), mask + 1) if count >= 0 or abs(x) == 1 else 0)
+    if name == "nextafter":
+        return lambda x, goal: _next_after(x, goal, dtype)
     exact = on_bits.get(name) or _MATHS.get(name) or getattr(np, name)
     return lambda *operands: fit(exact(*operands))
+
+
+def _next_after(x: float, goal: float, dtype: str) -> Any:
+    if x == goal or math.isnan(x) or math.isnan(goal):
+        return x if math.isnan(x) else goal
+    word = f"uint{dtypes.bits(dtype)}"
+    (magnitude,) = reinterpreted([abs(x)], dtype, word)
+    (step,) = reinterpreted([magnitude + (1 if x == 0 or (x < goal) == (x > 0) else -1)], word, dtype)
+    return math.copysign(step, x or goal)
 
 
 def reinterpreted(values: list[Any], source: str, target: str) -> list[Any]:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tvmlite.interpreter import races
+from tvmlite.interpreter import races, scalars
 from tvmlite.interpreter.arguments import bind_arguments
 from tvmlite.interpreter.evaluation import Access, Evaluator
 from tvmlite.interpreter.memory import ExecutionError, Memory, View, span
-from tvmlite.ir import dtypes
+from tvmlite.ir import dtypes, ops
 from tvmlite.ir import stmt as S
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import Call, PrimExpr, Var
@@ -154,9 +154,14 @@ class _Compiler(Evaluator):
         start, extent = self.defined(loop.min, "the loop start"), self.defined(loop.extent, "the loop extent")
         slot, body, detectors = self.slot(loop.loop_var), self.statement(loop.body), self.detectors
 
-        def in_order() -> None:
+        fit = int if ops.as_int(loop.extent) is not None else scalars.fitting(loop.loop_var.dtype)
+
+        def values() -> range:
             first = start()
-            for slot[0] in range(first, first + extent()):
+            return range(first, fit(first + extent()))  # the end is right even if the extent wraps
+
+        def in_order() -> None:
+            for slot[0] in values():
                 body()
 
         def at_once() -> None:
@@ -166,8 +171,7 @@ class _Compiler(Evaluator):
                     in_order()
                     outer.is_cooperating = was_cooperating
                     return
-            first = start()
-            iterations = range(first, first + extent())
+            iterations = values()
             detectors.append(detector := races.RaceDetector(loop, next(self.numbers), self.spoiled))
             for iteration in iterations:
                 slot[0] = detector.iteration = iteration

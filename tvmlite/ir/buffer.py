@@ -30,7 +30,10 @@ class Range(Node):
     def between(start: Operand, stop: Operand) -> Range:
         start, stop = ops.match_types(start, stop)
         ops.integer(stop, "the end of a range")
-        return Range(start, _difference(stop, start))
+        extent = _difference(stop, start)
+        if isinstance(extent, Sub) and (wide := ops.as_index(start)) is not start:  # the difference could wrap
+            return Range.between(wide, ops.as_index(stop))
+        return Range(start, extent)
 
     @cached_property
     def stop(self) -> PrimExpr:
@@ -123,6 +126,9 @@ class Buffer(Node):
         return tuple(sizes if self.strides else [ops.product(sizes[n + 1 :]) for n in range(len(sizes))])
 
     def offset_of(self, indices: Sequence[PrimExpr], dtype: str | None = None) -> PrimExpr:
+        return self.element_offset(indices, dtype)
+
+    def element_offset(self, indices: Sequence[PrimExpr], dtype: str | None = None) -> PrimExpr:
         """How many elements past `data` an element lies, worked out in `dtype`."""
         offset = ops.cast(self.elem_offset, dtype or self.elem_offset.dtype)
         for index, stride in zip(indices, self.effective_strides(dtype), strict=True):

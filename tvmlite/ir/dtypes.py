@@ -3,6 +3,7 @@
 import math
 import struct
 from functools import cache
+from typing import Self
 
 from tvmlite.error import InvalidIRError
 from tvmlite.limits import VECTOR_LANES
@@ -115,3 +116,31 @@ def round_to(value: float, dtype: str) -> float:
     except OverflowError:
         return math.inf if value > 0 else -math.inf
     return rounded
+
+
+class DataType(str):
+    """A type's name, with the attributes that TVM gives it."""
+
+    def __new__(cls, dtype: object) -> Self:
+        return super().__new__(cls, normalize(dtype))
+
+    @property
+    def bits(self) -> int:
+        return bits(self)
+
+    @property
+    def lanes(self) -> int:
+        return lanes(self)
+
+    @property
+    def itemsize(self) -> int:
+        return size_in_bytes(self)
+
+    @property
+    def type_code(self) -> int:
+        """DLPack's number for this kind of type."""
+        kind = element(self).rstrip("0123456789")
+        return {"int": 0, "uint": 1, "float": 2, "handle": 3, "void": 3, "bfloat": 4, "bool": 6}[kind]
+
+    def with_lanes(self, lanes: int) -> Self:
+        return type(self)(vector(self, lanes))

@@ -13,7 +13,7 @@ from tvmlite.ir.node import Node, room_to_recurse
 from tvmlite.ir.stmt import Allocate, Block, For, IterVar, LetStmt, MatchBufferRegion
 from tvmlite.target import Target
 
-_IGNORED = frozenset(["uid", "name", "name_hint"])
+IGNORED_FIELDS = frozenset(["uid", "name", "name_hint"])
 _DECLARING = {
     (For, "loop_var"), (LetStmt, "var"), (IterVar, "var"), (Allocate, "buffer"), (MatchBufferRegion, "buffer"),
     (Block, "alloc_buffers"), (PrimFunc, "params"), (PrimFunc, "buffer_map"),
@@ -64,7 +64,7 @@ class _Comparison:
             self.partner[a] = b
             self.taken.add(b)
         if not isinstance(a, FloatImm):
-            names = [field.name for field in fields(a) if field.name not in _IGNORED]
+            names = [field.name for field in fields(a) if field.name not in IGNORED_FIELDS]
             for name in sorted(names, key=_order):
                 self._step(f".{name}", getattr(a, name), getattr(b, name), declares or (type(a), name) in _DECLARING)
         if isinstance(a, PrimExpr | Buffer):

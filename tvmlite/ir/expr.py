@@ -112,8 +112,8 @@ class PrimExpr(Node, metaclass=_Interning):
     def __rfloordiv__(self, other: Operand) -> PrimExpr: return ops.floordiv(other, self)
     def __mod__(self, other: Operand) -> PrimExpr: return ops.floormod(self, other)
     def __rmod__(self, other: Operand) -> PrimExpr: return ops.floormod(other, self)
-    def __pow__(self, other: Operand) -> PrimExpr: return ops.intrinsic("pow", self, other)
-    def __rpow__(self, other: Operand) -> PrimExpr: return ops.intrinsic("pow", other, self)
+    def __pow__(self, other: Operand) -> PrimExpr: return ops.power(self, other)
+    def __rpow__(self, other: Operand) -> PrimExpr: return ops.power(other, self)
     def __neg__(self) -> PrimExpr: return ops.negate(self)
     def __pos__(self) -> PrimExpr: return self
     def __abs__(self) -> PrimExpr: return ops.intrinsic("abs", self)
@@ -132,9 +132,16 @@ class PrimExpr(Node, metaclass=_Interning):
     def __le__(self, other: Operand) -> PrimExpr: return ops.binary(LE, self, other)
     def __gt__(self, other: Operand) -> PrimExpr: return ops.binary(GT, self, other)
     def __ge__(self, other: Operand) -> PrimExpr: return ops.binary(GE, self, other)
-    def __eq__(self, other: Any) -> Any: return ops.equal(self, other) if ops.is_operand(other) else NotImplemented
-    def __ne__(self, other: Any) -> Any: return ops.binary(NE, self, other) if ops.is_operand(other) else NotImplemented
+    def __eq__(self, other: Any) -> Any: return ops.equal(self, other) if _peers(self, other) else NotImplemented
+    def __ne__(self, other: Any) -> Any: return ops.binary(NE, self, other) if _peers(self, other) else NotImplemented
     # fmt: on
+
+
+def _peers(expr: PrimExpr, other: object) -> bool:
+    """Python also uses `==` to search a list, which may hold both handles and numbers."""
+    if isinstance(other, PrimExpr):
+        return (expr.dtype == "handle") == (other.dtype == "handle")
+    return ops.is_operand(other)
 
 
 PrimExpr.__hash__ = object.__hash__  # type: ignore[method-assign]  # the same identity hash, at C speed
@@ -222,6 +229,7 @@ class Cast(PrimExpr):
         dtype, value = dtypes.normalize(dtype), ops.convert(value)
         if dtypes.lanes(dtype) != dtypes.lanes(value.dtype) or not all(map(dtypes.is_number, (dtype, value.dtype))):
             raise InvalidIRError(f"cannot cast {value.dtype} to {dtype}")
+        promotion.note_conversion(value.dtype, dtype)
         return dtype, value
 
     @property
@@ -246,7 +254,8 @@ class BinaryOp(PrimExpr):
 
     def __post_init__(self) -> None:
         a, b = self.a, self.b
-        self.__dict__.update(dtype=a.dtype, vars=a.vars | b.vars, is_pure=a.is_pure and b.is_pure)
+        depth = 1 + max(a.depth, b.depth)
+        self.__dict__.update(dtype=a.dtype, vars=a.vars | b.vars, is_pure=a.is_pure and b.is_pure, depth=depth)
 
     @property
     def operands(self) -> tuple[PrimExpr, ...]:
@@ -259,7 +268,7 @@ class Sub(BinaryOp): """On bools, `!=`."""
 class Mul(BinaryOp): """On bools, `and`."""
 class Div(BinaryOp): """Float division, or integer division that rounds toward zero. An integer over zero is 0."""
 class Mod(BinaryOp): """The remainder of rounding toward zero. An integer modulo zero is 0."""
-class FloorDiv(BinaryOp): """Division that rounds down. An integer over zero is 0."""
+class FloorDiv(BinaryOp): """Python's `//`, which rounds down. An integer over zero is 0."""
 class FloorMod(BinaryOp): """The remainder of FloorDiv. An integer modulo zero is 0."""
 class Min(BinaryOp): """NaN if either operand is."""
 class Max(BinaryOp): """NaN if either operand is."""
@@ -446,4 +455,4 @@ class Call(PrimExpr):
         )
 
 
-from tvmlite.ir import ops  # noqa: E402  (the operators above and the functions there refer to each other)
+from tvmlite.ir import ops, promotion  # noqa: E402  (the operators above and the functions there refer to each other)

@@ -21,7 +21,8 @@ def numpy_dtype(dtype: str) -> np.dtype[Any]:
     with suppress(ImportError):
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        found: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return found
     return np.dtype("uint16")
 
 
@@ -37,7 +38,7 @@ def from_numbers(numbers: ArrayLike, dtype: str) -> NDArray[Any]:
     single = np.array(numbers, "float32")
     bits = single.view("uint32").astype("uint64")
     rounded = np.where(np.isnan(single), bits >> 16 | 0x40, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
-    return rounded.astype("uint16").view(numpy_dtype(dtype))
+    return np.asarray(rounded, "uint16").view(numpy_dtype(dtype))
 
 
 def to_numbers(array: NDArray[Any], dtype: str) -> NDArray[Any]:

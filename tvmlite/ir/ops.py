@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 import numbers
 import operator
+import warnings
 from collections.abc import Callable, Iterable
 from functools import lru_cache, reduce
 from typing import Any
 
 from tvmlite.error import InvalidIRError
-from tvmlite.ir import dtypes
+from tvmlite.ir import dtypes, promotion
 from tvmlite.ir.expr import (
     EQ,
     GE,
@@ -51,14 +52,15 @@ ROUNDING = ("floor", "ceil", "trunc", "round", "nearbyint")  # the last two both
 FLOAT_TESTS = ("isnan", "isinf", "isfinite")
 FLOAT_INTRINSICS = {
     **dict.fromkeys([*_UNARY_MATHS.split(), *ROUNDING, *FLOAT_TESTS], 1),
-    **dict.fromkeys(["pow", "atan2", "hypot", "copysign", "fmod"], 2),
+    **dict.fromkeys(["pow", "atan2", "hypot", "copysign", "fmod", "ldexp", "nextafter"], 2),
 }
 BIT_INTRINSICS = {
     **dict.fromkeys(["bitwise_not", "popcount", "clz"], 1),
     **dict.fromkeys(["bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right"], 2),
 }
 INTRINSICS = {**FLOAT_INTRINSICS, **BIT_INTRINSICS, "abs": 1, "likely": 1}  # name: number of operands
-TRANSPARENT_CALLS = frozenset([*INTRINSICS, "if_then_else", "reinterpret"])
+TRANSPARENT_CALLS = frozenset([*INTRINSICS, "if_then_else", "reinterpret", "vscale"])
+VSCALES = (1, 16)  # the least and most that `vscale` may be; our vectors have fixed lengths, and we run with the least
 
 
 def is_operand(value: object) -> bool:
@@ -75,7 +77,7 @@ def convert(value: Any) -> PrimExpr:
 
 
 def const(value: Any, dtype: str | None = None) -> PrimExpr:
-    """A constant. Without a type, integers are int32 where they fit and floats are float32."""
+    """A constant. Without a type, integers are int32 where they fit and floats are the default float."""
     if type(value) is int and dtype in (None, "int32", "int64") and -(1 << 31) <= value < 1 << 31:
         return _index_constant(value, dtype or "int32")
     if getattr(value, "shape", None) == () and hasattr(value, "item"):  # a NumPy scalar
@@ -89,7 +91,7 @@ def const(value: Any, dtype: str | None = None) -> PrimExpr:
         dtype = (
             "bool"
             if isinstance(value, bool)
-            else "float32"
+            else promotion.default_float()
             if isinstance(value, float)
             else "int32"
             if fits
@@ -124,6 +126,13 @@ def integer(value: Any, role: str) -> PrimExpr:
     return expr
 
 
+def as_index(value: PrimExpr) -> PrimExpr:
+    """An integer as int32 or int64, in which the difference of two does not wrap as readily."""
+    if value.dtype not in dtypes.INTEGERS:
+        return value
+    return cast(value, "int64" if value.dtype == "uint64" else promotion.common_type(value.dtype, "int32"))
+
+
 def lane_count(lanes: Any) -> int:
     if not isinstance(lanes, int | IntImm) or not 2 <= int(lanes) <= VECTOR_LANES:
         raise InvalidIRError(f"a vector has a constant number of lanes from 2 to {VECTOR_LANES}, not {lanes}")
@@ -140,7 +149,7 @@ def cast(value: Any, dtype: str) -> PrimExpr:
     if isinstance(value, PrimExpr) and value.dtype == dtype:
         return value
     dtype = dtypes.normalize(dtype)
-    expr = _literal_like(value, dtype)
+    expr = FloatImm("float64", value) if type(value) is float else _literal_like(value, dtype)
     if expr.dtype == dtype:
         return expr
     if dtypes.lanes(dtype) > 1 and (isinstance(expr, Broadcast) or dtypes.lanes(expr.dtype) == 1):
@@ -153,6 +162,7 @@ def cast(value: Any, dtype: str) -> PrimExpr:
 
 def _cast_constant(expr: IntImm | FloatImm, dtype: str) -> PrimExpr:
     if dtypes.is_float(dtype):
+        promotion.note_conversion(expr.dtype, dtype)
         rounds_twice = isinstance(expr, IntImm) and abs(expr.value) > 1 << 53
         return Cast(dtype, expr) if rounds_twice else FloatImm(dtype, expr.value)
     if isinstance(expr, IntImm):
@@ -174,24 +184,56 @@ def _literal_like(value: Any, dtype: str) -> PrimExpr:
     return convert(value)
 
 
-def match_types(a: Any, b: Any) -> tuple[PrimExpr, PrimExpr]:
-    """Both operands in their common type: a float beats an integer, then wider beats narrower."""
+def _expressions(a: Any, b: Any) -> tuple[PrimExpr, PrimExpr]:
     if type(a) in (int, float):
         b = convert(b)
-        a = _literal_like(a, b.dtype)
-    elif not (isinstance(a, PrimExpr) and isinstance(b, PrimExpr)):
-        a = convert(a)
-        b = _literal_like(b, a.dtype)
+        return _literal_like(a, b.dtype), b
+    a = convert(a)
+    return a, b if isinstance(b, PrimExpr) else _literal_like(b, a.dtype)
+
+
+def match_types(a: Any, b: Any, wraps: bool = False) -> tuple[PrimExpr, PrimExpr]:
+    """Both operands in their common type.
+
+    `wraps` says that the operation is one like `+` or `&`, whose low bits do not depend on the operands' signs.
+    """
+    a, b = _expressions(a, b)
     if a.dtype == b.dtype:
         return a, b
     lanes = {dtypes.lanes(a.dtype), dtypes.lanes(b.dtype)} - {1}
     if len(lanes) > 1 or not (dtypes.is_number(a.dtype) and dtypes.is_number(b.dtype)):
         raise InvalidIRError(f"cannot combine {a.dtype} with {b.dtype}")
-    scalar = max(a.dtype, b.dtype, key=lambda t: (dtypes.is_float(t), dtypes.bits(t), not dtypes.is_signed(t)))
-    if {dtypes.element(a.dtype), dtypes.element(b.dtype)} == {"float16", "bfloat16"}:
-        scalar = "float32"
+    scalar = promotion.common_type(dtypes.element(a.dtype), dtypes.element(b.dtype))
+    for own, other in ((a, b), (b, a)):
+        if own.dtype.startswith("uint32") and other.dtype == "int32" and _is_python_int(other, wraps):
+            scalar = "uint32"
+    if not wraps and (signed := _signed_beside_uint64(a, b)) is not None and not _is_python_int(signed, True):
+        warnings.warn(
+            f"no type holds both uint64 and {signed.dtype}, so `{signed}` becomes a uint64 even if it is negative; "
+            "cast one side to the type that you mean",
+            stacklevel=2,
+        )
     common = dtypes.vector(scalar, max(lanes, default=1))
-    return cast(a, common), cast(b, common)
+    return promoted(a, common), promoted(b, common)
+
+
+def _is_python_int(value: PrimExpr, may_vary: bool) -> bool:
+    """Whether `value` takes the unsigned type that it meets, as a Python int does in NumPy."""
+    return value.value >= 0 if isinstance(value, IntImm) else may_vary and promotion.is_index(value)
+
+
+def _signed_beside_uint64(a: PrimExpr, b: PrimExpr) -> PrimExpr | None:
+    other = b if a.dtype.startswith("uint64") else a if b.dtype.startswith("uint64") else None
+    return other if other is not None and dtypes.is_signed(other.dtype) else None
+
+
+def promoted(value: Any, dtype: str) -> PrimExpr:
+    """A conversion that the program leaves unsaid. Where a float is wanted, `2 ** -n` is a fraction, as in Python."""
+    is_power = isinstance(value, Call) and value.op == "pow" and dtypes.is_integer(value.dtype)
+    if is_power and dtypes.is_float(dtype) and not isinstance(value.args[1], IntImm):
+        wide = dtypes.vector(promotion.common_type(dtypes.element(dtype), "float32"), dtypes.lanes(value.dtype))
+        value = Call(wide, "pow", tuple([cast(operand, wide) for operand in value.args]))
+    return cast(value, dtype)
 
 
 def match_choice(test: Any, a: Any, b: Any) -> tuple[PrimExpr, PrimExpr, PrimExpr]:
@@ -234,7 +276,14 @@ def binary(kind: type[BinaryOp], a: Any, b: Any) -> PrimExpr:
             return a
         b = const(b)
     is_matched = isinstance(a, PrimExpr) and isinstance(b, PrimExpr) and a.dtype == b.dtype
-    return _folded(kind, a, b) if is_matched else _folded(kind, *match_types(a, b))
+    return _folded(kind, a, b) if is_matched else _mixed(kind, *_expressions(a, b))
+
+
+def _mixed(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    if not (issubclass(kind, Comparison) and (signed := _signed_beside_uint64(a, b)) is not None):
+        return _folded(kind, *match_types(a, b, wraps=kind in (Add, Sub, Mul)))
+    x, y = match_types(a, b, wraps=True)  # where the signed side is negative, 0 and 1 stand in for the two
+    return _folded(kind, if_then_else(signed < 0, int(signed is b), x), if_then_else(signed < 0, int(signed is a), y))
 
 
 def _folded(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
@@ -270,17 +319,30 @@ def _logical(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
 
 # fmt: off
 def add(a: Operand, b: Operand) -> PrimExpr: return binary(Add, a, b)
-def subtract(a: Operand, b: Operand) -> PrimExpr: return binary(Sub, a, b)
+def subtract(a: Operand, b: Operand) -> PrimExpr: return binary(Sub, counted(a) if is_truth(b) else a, b)
 def multiply(a: Operand, b: Operand) -> PrimExpr: return binary(Mul, a, b)
 def truncdiv(a: Operand, b: Operand) -> PrimExpr: return binary(Div, a, b)
 def truncmod(a: Operand, b: Operand) -> PrimExpr: return binary(Mod, a, b)
 def floordiv(a: Operand, b: Operand) -> PrimExpr: return binary(FloorDiv, a, b)
 def floormod(a: Operand, b: Operand) -> PrimExpr: return binary(FloorMod, a, b)
-def ceildiv(a: Operand, b: Operand) -> PrimExpr: return floordiv(add(a, subtract(b, 1)), b)
 def minimum(a: Operand, b: Operand) -> PrimExpr: return binary(Min, a, b)
 def maximum(a: Operand, b: Operand) -> PrimExpr: return binary(Max, a, b)
 def equal(a: Operand, b: Operand) -> PrimExpr: return binary(EQ, a, b)
 # fmt: on
+
+
+def ceildiv(a: Operand, b: Operand) -> PrimExpr:
+    """For an extent and a positive divisor. `formulas.ceildiv` takes any numbers."""
+    return floordiv(add(a, subtract(b, 1)), b)
+
+
+def is_truth(value: object) -> bool:
+    return dtypes.is_bool(value.dtype) if isinstance(value, PrimExpr) else type(value) is bool
+
+
+def counted(value: Any) -> Any:
+    """A bool as the integer that it is in Python; any other value as it is."""
+    return cast(value, dtypes.vector("int32", dtypes.lanes(convert(value).dtype))) if is_truth(value) else value
 
 
 def true_divide(a: Operand, b: Operand) -> PrimExpr:
@@ -337,20 +399,56 @@ def reinterpret(dtype: str, value: Operand) -> PrimExpr:
 
 
 def intrinsic(name: str, *operands: Operand) -> PrimExpr:
-    """A call of one of INTRINSICS. Maths on integers is done in float32."""
+    """A call of one of INTRINSICS. Maths on integers is done in the default float, except for their powers."""
     if len(operands) != INTRINSICS[name]:
         raise InvalidIRError(f"{name} takes {INTRINSICS[name]} operand(s), not {len(operands)}")
-    args: tuple[PrimExpr, ...] = match_types(*operands) if len(operands) == 2 else (convert(operands[0]),)
+    if name == "ldexp":
+        return _ldexp(*map(convert, operands))
+    args = _intrinsic_operands(name, *operands) if len(operands) == 2 else (convert(operands[0]),)
     dtype = args[0].dtype
     lanes = dtypes.lanes(dtype)
     if not dtypes.is_number(dtype) or (name in BIT_INTRINSICS and dtypes.is_float(dtype)):
         raise InvalidIRError(f"{name} does not work on {dtype}")
-    if name in FLOAT_INTRINSICS and not dtypes.is_float(dtype):
+    if name in _FOLD_COUNTED and isinstance(args[0], IntImm) and isinstance(args[1], IntImm) and args[1].value >= 0:
+        return IntImm(dtype, dtypes.wrap(_FOLD_COUNTED[name](args[0].value, args[1].value), dtype))
+    if name in FLOAT_INTRINSICS and not dtypes.is_float(dtype) and name != "pow":
         if name in ROUNDING:
             return args[0]
-        dtype = dtypes.vector("float32", lanes)
-    args = tuple([cast(argument, dtype) for argument in args])
+        dtype = dtypes.vector(promotion.default_float(), lanes)
+    args = tuple([promoted(argument, dtype) for argument in args])
     return Call(dtypes.vector("bool", lanes) if name in FLOAT_TESTS else dtype, name, args)
+
+
+def power(base: Operand, exponent: Operand) -> PrimExpr:
+    """`base ** exponent`. As in Python, an integer to a constant negative power is a float."""
+    base, exponent = _expressions(base, exponent)
+    if (as_int(exponent) or 0) < 0 and not dtypes.is_float(base.dtype):
+        exponent = cast(exponent, promotion.default_float())
+    return intrinsic("pow", base, exponent)
+
+
+_FOLD_COUNTED: dict[str, Callable[[int, int], int]] = {
+    "pow": lambda x, count: pow(x, count, 1 << 64),
+    "shift_left": lambda x, count: x << min(count, 64),
+    "shift_right": operator.rshift,
+}  # the operations whose second operand is a count
+
+
+def _intrinsic_operands(name: str, a: Any, b: Any) -> tuple[PrimExpr, ...]:
+    if name not in _FOLD_COUNTED:
+        return match_types(a, b, wraps=name in BIT_INTRINSICS)
+    a, count = _expressions(counted(a) if is_truth(b) else a, b)
+    if _signed_beside_uint64(a, count) is a:  # the count must not take away the sign
+        count = cast(minimum(count, (1 << 63) - 2 + (count & 1)), count.dtype.removeprefix("u"))
+    return match_types(a, count, wraps=not dtypes.is_signed(a.dtype))
+
+
+def _ldexp(x: PrimExpr, exponent: PrimExpr) -> PrimExpr:
+    lanes = max(dtypes.lanes(x.dtype), dtypes.lanes(exponent.dtype))
+    dtype = dtypes.vector(x.dtype if dtypes.is_float(x.dtype) else promotion.default_float(), lanes)
+    if dtypes.element(exponent.dtype) in ("uint32", "int64", "uint64"):  # by way of a float, which saturates
+        exponent = cast(exponent, dtypes.vector("float32", lanes))
+    return Call(dtype, "ldexp", (cast(x, dtype), cast(exponent, dtypes.vector("int32", lanes))))
 
 
 def min_value(dtype: str) -> PrimExpr:

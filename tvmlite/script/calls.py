@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tvmlite.ir import dtypes, ops
+from tvmlite.ir import dtypes, formulas, ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import BufferLoad, Call, IntImm, PrimExpr, StringImm
 
@@ -24,7 +24,7 @@ _HANDLES = """
 """
 _INTEGERS = """
     call_packed call_cpacked call_packed_lowered call_cpacked_lowered tvm_storage_sync tvm_struct_set tvm_check_return
-    q_multiply_shift q_multiply_shift_per_axis undef vscale
+    undef vscale
 """
 _VOIDS = """
     ptx_commit_group ptx_wait_group ptx_cp_async_barrier ptx_init_barrier_thread_count ptx_arrive_barrier
@@ -108,6 +108,8 @@ def call_intrin(*arguments: Any, dtype: str | None = None) -> PrimExpr:
     name, operands = rest[0].removeprefix("tirx.").removeprefix("tir."), _arguments(rest[1:])
     if name in ops.INTRINSICS:
         return ops.cast(ops.intrinsic(name, *operands), result)
+    if name in ("fma", "q_multiply_shift", "q_multiply_shift_per_axis"):
+        return ops.cast(getattr(formulas, name)(*operands), result)
     if name == "if_then_else":
         return ops.cast(ops.if_then_else(*operands), result)
     if name == "reinterpret":

@@ -11,23 +11,19 @@ from tvmlite.error import DiagnosticError
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import stmt as s
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range, decl_buffer
-from tvmlite.ir.expr import BufferLoad, FloatImm, IntImm, PrimExpr, Var
+from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
 from tvmlite.ir.traversal import substitute
 from tvmlite.script import directives as d
 from tvmlite.script.evaluator import Cell, parameters_of, unpacked
+from tvmlite.script.scalars import Findings, Scalars, fitted, let
 from tvmlite.script.suite import Suite
 from tvmlite.script.syntax import Source, parse
 from tvmlite.script.values import ScalarType
 
 
 class Declarations:
-    """`mutable` holds the assignments whose name is assigned again further in, and so needs a cell.
-
-    One that is found too late joins the set, and the function is then read again.
-    """
-
-    def __init__(self, mutable: set[ast.expr]) -> None:
-        self.mutable = mutable
+    def __init__(self, findings: Findings) -> None:
+        self.scalars = Scalars(findings)
         self.params: list[Var] = []
         self.buffer_map: dict[Var, Buffer] = {}
         self.owners: dict[Var, Buffer] = {}
@@ -86,7 +82,7 @@ class Declarations:
     def assign(self, target: ast.expr, value: Any, suite: Suite) -> None:
         pairs = list(unpacked(target, value))
         if len(pairs) > 1 and any(self._is_memory(part, suite) for part, _ in pairs):  # read all, then write
-            pairs = [(t, _let("value", v, suite) if _reads_memory(v) else v) for t, v in pairs]
+            pairs = [(t, let("value", v, suite) if _reads_memory(v) else v) for t, v in pairs]
         for part, item in pairs:
             if isinstance(part, ast.Name):
                 self._bind(part, item, suite)
@@ -96,40 +92,19 @@ class Declarations:
                 raise ValueError("only a name or a buffer's element can be assigned")
             element = ops.convert(element)
             assert isinstance(element, BufferLoad)
-            suite.statements.add(s.BufferStore(element.buffer, d.operand(item), element.indices))
+            suite.statements.add(s.BufferStore(element.buffer, fitted(d.operand(item), element.dtype), element.indices))
 
     def _is_memory(self, target: ast.expr, suite: Suite) -> bool:
         return not isinstance(target, ast.Name) or isinstance(suite.evaluate.names.get(target.id), Cell)
 
     def _bind(self, target: ast.Name, value: Any, suite: Suite) -> None:
-        name, names = target.id, suite.evaluate.names
-        given = value.value if isinstance(value, d.NewVar) else value
-        if isinstance(value, d.NewVar) and given is None and target in self.mutable:
-            suite.define(name, _cell(name, value.dtype or "int32", suite), target)
-            return
-        if not isinstance(given, int | float | PrimExpr | BufferRegion):
-            suite.define(name, self.declared(name, value, suite), target if isinstance(value, d.NewVar) else None)
-            return
-        if isinstance(value, d.NewVar) and value.dtype:
-            given = ops.cast(given, value.dtype)
-        origin = None if isinstance(value, d.NewVar) else suite.origins.get(name)  # a typed let is a new name
-        if origin and isinstance(names[name], Buffer):
-            raise ValueError(f"{name} is a buffer; assign one element at a time, as in {name}[i] = ...")
-        if origin and isinstance(names[name], Cell):
-            _store(names[name], given, suite)
-            return
-        if origin and origin.suite is not suite:
-            if origin.assignment is None:
-                raise ValueError(f"{name} cannot be changed; copy it first, as in `{name}_copy = {name}`")
-            self.mutable.add(origin.assignment)
-        if target in self.mutable:
-            cell = _cell(name, ops.convert(given).dtype, suite)
-            _store(cell, given, suite)
-            suite.define(name, cell, target)
-        else:
-            is_pointer = isinstance(value, Var) and value.dtype == "handle"  # a let would hide what it points to
-            needs_no_let = is_pointer or isinstance(value, int | float | IntImm | FloatImm)
-            suite.define(name, value if needs_no_let else _let(name, ops.convert(given), suite), target)
+        is_new = isinstance(value, d.NewVar)
+        given = value.value if is_new else value
+        if isinstance(given, int | float | PrimExpr | BufferRegion):
+            self.scalars.assign(target, value, suite)
+        elif not (is_new and self.scalars.declare(target, value.dtype or "int32", suite)):
+            place = suite.place(target) if is_new else None
+            suite.define(target.id, self.declared(target.id, value, suite), place, is_symbol=is_new)
 
     def declared(self, name: str, value: Any, suite: Suite) -> Any:
         """Act on a directive that is assigned to `name`, and return what the name then stands for."""
@@ -230,28 +205,6 @@ def _all_strides(name: str, shape: Any, innermost: Any, is_matched: bool) -> lis
 
 def _reads_memory(value: Any) -> bool:
     return isinstance(value, BufferRegion) or (isinstance(value, PrimExpr) and not value.is_pure)
-
-
-def _let(name: str, value: PrimExpr | BufferRegion, suite: Suite) -> Var:
-    bound = ops.convert(value)
-    if bound.dtype == "void":
-        raise ValueError("this call gives no value; a function hands back its results in the buffers passed to it")
-    var = Var(name, bound.dtype)
-    suite.statements.wrap_rest(lambda body: s.LetStmt(var, bound, body))
-    return var
-
-
-def _cell(name: str, dtype: str, suite: Suite) -> Cell:
-    buffer = decl_buffer((), dtype, name, scope="local")
-    suite.statements.wrap_rest(lambda body: s.Allocate(buffer, body))
-    return Cell(buffer)
-
-
-def _store(cell: Cell, value: Any, suite: Suite) -> None:
-    name, dtype = cell.buffer.name, cell.buffer.dtype
-    if dtypes.is_float(ops.convert(value).dtype) and not dtypes.is_float(dtype):
-        raise ValueError(f"{name} started as {dtype} and cannot hold a float; start it as one, such as 0.0")
-    suite.statements.add(s.BufferStore(cell.buffer, value, ()))
 
 
 def _check_window(buffer: Buffer, source: BufferRegion) -> None:

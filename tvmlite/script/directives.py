@@ -146,8 +146,14 @@ class MetaValue(Directive):
     value: Any
 
 
+def unwrapped(value: Any) -> Any:
+    """`T.meta_var` matters only to an assignment, but a helper may return one anywhere."""
+    return value.value if isinstance(value, MetaValue) else value
+
+
 def operand(value: Any) -> Any:
     """`value`, if it is something to compute with."""
+    value = unwrapped(value)
     if isinstance(value, Buffer):
         raise ValueError(f"{value.name} is a whole buffer; compute on one element at a time, as in {value.name}[i]")
     if isinstance(value, Directive):

@@ -11,6 +11,7 @@ import difflib
 import inspect
 import itertools
 import operator
+import warnings
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -25,12 +26,13 @@ from tvmlite.analysis.annotations import as_data
 from tvmlite.error import DiagnosticError, TVMError
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, BufferRegion
-from tvmlite.ir.expr import EQ, GE, GT, LE, LT, NE, And, BufferLoad, FloatImm, IntImm, Or, PrimExpr, Var
+from tvmlite.ir.expr import EQ, GE, GT, LE, LT, NE, Add, And, BufferLoad, Call, FloatImm, IntImm, Or, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.traversal import subexpressions
 from tvmlite.script import statements
 from tvmlite.script.budget import Budget, check_bits, check_length, checked_size, too_deep
 from tvmlite.script.calls import ModuleName
-from tvmlite.script.directives import Decorator, Loop, operand
+from tvmlite.script.directives import Decorator, Loop, MetaValue, operand, unwrapped
 from tvmlite.script.syntax import Source
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
@@ -61,7 +63,7 @@ _INSTEAD = {
     "reduce_axis": "declare the axis inside its block, as in vk = T.axis.reduce(extent, k)",
     **dict.fromkeys(["If", "Then", "Else"], "write Python's `if` and `else`"),
     "While": "write Python's `while`",
-    **dict.fromkeys(["break_loop", "continue_loop"], "put the condition in a `while` or an `if`"),
+    **dict.fromkeys(["break_loop", "continue_loop"], "write Python's `break` or `continue`"),
     "sum": "add up in a loop, with an axis from T.axis.reduce and the first value in `with T.init():`",
 }
 _SAFE_ATTRIBUTES: dict[type, tuple[str, ...]] = {
@@ -75,6 +77,18 @@ class Cell:
     """A scalar that is assigned again, and so lives in a buffer."""
 
     buffer: Buffer
+    widen: Callable[[str], None] | None = None  # asks for a wider type; None if the script declared the type
+    may_become_float: bool = False
+    on_use: Callable[[], None] | None = None  # set while the buffer is yet to be allocated
+
+
+@dataclass(frozen=True)
+class Stale:
+    """The older meaning of a name that Python would have given another value."""
+
+    value: Any
+    reason: str
+    is_refused: bool = False  # and otherwise a warning
 
 
 @dataclass(frozen=True)
@@ -120,13 +134,20 @@ class Evaluator:
         """A context in which a complaint about a value becomes an error at `node`."""
         return _Blame(self.source, node)
 
-    def __call__(self, node: ast.expr, depth: int = 0) -> Any:
+    def __call__(self, node: ast.expr) -> Any:
+        return self.value(node, 0)
+
+    def truth(self, node: ast.expr, depth: int = 0) -> Any:
+        """The value of a condition, of which it matters only whether it is true."""
+        return self.value(node, depth, is_test=True)
+
+    def value(self, node: ast.expr, depth: int, is_test: bool = False) -> Any:
         try:
             if depth > limits.EXPRESSION_DEPTH:
                 raise too_deep()
             if self.is_repeated:
                 self.budget.spend(1)
-            value = self._value(node, depth + 1)
+            value = self._value(node, depth + 1, is_test)
             if isinstance(value, PrimExpr):
                 if checked_size(value) > 1 and isinstance(node, ast.Name):
                     self.budget.spend_on(value)
@@ -141,16 +162,16 @@ class Evaluator:
             raise self.source.error_at(node, _describe(error)) from None
         return value
 
-    def _value(self, node: ast.expr, depth: int) -> Any:
+    def _value(self, node: ast.expr, depth: int, is_test: bool) -> Any:
         match node:
             case ast.Name():
-                return self._name(node.id)
+                return self._name(node)
             case ast.Constant():
                 return node.value
             case ast.BinOp():
-                return arithmetic(node.op, self(node.left, depth), self(node.right, depth))
+                return arithmetic(node.op, self.value(node.left, depth), self.value(node.right, depth))
             case ast.Attribute():
-                return self._attribute(self(node.value, depth), node.attr)
+                return self._attribute(unwrapped(self.value(node.value, depth)), node.attr)
             case ast.Tuple() | ast.List():
                 items = self._items(node.elts, depth)
                 return tuple(items) if isinstance(node, ast.Tuple) else items
@@ -159,31 +180,32 @@ class Evaluator:
             case ast.Subscript():
                 return self._subscript(node, depth)
             case ast.UnaryOp(op=ast.Not()):
-                test = operand(self(node.operand, depth))
+                test = operand(self.truth(node.operand, depth))
                 return ops.logical_not(test) if is_symbolic(test) else not test
             case ast.UnaryOp():
-                return OPERATORS[type(node.op)](operand(self(node.operand, depth)))
+                return OPERATORS[type(node.op)](operand(self.value(node.operand, depth)))
             case ast.BoolOp():
-                return _connected(isinstance(node.op, ast.And), (self(value, depth) for value in node.values))
+                values = (self.value(value, depth, is_test) for value in node.values)
+                return _connected(isinstance(node.op, ast.And), values, is_test)
             case ast.Compare():
-                return _connected(True, self._comparisons(node, depth))
+                return _connected(True, self._comparisons(node, depth), is_test=True)
             case ast.IfExp():
-                test = self(node.test, depth)
+                test = self.truth(node.test, depth)
                 if is_symbolic(test):
-                    return ops.if_then_else(test, self(node.body, depth), self(node.orelse, depth))
-                return self(node.body if test else node.orelse, depth)
+                    return ops.if_then_else(test, self.value(node.body, depth), self.value(node.orelse, depth))
+                return self.value(node.body if test else node.orelse, depth)
             case ast.Slice():
-                return slice(*[part and self(part, depth) for part in (node.lower, node.upper, node.step)])
+                return slice(*[part and self.value(part, depth) for part in (node.lower, node.upper, node.step)])
             case ast.Dict() if all(node.keys):
                 entries = zip(filter(None, node.keys), node.values, strict=True)
-                return {self(key, depth): self(value, depth) for key, value in entries}
+                return {self.value(key, depth): self.value(value, depth) for key, value in entries}
             case ast.JoinedStr():
-                return "".join([self(part, depth) for part in node.values])
+                return "".join([self.value(part, depth) for part in node.values])
             case ast.FormattedValue():
-                spec = self(node.format_spec, depth) if node.format_spec else ""
+                spec = self.value(node.format_spec, depth) if node.format_spec else ""
                 if len(spec) > 5:
                     raise ValueError(f"the format {spec!r:.40} is too long")
-                value = self(node.value, depth)
+                value = self.value(node.value, depth)
                 return format(value if node.conversion < 0 else f"{{!{node.conversion:c}}}".format(value), spec)
             case ast.ListComp():
                 return self.nested(repeated=True)._comprehension(node.elt, node.generators, depth)
@@ -195,20 +217,26 @@ class Evaluator:
 
     def _lambda(self, node: ast.Lambda, depth: int) -> Callable[..., Any]:
         def function(*values: Any, **named: Any) -> Any:
-            return self._bound(signature, values, named)(node.body, depth)
+            return self._bound(signature, values, named).value(node.body, depth)
 
         function.__signature__ = signature = self._signature(node.args)  # type: ignore[attr-defined]
         return function
 
-    def _name(self, name: str) -> Any:
+    def _name(self, node: ast.Name) -> Any:
+        name = node.id
         try:
             value = self.names[name]
         except KeyError:
             has_form = name in ops.INTRINSICS or name in statements.__all__
             hint = f"; write T.{name}" if has_form else _nearest(name, self.names)
             raise ValueError(f"undefined name {name!r}{hint}") from None
-        if isinstance(value, Unavailable):
+        if isinstance(value, Unavailable) or (isinstance(value, Stale) and value.is_refused):
             raise ValueError(value.reason)
+        if isinstance(value, Stale):
+            warnings.warn(f"{self.source.filename}:{self.source.line_of(node)}: {value.reason}", stacklevel=1)
+            value = value.value
+        if isinstance(value, Cell) and value.on_use:
+            value.on_use()
         return BufferLoad(value.buffer, ()) if isinstance(value, Cell) else value
 
     def _attribute(self, owner: Any, name: str) -> Any:
@@ -234,15 +262,17 @@ class Evaluator:
     def _items(self, nodes: Iterable[ast.expr], depth: int) -> list[Any]:
         items: list[Any] = []
         for node in nodes:
-            items += _iterated(self(node.value, depth)) if isinstance(node, ast.Starred) else [self(node, depth)]
+            items += (
+                _iterated(self.value(node.value, depth)) if isinstance(node, ast.Starred) else [self.value(node, depth)]
+            )
             check_length(len(items))
         return items
 
     def _call(self, node: ast.Call, depth: int) -> Any:
-        function, arguments = self(node.func, depth), self._items(node.args, depth)
+        function, arguments = self.value(node.func, depth), [*map(unwrapped, self._items(node.args, depth))]
         keywords: dict[str, Any] = {}
         for keyword in node.keywords:
-            value = self(keyword.value, depth)
+            value = self.value(keyword.value, depth)
             keywords.update(value if keyword.arg is None else {keyword.arg: value})
         _check_for_slips(function, arguments)
         if not self.is_trusted and (
@@ -259,7 +289,8 @@ class Evaluator:
         return function(*arguments, **keywords)
 
     def _subscript(self, node: ast.Subscript, depth: int) -> Any:
-        owner, key = self.subscripted(node, depth), self(node.slice, depth)
+        owner, key = unwrapped(self.subscripted(node, depth)), unwrapped(self.value(node.slice, depth))
+        key = tuple(map(unwrapped, key)) if isinstance(key, tuple) else key
         if isinstance(owner, Var) and owner.dtype == "handle":
             raise ValueError(f"{owner} is a handle; index the buffer that T.match_buffer({owner}, shape, dtype) gives")
         if isinstance(owner, list | tuple | np.ndarray) and any(map(_varies, key if isinstance(key, tuple) else [key])):
@@ -276,14 +307,14 @@ class Evaluator:
             indices.insert(0, inner.slice)
             inner = inner.value
         if len(indices) > 1 and isinstance(inner, ast.Name) and isinstance(self.names.get(inner.id), Buffer):
-            joined = ", ".join(str(self(index, depth)) for index in indices)
+            joined = ", ".join(str(self.value(index, depth)) for index in indices)
             raise ValueError(f"all of a buffer's indices go in one pair of brackets: {inner.id}[{joined}]")
-        return self(node.value, depth)
+        return self.value(node.value, depth)
 
     def _comparisons(self, node: ast.Compare, depth: int) -> Iterator[Any]:
-        left = self(node.left, depth)
+        left = self.value(node.left, depth)
         for relation, right_node in zip(node.ops, node.comparators, strict=True):
-            right, kind = self(right_node, depth), _IR_COMPARISONS.get(type(relation))
+            right, kind = self.value(right_node, depth), _IR_COMPARISONS.get(type(relation))
             if kind and (is_symbolic(left) or is_symbolic(right)):
                 yield ops.binary(kind, operand(left), operand(right))
             elif is_symbolic(left) and isinstance(relation, ast.In | ast.NotIn):
@@ -295,15 +326,15 @@ class Evaluator:
 
     def _comprehension(self, element: ast.expr, clauses: list[ast.comprehension], depth: int) -> list[Any]:
         if not clauses:
-            return [self(element, depth)]
+            return [self.value(element, depth)]
         results = []
-        for item in _iterated(self(clauses[0].iter, depth)):
+        for item in _iterated(self.value(clauses[0].iter, depth)):
             self.budget.spend(1)
             for target, value in unpacked(clauses[0].target, item):
                 if not isinstance(target, ast.Name):
                     raise ValueError("a comprehension binds plain names")
                 self.names[target.id] = value
-            if all(_decided(self(test, depth)) for test in clauses[0].ifs):
+            if all(_decided(self.value(test, depth)) for test in clauses[0].ifs):
                 results += self._comprehension(element, clauses[1:], depth)
                 check_length(len(results))
         return results
@@ -381,6 +412,8 @@ def unpacked(target: ast.expr, value: Any) -> Iterator[tuple[ast.expr, Any]]:
     if not isinstance(target, ast.Tuple | ast.List):
         yield target, value
         return
+    if isinstance(value, MetaValue) and isinstance(value.value, tuple | list):
+        value = [MetaValue(item) for item in value.value]
     parts, values = list(target.elts), list(value) if isinstance(value, tuple | list) else [value]
     for n, part in enumerate(parts):
         if isinstance(part, ast.Starred) and (count := len(values) - len(parts) + 1) >= 0:
@@ -402,27 +435,44 @@ def arithmetic(sign: ast.operator, a: Any, b: Any) -> Any:
                 raise ValueError("use an f-string to format text")
             if isinstance(sign, ast.Mult) and isinstance(count, int | IntImm):
                 check_length(len(items) * int(count))
+    if isinstance(sign, ast.Add) and ops.is_truth(a) and ops.is_truth(b) and not (_is_element(a) and _is_element(b)):
+        a = ops.counted(a) if is_symbolic(a) or is_symbolic(b) else a
     result = OPERATORS[type(sign)](a, b)
     if isinstance(result, tuple | list | str):
         check_length(len(result))
     return result
 
 
-def _connected(is_and: bool, values: Iterable[Any]) -> Any:
+def _is_element(value: Any) -> bool:
+    """The sum of arrays' bools is their `or`, as in NumPy. Any other bools are counted, as in Python."""
+    return isinstance(value, Add) or (
+        isinstance(value, BufferLoad) and bool(value.indices or value.buffer.scope() != "local")
+    )
+
+
+def _connected(is_and: bool, values: Iterable[Any], is_test: bool) -> Any:
     """`and` or `or` over values that are evaluated only until a Python value decides."""
     symbolic, last = [], None
     for last in values:
         if is_symbolic(last):
-            symbolic.append(last)
+            symbolic.append(operand(last))
         elif bool(last) != is_and:
-            return ops.const(not is_and) if symbolic else last
-    return reduce(lambda a, b: ops.binary(And if is_and else Or, a, b), symbolic) if symbolic else last
+            break
+    if not symbolic:
+        return last
+    if not is_symbolic(last):
+        symbolic.append(last if isinstance(last, int | float) else bool(last))
+    if is_test or all(map(ops.is_truth, symbolic)):
+        return reduce(lambda a, b: ops.binary(And if is_and else Or, a, b), symbolic)
+    if any(isinstance(part, Call) and part.is_opaque for part in subexpressions(*symbolic[:-1])):
+        raise ValueError("`and` or `or` on numbers would make this call twice; give its result a name first")
+    return reduce(lambda b, a: ops.if_then_else(a, *((b, a) if is_and else (a, b))), reversed(symbolic))
 
 
 def _iterated(value: Any) -> list[Any]:
     if isinstance(value, Loop) and any(is_symbolic(x) and not isinstance(x, IntImm) for x in (value.start, value.stop)):
         raise ValueError("a comprehension runs while the script is parsed, so its range must be constant")
-    items = list(itertools.islice(value, limits.SEQUENCE_LENGTH + 1))
+    items = list(itertools.islice(unwrapped(value), limits.SEQUENCE_LENGTH + 1))
     check_length(len(items))
     return items
 

@@ -43,6 +43,12 @@ def tuple_text(items: Iterable[str]) -> str:
     return f"({', '.join(parts)}{',' * (len(parts) == 1)})"
 
 
+def _as_literal(expr: e.PrimExpr, other: e.PrimExpr) -> str | None:
+    """An int64 constant as a plain number, if it will take its type from the operand beside it."""
+    is_implied = isinstance(expr, e.IntImm) and expr.dtype == "int64" and not isinstance(other, e.IntImm)
+    return str(ops.as_int(expr)) if is_implied else None
+
+
 class ExprPrinter:
     """Gives each variable and buffer a name that nothing else in scope has."""
 
@@ -51,12 +57,13 @@ class ExprPrinter:
         self.taken: dict[str, None] = {}  # in the order of declaration, so that a scope can drop its own
         self.last_suffix: dict[str, int] = {}
         self.function_names: dict[str, str] = {}
+        self.reserved: set[str] = set()  # in all scopes
 
     def unused_name(self, wanted: str) -> str:
         name = base = identifier(wanted)
         count = self.last_suffix.get(base, 0)
         count *= f"{base}_{count}" in self.taken  # carry on from the last, while that is in scope
-        while name in self.taken:
+        while name in self.taken or name in self.reserved:
             name = f"{base}_{(count := count + 1)}"
         self.taken[name], self.last_suffix[base] = None, count
         return name
@@ -87,12 +94,14 @@ class ExprPrinter:
     def _binary(self, expr: e.BinaryOp) -> tuple[str, int]:
         kind, is_float = type(expr), dtypes.is_float(expr.dtype)
         survives_folding = dtypes.is_number(expr.a.dtype) and ops.binary(kind, expr.a, expr.b) is expr
-        if survives_folding and kind in _SIGNS and (kind is not e.Div or is_float):
+        counts_bools = kind in (e.Add, e.Sub) and dtypes.is_bool(expr.dtype)  # as `+` or `-`, it would
+        a, b = _as_literal(expr.a, expr.b), _as_literal(expr.b, expr.a)
+        if survives_folding and kind in _SIGNS and (kind is not e.Div or is_float) and not counts_bools:
             sign, precedence = _SIGNS[kind]
-            left = self.expr(expr.a, precedence if precedence == _COMPARISON else precedence - 1)
-            return f"{left} {sign} {self.expr(expr.b, precedence)}", precedence
+            left = a or self.expr(expr.a, precedence if precedence == _COMPARISON else precedence - 1)
+            return f"{left} {sign} {b or self.expr(expr.b, precedence)}", precedence
         name = kind.__name__.lower() if survives_folding and kind in (e.Min, e.Max) else kind.__name__
-        return f"T.{name}({self.exprs(expr.operands)})", _ATOM
+        return f"T.{name}({a or self.expr(expr.a)}, {b or self.expr(expr.b)})", _ATOM
 
     def _atom(self, expr: e.PrimExpr) -> str:
         match expr:

@@ -3,43 +3,51 @@
 from __future__ import annotations
 
 import ast
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from tvmlite.analysis.regions import with_inferred_regions
+from tvmlite.arith.analyzer import negated
 from tvmlite.error import DiagnosticError, InvalidIRError
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import stmt as s
-from tvmlite.ir.buffer import Buffer, BufferRegion, Range
-from tvmlite.ir.expr import BufferLoad, Call, Comparison, PrimExpr, Var
+from tvmlite.ir.buffer import Buffer, BufferRegion, Range, decl_buffer
+from tvmlite.ir.expr import And, BufferLoad, Call, Comparison, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.promotion import keeping_digits
 from tvmlite.ir.traversal import substitute, walk
 from tvmlite.ir.verify import verify
 from tvmlite.script import calls, statements
 from tvmlite.script import directives as d
 from tvmlite.script.declarations import Declarations
 from tvmlite.script.evaluator import Evaluator, arithmetic, is_symbolic, parameters_of, unpacked
+from tvmlite.script.jumps import SKIP, STOP, LoopBody
 from tvmlite.script.macros import Macro, MacroCall, local_definition
-from tvmlite.script.suite import OpenedBlock, Suite
+from tvmlite.script.scalars import Findings, cell, fitted
+from tvmlite.script.suite import OpenedBlock, Place, Suite
 from tvmlite.script.values import ScalarType
 
 _MACRO_STATEMENT_STEPS = 10
 
 
 def parse_function(node: ast.FunctionDef, evaluate: Evaluator, private: bool = False) -> PrimFunc:
-    mutable: set[ast.expr] = set()
+    return keeping_digits(lambda: _read_until_settled(node, evaluate, private))
+
+
+def _read_until_settled(node: ast.FunctionDef, evaluate: Evaluator, private: bool) -> PrimFunc:
+    findings: Findings = {}
     readings = 0
     while True:
-        count, readings = len(mutable), readings + 1
+        before, readings = dict(findings), readings + 1
         try:
-            func = _FunctionParser(mutable).function(node, evaluate.nested(repeated=readings > 3), private)
+            func = _FunctionParser(findings).function(node, evaluate.nested(repeated=readings > 4), private)
         except DiagnosticError:
-            if len(mutable) == count:
+            if findings == before:
                 raise
         else:
-            if len(mutable) == count:
+            if findings == before:
                 return func
 
 
@@ -60,8 +68,10 @@ def needs_root_block(body: s.Stmt) -> bool:
 
 
 class _FunctionParser:
-    def __init__(self, mutable: set[ast.expr]) -> None:
-        self.names = Declarations(mutable)
+    def __init__(self, findings: Findings) -> None:
+        self.names = Declarations(findings)
+        self.line: ast.stmt | None = None  # the statement that was begun last
+        self.expansions: Counter[Place] = Counter()
         self.attrs: dict[str, Any] = {}
         self.declared_parts: dict[object, dict[str, Any]] = {}
 
@@ -94,13 +104,13 @@ class _FunctionParser:
         for n, node in enumerate(nodes):
             with suite.evaluate.blaming(node):
                 suite.evaluate.budget.spend(_MACRO_STATEMENT_STEPS * suite.evaluate.is_repeated)
-                if is_tail and isinstance(node, ast.If) and isinstance(node.body[-1], ast.Return):
-                    self.branch(node.test, node.body, [*node.orelse, *nodes[n + 1 :]], suite, is_tail)
+                if is_tail and isinstance(node, ast.If) and node.body and isinstance(node.body[-1], ast.Return):
+                    self.branch(node, [*node.orelse, *nodes[n + 1 :]], suite, is_tail)
                     return
                 self.statement(node, suite, is_tail and n == len(nodes) - 1)
 
     def statement(self, node: ast.stmt, suite: Suite, is_tail: bool) -> None:
-        evaluate, add = suite.evaluate, suite.statements.add
+        evaluate, add, self.line = suite.evaluate, suite.statements.add, node
         match node:
             case ast.Assign():
                 value = evaluate(node.value)
@@ -122,17 +132,21 @@ class _FunctionParser:
             case ast.With():
                 self.scope(node.items, node.body, suite)
             case ast.If():
-                self.branch(node.test, node.body, node.orelse, suite, is_tail)
+                self.branch(node, node.orelse, suite, is_tail)
             case ast.While():
-                add(s.While(ops.cast(evaluate(node.test), "bool"), self.body(node.body, suite.nested())))
+                self.while_loop(node, suite)
             case ast.Assert():
-                add(statements.assertion(evaluate(node.test), node.msg and evaluate(node.msg)))
+                add(statements.assertion(evaluate.truth(node.test), node.msg and evaluate(node.msg)))
             case ast.Return():
                 if isinstance(value := node.value and evaluate(node.value), Buffer):
                     raise ValueError("a function returns no buffer; it writes its results into its parameters")
                 self.effect(calls.ret(value), suite, is_tail)
             case ast.FunctionDef():
                 suite.define(node.name, local_definition(node, evaluate, is_in_function=True))
+            case ast.Break() | ast.Continue():
+                raise ValueError(
+                    f"this `{type(node).__name__.lower()}` is not inside a loop of its own function or macro"
+                )
             case ast.Pass():
                 pass
             case _:
@@ -177,24 +191,43 @@ class _FunctionParser:
         macro: Macro = call.macro
         evaluate = macro.evaluator_for(call, suite.evaluate)
         origins = suite.origins.new_child() if macro.sees_caller else ChainMap()
-        inner = Suite(evaluate, suite.block, suite.deeper(), suite.statements, origins)
+        self.expansions[site := suite.place(self.line)] += 1
+        inner = Suite(evaluate, suite.block, suite.deeper(), suite.statements, origins, (*site, self.expansions[site]))
         for name, argument in list(evaluate.names.maps[0].items()):
             inner.define(name, argument)
         last = macro.node.body[-1]
         self.extend(macro.node.body[:-1] if isinstance(last, ast.Return) else macro.node.body, inner)
         return evaluate(last.value) if isinstance(last, ast.Return) and last.value else None
 
-    def branch(
-        self, test: ast.expr, then: Sequence[ast.stmt], otherwise: Sequence[ast.stmt], suite: Suite, is_tail: bool
-    ) -> None:
-        if is_symbolic(condition := d.operand(suite.evaluate(test))):
-            first = self.body(then, suite.nested(), is_tail)
-            second = self.body(otherwise, suite.nested(), is_tail) if otherwise else None
-            suite.statements.add(s.IfThenElse(ops.cast(condition, "bool"), first, second))
-        else:
+    def branch(self, node: ast.If, otherwise: Sequence[ast.stmt], suite: Suite, is_tail: bool) -> None:
+        if not is_symbolic(condition := d.operand(suite.evaluate.truth(node.test))):
             depth, suite.depth = suite.depth, suite.deeper()
-            self.extend(then if condition else otherwise, suite, is_tail)
+            self.extend(node.body if condition else otherwise, suite, is_tail)
             suite.depth = depth
+            return
+        self.names.scalars.before_branches(node, suite)
+        test, first, second = ops.cast(condition, "bool"), suite.nested(), suite.nested()
+        then, other = self.body(node.body, first, is_tail), self.body(otherwise, second, is_tail)
+        self.names.scalars.after_branches(node, first, second, suite)
+        if not node.body:  # it held only a `continue`
+            suite.statements.add(s.IfThenElse(negated(test), other))
+        else:
+            suite.statements.add(s.IfThenElse(test, then, other if otherwise else None))
+
+    def passes(self, node: ast.For | ast.While, body: LoopBody, inner: Suite, suite: Suite) -> s.Stmt:
+        """A loop's body, in `inner`."""
+        if body.skips:
+            inner.define(SKIP, cell("is_skipping", "bool", inner, start=False))
+        made = self.body(body.nodes, inner)
+        self.names.scalars.leave(inner, suite, node, "only inside the loop")
+        return made
+
+    def while_loop(self, node: ast.While, suite: Suite) -> None:
+        body, around = LoopBody.of(node), suite.nested(levels=0)
+        running = _running(around) if body.breaks else True
+        test = ops.binary(And, running, ops.cast(suite.evaluate.truth(node.test), "bool"))
+        around.statements.add(s.While(test, self.passes(node, body, around.nested(), suite)))
+        suite.statements.add(around.statements.finish())
 
     def loop(self, node: ast.For, suite: Suite) -> None:
         spec = suite.evaluate(node.iter)
@@ -203,7 +236,9 @@ class _FunctionParser:
                 "a loop runs over range(...), T.grid, T.serial, T.parallel, T.vectorized, T.unroll or T.thread_binding"
             )
         specs = spec.loops if isinstance(spec, d.Grid) else (spec,)
-        inner, loops = suite.nested(levels=len(specs)), []
+        body, around = LoopBody.of(node), suite.nested(levels=0)
+        running = _running(around) if body.breaks else None
+        inner, loops = around.nested(levels=len(specs)), []
 
         def variable(name: str, level: d.Loop | Sequence[d.Loop]) -> Any:
             if not isinstance(level, d.Loop):
@@ -218,7 +253,14 @@ class _FunctionParser:
             if not isinstance(target, ast.Name):
                 raise ValueError(f"give one name for each of the {len(specs)} loop(s)")
             inner.define(target.id, variable(target.id, level))
-        suite.statements.add(s.nest(loops, self.body(node.body, inner)))
+        taken = list(inner.origins.maps[0])
+        made = self.passes(node, body, inner, suite)
+        for loop in reversed(loops):
+            made = replace(loop, body=made) if running is None else _as_while(loop, running, made)
+        around.statements.add(made)
+        suite.statements.add(around.statements.finish())
+        for name in taken:
+            self.names.scalars.hide(name, node, suite)
 
     def scope(self, contexts: Sequence[ast.withitem], nodes: Sequence[ast.stmt], suite: Suite) -> None:
         if not contexts:
@@ -236,6 +278,7 @@ class _FunctionParser:
         else:
             raise ValueError('`with` takes T.block("name"), T.init(), T.LetStmt(...), T.allocate(...) or T.attr(...)')
         self.scope(contexts[1:], nodes, inner)
+        self.names.scalars.leave(inner, suite, contexts[0].context_expr, "only inside the `with`")
         if isinstance(value, d.OpenInit):
             self.effect(d.BlockPart("init", inner.statements.finish()), suite)
         elif isinstance(value, d.OpenBlock):
@@ -266,7 +309,24 @@ def _annotated(node: ast.AnnAssign, evaluate: Evaluator) -> Any:
     if not isinstance(kind, ScalarType | d.NewVar) and kind is not statements.let:
         raise ValueError("the type of a scalar is one like T.int32 or T.float32")
     dtype, value = getattr(kind, "dtype", None), value.value if isinstance(value, d.NewVar) else value
-    return d.NewVar(dtype, value if value is None else ops.cast(value, dtype) if dtype else ops.convert(value))
+    return d.NewVar(dtype, value if value is None else fitted(d.operand(value), dtype) if dtype else ops.convert(value))
+
+
+def _running(suite: Suite) -> PrimExpr:
+    """Declare the flag that a `break` sets, and give the condition that it has not."""
+    suite.define(STOP, flag := cell("has_stopped", "bool", suite, start=False))
+    return ops.logical_not(flag.buffer[()])
+
+
+def _as_while(loop: s.For, running: PrimExpr, body: s.Stmt) -> s.Stmt:
+    """A loop that may end early. Its bounds are computed once."""
+    if loop.is_unordered:
+        raise ValueError("the iterations of this loop run at the same time, so it cannot hold a `break`; use range")
+    var = loop.loop_var
+    upcoming, stop = decl_buffer((), var.dtype, f"{var.name}_next", scope="local"), var.fresh("_stop")
+    step = s.LetStmt(var, upcoming[()], s.sequence([s.BufferStore(upcoming, var + 1, ()), body]))
+    passes = s.LetStmt(stop, loop.range.stop, s.While(And(running, upcoming[()] < stop), step))
+    return s.Allocate(upcoming, s.sequence([s.BufferStore(upcoming, loop.min, ()), passes]))
 
 
 def _normalized(name: str, spec: d.Loop) -> tuple[s.For, PrimExpr, Range]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from tvmlite.script.capture import definition_of
@@ -24,6 +25,10 @@ class Macro:
     @property
     def sees_caller(self) -> bool:
         return self.is_in_function or not self.is_hygienic
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """In a class, a macro is a method."""
+        return self if instance is None else partial(self, instance)
 
     def __call__(self, /, *values: Any, **named: Any) -> Any:
         if self.is_hygienic and len(body := _without_docstring(self.node)) == 1 and isinstance(body[0], ast.Return):

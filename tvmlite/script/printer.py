@@ -52,7 +52,7 @@ class _Printer(ExprPrinter):
         super().__init__()
         self.lines: list[Line] = []
         self.indent = 0
-        self.free: dict[Var, None] = {}  # used but never declared, in a function that is not well formed
+        self.free: list[Var] | None = None  # in a function, what it uses and never declares
         self.loop_ranges: dict[PrimExpr, Range] = {}
 
     def line(self, text: str, *starts: s.Stmt) -> None:
@@ -120,7 +120,7 @@ class _Printer(ExprPrinter):
             inline = {p: b for p, b in func.buffer_map.items() if not ordered_vars(*layout_expressions(b))}
             self.header(f"def {name}({', '.join(self.parameter(param, inline.get(param)) for param in func.params)})")
             matched = [(p, func.buffer_map[p]) for p in func.params if p in func.buffer_map and p not in inline]
-            self.free = {}
+            self.free, self.reserved = [], set()
             self.symbols([*_layout_vars([buffer for _, buffer in matched]), *_shared_by_windows(func.body)])
             for param, buffer in matched:
                 self.line(f"{self.declare(buffer)} = T.match_buffer({self.name(param)}, {self.layout(buffer)})")
@@ -143,8 +143,9 @@ class _Printer(ExprPrinter):
         self.lines[first] = Line("    " * self.indent + decorator, ())
 
     def name(self, item: PrimExpr | Buffer) -> str:
-        if isinstance(item, Var) and item not in self.names:
-            self.free[item] = None
+        if isinstance(item, Var) and item not in self.names and self.free is not None:
+            self.free.append(item)
+            self.reserved.add(self.declare(item))
         return super().name(item)
 
     def parameter(self, param: Var, buffer: Buffer | None) -> str:

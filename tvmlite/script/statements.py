@@ -133,7 +133,10 @@ def allocate_const(data: Sequence[Any], dtype: str, extents: Any, annotations: A
 def _loop(kind: ForKind) -> Callable[..., d.Loop]:
     def loop(start: Any, stop: Any = None, step: Any = None, *, annotations: Mapping[str, Any] | None = None) -> d.Loop:
         start, stop = (0, start) if stop is None else (start, stop)
-        return d.Loop(start, stop, 1 if step is None else step, kind, None, d.plain_attrs(annotations or {}))
+        start, stop, step = (
+            ops.as_index(x) if isinstance(x, PrimExpr) else x for x in (start, stop, 1 if step is None else step)
+        )
+        return d.Loop(start, stop, step, kind, None, d.plain_attrs(annotations or {}))
 
     loop.__qualname__ = "a loop"
     return loop

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from tvmlite.ir.expr import PrimExpr
 from tvmlite.script.evaluator import Evaluator
 
 Wrapper = Callable[[s.Stmt], s.Stmt]  # a let or an allocation: it wraps the statements after it
+Place = tuple[object, ...]  # a node of the syntax tree, and the macro calls that led to it
 
 
 @dataclass
@@ -32,8 +32,9 @@ class OpenedBlock:
 class Origin(NamedTuple):
     """Where a name for a scalar was made."""
 
-    assignment: ast.expr | None  # None for a parameter, a loop variable or an axis
+    assignment: Place | None  # None for a parameter, a loop variable or an axis
     suite: Suite
+    is_symbol: bool  # made as `n = T.int32()`, with no value
 
 
 @dataclass
@@ -68,6 +69,10 @@ class Suite:
     depth: int = 0
     statements: Statements = field(default_factory=Statements)
     origins: ChainMap[str, Origin | None] = field(default_factory=ChainMap)
+    calls: Place = ()
+
+    def place(self, *parts: object) -> Place:
+        return (*self.calls, *parts)
 
     def deeper(self, levels: int = 1) -> int:
         if self.depth + levels > limits.NESTING:
@@ -76,11 +81,13 @@ class Suite:
 
     def nested(self, block: OpenedBlock | None = None, levels: int = 1) -> Suite:
         statements = Statements(outer_wrappers=self.statements.outer_wrappers + self.statements.wrappers)
-        return Suite(self.evaluate.nested(), block, self.deeper(levels), statements, self.origins.new_child())
+        return Suite(
+            self.evaluate.nested(), block, self.deeper(levels), statements, self.origins.new_child(), self.calls
+        )
 
-    def define(self, name: str, value: Any, assignment: ast.expr | None = None) -> None:
+    def define(self, name: str, value: Any, assignment: Place | None = None, is_symbol: bool = False) -> None:
         self.evaluate.names[name] = value
-        self.origins[name] = Origin(assignment, self)
+        self.origins[name] = Origin(assignment, self, is_symbol)
 
     def own_block(self, what: str) -> OpenedBlock:
         if self.block is None or self.block.is_function:

@@ -60,6 +60,9 @@ class Source:
             line, column = len(lines), len(lines[-1])
         return DiagnosticError(message, self.filename, self.first_line + line - 1, column + 1, lines[line - 1])
 
+    def line_of(self, node: ast.AST) -> int:
+        return self.first_line + getattr(node, "lineno", 1) - 1
+
     def error_at(self, node: ast.AST, message: str) -> DiagnosticError:
         return self.error(message, getattr(node, "lineno", 1), getattr(node, "col_offset", 0))
 
@@ -160,8 +163,7 @@ class _Layout(Indenter):
             if line_length > limits.LINE_TOKENS:
                 raise _BadSyntaxError(f"this is past the limit of {limits.LINE_TOKENS:,} tokens in a line", token)
             if token.type == "NAME" and keywords.iskeyword(token.value):
-                hint = "; put the condition in a `while` or an `if`" * (token.value in ("break", "continue"))
-                raise _BadSyntaxError(f"`{token.value}` is not part of TVMScript{hint}", token)
+                raise _BadSyntaxError(f"`{token.value}` is not part of TVMScript", token)
             if token.type in self.OPEN_PAREN_types:
                 opened.append(token)
             elif token.type in self.CLOSE_PAREN_types and not (opened and opened.pop()):
@@ -262,6 +264,9 @@ class _ToAst(Transformer[Token, Any]):
 
     def pass_stmt(self, keyword: Token) -> ast.stmt:
         return _at(keyword, ast.Pass())
+
+    def jump_stmt(self, keyword: Token) -> ast.stmt:
+        return _at(keyword, ast.Break() if keyword == "break" else ast.Continue())
 
     def import_stmt(self, keyword: Token, *aliases: ast.alias) -> ast.stmt:
         return _at(keyword, ast.Import([*aliases]))

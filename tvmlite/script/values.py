@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from tvmlite.ir import dtypes, expr, ops
+from tvmlite.ir import dtypes, expr, formulas, ops
 from tvmlite.ir.buffer import Range
 from tvmlite.ir.expr import Operand, PrimExpr
 from tvmlite.script import calls
@@ -87,7 +88,8 @@ NODES = [
 _ARITHMETIC: dict[str, Callable[..., PrimExpr]] = {
     **{name: _intrinsic(name) for name in ops.INTRINSICS},
     "fabs": _intrinsic("abs"),
-    "power": _intrinsic("pow"),
+    "pow": ops.power,
+    "power": ops.power,
     "min": _over_many(ops.minimum),
     "max": _over_many(ops.maximum),
     "all": lambda *conditions: ops.all_of(conditions),
@@ -99,7 +101,10 @@ _ARITHMETIC: dict[str, Callable[..., PrimExpr]] = {
     "div": ops.truncdiv,
     "truncdiv": ops.truncdiv,
     "truncmod": ops.truncmod,
-    "ceildiv": ops.ceildiv,
+    "ceildiv": formulas.ceildiv,
+    "fma": formulas.fma,
+    "q_multiply_shift": formulas.q_multiply_shift,
+    "q_multiply_shift_per_axis": formulas.q_multiply_shift_per_axis,
     "if_then_else": ops.if_then_else,
 }
 FUNCTIONS: dict[str, Callable[..., PrimExpr]] = {
@@ -114,6 +119,7 @@ FUNCTIONS: dict[str, Callable[..., PrimExpr]] = {
 _TYPES = [*dtypes.SCALARS, "handle", *[f"{scalar}x{lanes}" for scalar in dtypes.SCALARS for lanes in VECTOR_WIDTHS]]
 VALUES: dict[str, Any] = {
     **{name: ScalarType(name) for name in _TYPES},
+    **{re.sub("loat|(?<=u)int|nt", "", name): ScalarType(name) for name in dtypes.SCALARS},  # f32, bf16, i8, u8
     **{kind.__name__: kind for kind in NODES},
     **FUNCTIONS,
     "StringImm": _string,
