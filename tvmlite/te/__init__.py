@@ -3,16 +3,32 @@
 from typing import Any
 
 from tvmlite.ir.ops import const
+from tvmlite.schedule.index_map import IndexMap as _IndexMap
 from tvmlite.script.values import FUNCTIONS as _FUNCTIONS
 from tvmlite.te.axes import reduce_axis, size_var, var
 from tvmlite.te.operations import ComputeOp, ExternOp, PlaceholderOp, compute, extern, placeholder
 from tvmlite.te.reducers import comm_reducer, max, min, sum
 from tvmlite.te.scans import ScanOp, scan
-from tvmlite.te.stages import Schedule, Stage, TensorIntrin, create_schedule, decl_tensor_intrin, thread_axis
+from tvmlite.te.stages import (
+    AutoInlineElemWise,
+    AutoInlineInjective,
+    Schedule,
+    Stage,
+    TensorIntrin,
+    create_schedule,
+    decl_tensor_intrin,
+    thread_axis,
+)
+from tvmlite.te.tags import tag_scope
 from tvmlite.te.tensor import Operation, Tensor, TensorSlice
 from tvmlite.te.to_prim_func import create_prim_func
 
+AXIS_SEPARATOR = _IndexMap.AXIS_SEPARATOR
+
 __all__ = [
+    "AXIS_SEPARATOR",
+    "AutoInlineElemWise",
+    "AutoInlineInjective",
     "ComputeOp",
     "ExternOp",
     "Operation",
@@ -37,6 +53,7 @@ __all__ = [
     "scan",
     "size_var",
     "sum",
+    "tag_scope",
     "thread_axis",
     "var",
 ]  # fmt: skip

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tvmlite.arith import Analyzer
+from tvmlite.arith.analyzer import Analyzer
 from tvmlite.error import InvalidIRError
 from tvmlite.ir import expr, ops
 from tvmlite.ir.expr import PrimExpr
+from tvmlite.te import tags
 from tvmlite.te.operations import compute
-from tvmlite.te.tensor import Tensor
+from tvmlite.te.reducers import as_tuple
+from tvmlite.te.tensor import Operation, Tensor
 
 _NODES = {
     "add": expr.Add, "subtract": expr.Sub, "multiply": expr.Mul, "divide": expr.Div, "mod": expr.Mod,
@@ -21,24 +25,32 @@ _NODES = {
 }  # fmt: skip
 BINARY: dict[str, Callable[..., PrimExpr]] = {
     **{name: partial(ops.binary, kind) for name, kind in _NODES.items()},
-    "power": partial(ops.intrinsic, "pow"),
+    **{name: partial(ops.intrinsic, name) for name in ("bitwise_and", "bitwise_or", "bitwise_xor", "atan2")},
+    "left_shift": partial(ops.intrinsic, "shift_left"),
+    "right_shift": partial(ops.intrinsic, "shift_right"),
+    "logical_xor": lambda a, b: ops.binary(expr.NE, ops.condition(a), ops.condition(b)),
+    "power": lambda a, b: ops.convert(operator.pow(a, b)),
 }
 
 
-def tabulate(name: str, shape: Sequence[Any], formula: Callable[..., Any], axes: str = "ax", **attrs: Any) -> Tensor:
-    """`compute` for a formula of any rank and one output, with its loops named `axes` and a number."""
-    tensor: Tensor = compute(
-        shape,
-        lambda *index: formula(*index),
-        name,
-        attrs=attrs,
-        varargs_names=[f"{axes}{n}" for n in range(len(shape))],
-    )
-    return tensor
+def tabulate(
+    name: str, shape: Sequence[Any], formula: Callable[..., Any], axes: str = "ax", tag: str = "", /, **attrs: Any
+) -> Tensor:
+    """`compute` for a formula of any rank, with its loops named `axes` and a number. Gives the first output."""
+    loops = [f"{axes}{n}" for n in range(len(shape))]
+    op: Operation = as_tuple(compute(shape, lambda *index: formula(*index), name, "", attrs, loops))[0].op
+    return replace(op, tag=tag or (tags.COMM_REDUCE if op.reduce_axis else tags.INJECTIVE)).output(0)
 
 
 def map_elements(function: Callable[[PrimExpr], Any], tensor: Tensor) -> Tensor:
-    return tabulate("compute", tensor.shape, lambda *index: function(tensor(*index)), axes="i")
+    return tabulate("compute", tensor.shape, lambda *index: function(tensor(*index)), "i", tags.ELEMWISE)
+
+
+def narrowed(tensor: Tensor, dtype: str) -> Tensor:
+    """A result that was worked out in a wider type, in the type that it should have."""
+    if tensor.dtype == dtype:
+        return tensor
+    return tabulate(f"{tensor.name}_cast", tensor.shape, lambda *i: tensor(*i).astype(dtype), "i", tags.ELEMWISE)
 
 
 def same_size(a: PrimExpr, b: PrimExpr) -> bool:
@@ -75,4 +87,4 @@ def broadcast(name: str, function: Callable[..., PrimExpr], *operands: Any) -> A
     def formula(*index: PrimExpr) -> PrimExpr:
         return function(*[x(*stretched(index, shape, x.shape)) if isinstance(x, Tensor) else x for x in operands])
 
-    return tabulate(name, shape, formula)
+    return tabulate(name, shape, formula, "ax", tags.BROADCAST)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tvmlite.analysis.reductions import accumulation, combine, identity_of, store_together
 from tvmlite.analysis.regions import with_inferred_regions
-from tvmlite.arith import Analyzer
+from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.intervals import Sweep
 from tvmlite.ir import ops
 from tvmlite.ir import stmt as s

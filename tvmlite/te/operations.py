@@ -16,6 +16,7 @@ from tvmlite.ir.stmt import Evaluate, Stmt, sequence
 from tvmlite.ir.traversal import loads_in, subexpressions
 from tvmlite.te.axes import Axis
 from tvmlite.te.reducers import Reduce, as_tuple
+from tvmlite.te.tags import current_tag
 from tvmlite.te.tensor import Operation, Tensor, tensors_among
 
 
@@ -101,7 +102,7 @@ def compute(
             )
         wanted = [reduction.value_index for reduction in reductions]  # the others are computed all the same
         body = tuple(replace(reductions[0], value_index=n) for n in range(len(reductions[0].source)))
-    op = ComputeOp(name=name, tag=tag, attrs=dict(attrs or {}), axis=axis, body=body)
+    op = ComputeOp(name=name, tag=tag or current_tag.get(), attrs=dict(attrs or {}), axis=axis, body=body)
     return op.output(wanted[0]) if len(wanted) == 1 else tuple(op.output(n) for n in wanted)
 
 
@@ -152,7 +153,7 @@ def extern(
         raise InvalidIRError(f"the function of {name} must return a call, a statement or a list of them")
     op = ExternOp(
         name=name,
-        tag=tag,
+        tag=tag or current_tag.get(),
         attrs=dict(attrs or {}),
         inputs=tuple(inputs),
         input_placeholders=tuple(ins),

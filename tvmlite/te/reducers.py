@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, ClassVar
 
 from tvmlite.error import InvalidIRError
-from tvmlite.ir import ops
-from tvmlite.ir.expr import PrimExpr, Var, node
+from tvmlite.ir import dtypes, ops
+from tvmlite.ir.expr import And, Or, PrimExpr, Var, node
+from tvmlite.ir.traversal import loads_in
 from tvmlite.te.axes import Axis, is_reduce_axis
+from tvmlite.te.precision import element_of, may_have_a_fraction
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +55,9 @@ class Reduce(PrimExpr):
         return *self.source, *self.start, *self.combiner.result, self.condition, *bounds
 
     def script(self, *style: object, **options: object) -> str:
-        return f"reduce({list(self.source)}, axis={list(self.axis)}, where={self.condition})[{self.value_index}]"
+        tensors = ", ".join(dict.fromkeys(load.buffer.name for load in loads_in(*self.source)))
+        parts = f"{list(self.source)}, axis={list(self.axis)}, where={self.condition}, tensors=[{tensors}]"
+        return f"reduce({parts})[{self.value_index}]"
 
 
 def as_tuple(value: Any) -> tuple[Any, ...]:
@@ -80,6 +85,8 @@ class Reducer:
             raise InvalidIRError(f"{self.name} reduces over distinct axes made by te.reduce_axis, not {list(axes)}")
         is_tuple = isinstance(expr, tuple | list)
         source = tuple(ops.convert(part) for part in as_tuple(expr))
+        if self.fcombine is ops.add and source[0].dtype == "bool":  # as in NumPy, a sum of bools counts
+            source = (source[0].astype("int32"), *source[1:])
         lhs, rhs = (tuple(Var(name, part.dtype) for part in source) for name in "xy")
         result = self.fcombine(lhs, rhs) if is_tuple else self.fcombine(lhs[0], rhs[0])
         identity = self.fidentity(*[part.dtype for part in source])
@@ -101,7 +108,16 @@ class Reducer:
         values = as_tuple(given)
         if len(values) != len(source):
             raise InvalidIRError(f"{self.name} reduces {len(source)} value(s), but its {role} gives {len(values)}")
-        return tuple(ops.cast(value, part.dtype) for value, part in zip(values, source, strict=True))
+        pairs = [(value, part.dtype) for value, part in zip(values, source, strict=True)]
+        if role == "identity":  # scripts write -1 for "no index" and a huge float for "worst", whatever the type
+            return tuple(ops.cast(value, dtype) for value, dtype in pairs)
+        for value, dtype in pairs:
+            if not dtypes.is_float(dtype) and may_have_a_fraction(value):
+                raise InvalidIRError(
+                    f"{self.name} reduces {dtype} values, so its {role} `{value}` would be truncated; "
+                    "cast the values to a float type"
+                )
+        return tuple(element_of(dtype, value, f"the {role} of {self.name}") for value, dtype in pairs)
 
 
 def comm_reducer(fcombine: Callable[[Any, Any], Any], fidentity: Callable[..., Any], name: str = "reduce") -> Reducer:
@@ -113,6 +129,18 @@ def comm_reducer(fcombine: Callable[[Any, Any], Any], fidentity: Callable[..., A
     return Reducer(fcombine, fidentity, name)
 
 
+def lowest(dtype: str) -> PrimExpr:
+    """The value that no other of the type is below."""
+    return ops.const(-math.inf, dtype) if dtypes.is_float(dtype) else ops.min_value(dtype)
+
+
+def highest(dtype: str) -> PrimExpr:
+    return ops.const(math.inf, dtype) if dtypes.is_float(dtype) else ops.max_value(dtype)
+
+
 sum = comm_reducer(ops.add, lambda dtype: 0, "sum")
-max = comm_reducer(ops.maximum, ops.min_value, "max")
-min = comm_reducer(ops.minimum, ops.max_value, "min")
+max = comm_reducer(ops.maximum, lowest, "max")
+min = comm_reducer(ops.minimum, highest, "min")
+prod = comm_reducer(ops.multiply, lambda dtype: 1, "prod")
+every = comm_reducer(partial(ops.binary, And), lambda dtype: True, "all")
+some = comm_reducer(partial(ops.binary, Or), lambda dtype: False, "any")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tvmlite.arith import Analyzer
+from tvmlite.arith.analyzer import Analyzer
 from tvmlite.error import InvalidIRError
 from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.traversal import loads_in
@@ -14,6 +14,8 @@ from tvmlite.te.axes import Axis
 from tvmlite.te.elementwise import same_size
 from tvmlite.te.operations import ComputeOp, PlaceholderOp, compute
 from tvmlite.te.reducers import as_tuple
+from tvmlite.te.requirements import require
+from tvmlite.te.tags import current_tag
 from tvmlite.te.tensor import Operation, Tensor, producers_first, tensors_among
 
 
@@ -67,14 +69,18 @@ def scan(
             shape = [rows.shape[0], *state.shape[1:]]
             if (tensor.dtype, tensor.ndim) != (state.dtype, state.ndim) or not all(map(same_size, tensor.shape, shape)):
                 raise InvalidIRError(f"in {name}, {tensor.name} must be {state.dtype} with the shape {shape}")
-    steps = Range.between(inits[0].shape[0], states[0].shape[0])
+    given, length = inits[0].shape[0], states[0].shape[0]
+    steps = Range.between(given, length)
     cell = _cell(updates, states, steps)
     if any(op in cell or any(state.op is op for state in states) for op in producers_first(t.op for t in inits)):
         raise InvalidIRError(f"the init of {name} cannot read its state")
     op = ScanOp(
         name=name,
-        tag=tag,
+        tag=tag or current_tag.get(),
         attrs=dict(attrs or {}),
+        requirements=require(
+            given <= length, f"the length of {name}, {length}, must be at least that of its init, {given}"
+        ),
         scan_axis=Axis(f"{name}_idx", steps.min.dtype, steps),
         init=tuple(t if isinstance(t.op, ComputeOp) and inits.count(t) == 1 else _copy(t, name) for t in inits),
         update=updates,

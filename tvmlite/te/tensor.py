@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import BufferLoad, PrimExpr, node
+from tvmlite.ir.stmt import AssertStmt
 from tvmlite.te.axes import Axis
 
 
@@ -21,6 +22,7 @@ class Operation:
     tag: str = ""
     attrs: Mapping[str, Any] = field(default_factory=dict)
     axis: tuple[Axis, ...] = ()
+    requirements: tuple[AssertStmt, ...] = ()  # on symbolic sizes
 
     @property
     def reduce_axis(self) -> tuple[Axis, ...]:
@@ -73,7 +75,12 @@ class Tensor(Buffer):
         return BufferLoad(self, indices)
 
     def __getitem__(self, key: Any) -> Any:
+        """An element or, with a slice, `None` or `...` among the indices, a tensor."""
+        from tvmlite.te.slicing import sliced
+
         indices = tuple(key) if isinstance(key, tuple | list) else (key,)
+        if any(index is None or index is Ellipsis or isinstance(index, slice) for index in indices):
+            return sliced(self, indices)
         return TensorSlice(self, indices) if len(indices) < self.ndim else self(*indices)
 
     def as_expr(self) -> PrimExpr:
@@ -88,12 +95,24 @@ class Tensor(Buffer):
 
         return map_elements(lambda element: ops.cast(element, dtype), self)
 
+    @property
+    def T(self) -> Tensor:  # noqa: N802
+        from tvmlite.te.elementwise import tabulate
+
+        return tabulate("T_transpose", self.shape[::-1], lambda *index: self(*index[::-1]))
+
+    def __matmul__(self, other: Any) -> Any:
+        from tvmlite.te.products import matmul
+
+        return matmul(self, other) if isinstance(other, Tensor) else NotImplemented
+
     def _binary(self, name: str, a: Any, b: Any) -> Any:
         from tvmlite.te.elementwise import BINARY, broadcast
 
+        function = ops.true_divide if name == "divide" else BINARY[name]  # only topi.divide truncates integers
         if not self.shape and any(isinstance(side, PrimExpr) for side in (a, b)):  # a scalar inside a formula
-            return BINARY[name](ops.convert(a), ops.convert(b))
-        return broadcast(f"T_{name}", BINARY[name], a, b)
+            return function(ops.convert(a), ops.convert(b))
+        return broadcast(f"T_{name}", function, a, b)
 
     # fmt: off
     def __add__(self, other: Any) -> Any: return self._binary("add", self, other)
@@ -108,6 +127,8 @@ class Tensor(Buffer):
     def __rfloordiv__(self, other: Any) -> Any: return self._binary("floor_divide", other, self)
     def __mod__(self, other: Any) -> Any: return self._binary("floor_mod", self, other)
     def __rmod__(self, other: Any) -> Any: return self._binary("floor_mod", other, self)
+    def __pow__(self, other: Any) -> Any: return self._binary("power", self, other)
+    def __rpow__(self, other: Any) -> Any: return self._binary("power", other, self)
     def __neg__(self) -> Any: return self * -1
     # fmt: on
 
@@ -143,3 +164,12 @@ def producers_first(wanted: Iterable[Operation]) -> list[Operation]:
         else:
             order[pending.pop()] = None
     return list(order)
+
+
+def __getattr__(name: str) -> Any:
+    """TVM keeps the kinds of operation in this module, so scripts write `te.tensor.ComputeOp`."""
+    if name not in ("ComputeOp", "ExternOp", "PlaceholderOp", "ScanOp"):
+        raise AttributeError(f"te.tensor has no name {name!r}")
+    from tvmlite import te
+
+    return getattr(te, name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tvmlite.error import InvalidIRError
 from tvmlite.ir.buffer import Buffer
@@ -12,20 +12,30 @@ from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import root_block, sequence
 from tvmlite.ir.verify import verify
+from tvmlite.te.elementwise import same_size
 from tvmlite.te.index_type import with_index_type
 from tvmlite.te.nests import LAYOUT_FREE, compute_stage, extern_stage, scan_stage
 from tvmlite.te.operations import ComputeOp, ExternOp, PlaceholderOp
+from tvmlite.te.requirements import checks_at_the_call
 from tvmlite.te.scans import ScanOp
 from tvmlite.te.tensor import Operation, Tensor, producers_first
 
+Binds = Mapping[Tensor, Buffer]
 
-def create_prim_func(ops: Sequence[Tensor | Var], index_dtype_override: str | None = None) -> PrimFunc:
-    """A function whose parameters are these tensors and scalars. The other tensors they need become temporaries."""
+
+def create_prim_func(
+    ops: Sequence[Tensor | Var], index_dtype_override: str | None = None, *, binds: Binds | None = None
+) -> PrimFunc:
+    """A function whose parameters are these tensors and scalars. The other tensors they need become temporaries.
+
+    `binds` gives some of the parameters a buffer from `tir.decl_buffer`, which may have strides.
+    """
     if isinstance(index_dtype_override, Tensor):
         raise InvalidIRError("the tensors go in one list, as in te.create_prim_func([A, B])")
     arguments = _checked([ops] if isinstance(ops, Tensor) else ops)
     order = producers_first(argument.op for argument in arguments if isinstance(argument, Tensor))
     buffers: dict[Buffer, Buffer] = {t: t.like(_plain(t.name)) for op in order for t in op.outputs}
+    buffers.update(_checked_binds(binds or {}, arguments).items())
     aliases = _scan_aliases(order, arguments)
     temporaries = [buffer for tensor, buffer in buffers.items() if tensor not in arguments and tensor not in aliases]
     buffers |= {alias: buffers[output] for alias, output in aliases.items()}
@@ -47,7 +57,8 @@ def create_prim_func(ops: Sequence[Tensor | Var], index_dtype_override: str | No
                 raise InvalidIRError(f"the placeholder {op.name} is needed, so it must be among the function's tensors")
     params = {x if isinstance(x, Var) else Var(f"var_{buffers[x].name}", "handle"): x for x in arguments}
     buffer_map = {param: buffers[x] for param, x in params.items() if isinstance(x, Tensor)}
-    body = root_block(sequence(stages), temporaries)
+    checks = checks_at_the_call(order, [size for buffer in buffer_map.values() for size in buffer.shape])
+    body = root_block(sequence([*checks, *stages]), temporaries)
     func = PrimFunc(tuple(params), body, buffer_map, {"global_symbol": "main", "tir.noalias": True})
     weights = {tensor for op in order for tensor in op.attrs.get(LAYOUT_FREE, ())}
     if places := [n for n, argument in enumerate(arguments) if argument in weights]:
@@ -72,6 +83,20 @@ def _checked(given: Iterable[object]) -> dict[Tensor | Var, None]:
             raise InvalidIRError(f"{argument.name} is listed twice among the function's parameters")
         arguments[argument] = None
     return arguments
+
+
+def _checked_binds(binds: Binds, arguments: Mapping[Tensor | Var, None]) -> Binds:
+    for tensor, buffer in binds.items():
+        if not isinstance(tensor, Tensor) or tensor not in arguments:
+            raise InvalidIRError(f"binds has the key {tensor!r:.60}, which is not one of the function's tensors")
+        is_alike = type(buffer) is Buffer and (buffer.dtype, len(buffer.shape)) == (tensor.dtype, tensor.ndim)
+        if not (is_alike and all(map(same_size, buffer.shape, tensor.shape))):
+            raise InvalidIRError(
+                f"binds must give {tensor.name} a tir.decl_buffer of {tensor.dtype} with the shape {list(tensor.shape)}"
+            )
+    if len({buffer.data for buffer in binds.values()}) < len(binds):
+        raise InvalidIRError("binds gives two tensors the same memory")
+    return binds
 
 
 def _scan_aliases(order: Sequence[Operation], arguments: Iterable[Tensor | Var]) -> dict[Tensor, Tensor]:

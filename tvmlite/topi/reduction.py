@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,9 +9,13 @@ from typing import Any
 from tvmlite import te
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import And, Or, PrimExpr, Select
-from tvmlite.te.elementwise import BINARY, tabulate
+from tvmlite.te import reducers
+from tvmlite.te.elementwise import narrowed, tabulate
+from tvmlite.te.precision import total_type, working_type
 from tvmlite.te.reducers import Reducer
+from tvmlite.te.requirements import require, requiring
 from tvmlite.te.tensor import Tensor
+from tvmlite.topi.sorting import order_key
 from tvmlite.topi.transform import ravel
 from tvmlite.topi.utils import checked_axes
 
@@ -24,8 +27,8 @@ def reduce_along(
     element: Callable[..., Any],
     axes: Sequence[int],
     keepdims: bool = False,
-) -> Any:
-    """The reduction of `element(*index)` over some axes of `shape`: a tensor, or a tuple of them."""
+) -> Tensor:
+    """The reduction of `element(*index)` over some axes of `shape`; of a tuple, the first part."""
     inner = {n: te.reduce_axis((0, shape[n]), f"k{n}") for n in sorted(axes)}
     kept = [n for n in range(len(shape)) if keepdims or n not in inner]
 
@@ -36,22 +39,25 @@ def reduce_along(
     return tabulate(name, [1 if n in inner else shape[n] for n in kept], formula)
 
 
-def _along_axes(reducer: Reducer) -> Callable[..., Tensor]:
-    def reduction(data: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-        """Reduce along one axis, several, or all of them."""
-        axes = checked_axes(axis, data.ndim)
-        result: Tensor = reduce_along(f"{data.op.name}_red", reducer, data.shape, data, axes, keepdims)
-        return result
+def _along_axes(reducer: Reducer, result_type: Callable[[str], str], may_round: bool = False) -> Callable[..., Tensor]:
+    def reduction(data: Tensor, axis: Any = None, keepdims: bool = False, *, dtype: str | None = None) -> Tensor:
+        """Reduce along one axis, several, or all of them. `dtype` chooses the type of the result."""
+        axes, wanted = checked_axes(axis, data.ndim), dtypes.normalize(dtype or result_type(data.dtype))
+        working = working_type(wanted) if may_round else wanted
+        name = f"{data.op.name}_red"
+        return narrowed(
+            reduce_along(name, reducer, data.shape, lambda *i: data(*i).astype(working), axes, keepdims), wanted
+        )
 
     return reduction
 
 
-sum = _along_axes(te.sum)
-max = _along_axes(te.max)
-min = _along_axes(te.min)
-prod = _along_axes(te.comm_reducer(ops.multiply, lambda dtype: 1, "prod"))
-all = _along_axes(te.comm_reducer(BINARY["logical_and"], lambda dtype: True, "all"))
-any = _along_axes(te.comm_reducer(BINARY["logical_or"], lambda dtype: False, "any"))
+sum = _along_axes(reducers.sum, total_type, may_round=True)
+prod = _along_axes(reducers.prod, total_type, may_round=True)
+max = _along_axes(reducers.max, lambda dtype: dtype)
+min = _along_axes(reducers.min, lambda dtype: dtype)
+all = _along_axes(reducers.every, lambda dtype: "bool")
+any = _along_axes(reducers.some, lambda dtype: "bool")
 
 
 def argmax(data: Tensor, axis: Any = None, keepdims: bool = False, select_last_index: bool = False) -> Tensor:
@@ -66,6 +72,8 @@ def argmin(data: Tensor, axis: Any = None, keepdims: bool = False, select_last_i
 
 def _index_of_best(data: Tensor, axis: Any, keepdims: bool, last: bool, greatest: bool) -> Tensor:
     axes = sorted(checked_axes(axis, data.ndim))
+    sizes = [data.shape[n] for n in axes]
+    checks = require(ops.all_of(size > 0 for size in sizes), f"{data.name} has no elements to find the index of")
     beats, comes_first = operator.gt if greatest else operator.lt, operator.gt if last else operator.lt
 
     def combine(held: Sequence[PrimExpr], new: Sequence[PrimExpr]) -> tuple[PrimExpr, PrimExpr]:
@@ -75,12 +83,12 @@ def _index_of_best(data: Tensor, axis: Any, keepdims: bool, last: bool, greatest
 
     def identity(index_type: str, dtype: str) -> tuple[Any, Any]:
         """It must lose even to the worst value, or a row of those would have no index."""
-        low, high = (-math.inf, math.inf) if dtypes.is_float(dtype) else dtypes.integer_range(dtype)
-        return -1 if last else ops.max_value(index_type), ops.const(low if greatest else high, dtype)
+        return -1 if last else ops.max_value(index_type), (ops.min_value if greatest else ops.max_value)(dtype)
 
     def element(*index: PrimExpr) -> tuple[PrimExpr, PrimExpr]:
-        return ravel([index[n] for n in axes], [data.shape[n] for n in axes]), data(*index)
+        """Floats are compared by a key, since with NaN among them the answer would depend on the order."""
+        return ravel([index[n] for n in axes], sizes), order_key(data(*index), nan_is_least=not greatest)
 
     reducer = te.comm_reducer(combine, identity)
-    at = reduce_along(f"{data.op.name}_red_temp", reducer, data.shape, element, axes, keepdims)[0]
-    return tabulate(f"{data.op.name}_red", at.shape, at)
+    at = reduce_along(f"{data.op.name}_red_temp", reducer, data.shape, element, axes, keepdims)
+    return requiring(checks, tabulate(f"{data.op.name}_red", at.shape, at))

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tvmlite.ir.buffer import Buffer, Range, decl_buffer
-from tvmlite.ir.expr import Var
+from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.schedule import Schedule as BlockSchedule
 from tvmlite.te.axes import Axis, is_reduce_axis
 from tvmlite.te.operations import ComputeOp
 from tvmlite.te.reducers import as_tuple
+from tvmlite.te.stages import formulas
 from tvmlite.te.stages.calls import Call
 from tvmlite.te.stages.insertions import CacheRead, CacheWrite, Insertion, RFactor
 from tvmlite.te.stages.stage import Stage
 from tvmlite.te.stages.translate import translate
 from tvmlite.te.tensor import Operation, Tensor, producers_first
+from tvmlite.te.to_prim_func import Binds
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class DerivedOp(Operation):
-    """A copy or a part of a reduction. It has axes to schedule but no formula: a block primitive will write that."""
+    """A copy or a part of a reduction. Its formula only describes it: a block primitive will write the code."""
 
     reduced: tuple[Axis, ...] = ()
     inputs: tuple[Tensor, ...]
-    dtypes: tuple[str, ...]
+    body: tuple[PrimExpr, ...]
 
     @property
     def reduce_axis(self) -> tuple[Axis, ...]:
@@ -37,7 +39,12 @@ class DerivedOp(Operation):
         return self.inputs
 
     def output_buffers(self) -> Sequence[Buffer]:
-        return [decl_buffer([axis.dom.extent for axis in self.axis], dtype) for dtype in self.dtypes]
+        return [decl_buffer([axis.dom.extent for axis in self.axis], formula.dtype) for formula in self.body]
+
+
+def _body(stage: Stage) -> tuple[PrimExpr, ...]:
+    assert isinstance(stage.op, ComputeOp | DerivedOp)
+    return stage.op.body
 
 
 def create_schedule(ops: Operation | Sequence[Operation]) -> Schedule:
@@ -68,9 +75,13 @@ class Schedule:
         """Scripts call this before lowering by hand. The record needs no normal form."""
         return self
 
-    def to_tir(self, args: Sequence[Tensor | Var]) -> BlockSchedule:
+    def to_tir(self, args: Sequence[Tensor | Var], binds: Binds | None = None) -> BlockSchedule:
         """The block schedule of `te.create_prim_func(args)` that this stands for. Its trace is the migrated script."""
-        return translate(self.stages, self._insertions, as_tuple(args))
+        tensors: dict[object, Tensor] = {
+            buffer: tensor for tensor, buffer in (binds or {}).items()
+        }  # either may be listed
+        listed = [tensors.get(arg, arg) if isinstance(arg, Buffer) else arg for arg in as_tuple(args)]
+        return translate(self.stages, self._insertions, listed, binds)
 
     def cache_read(self, tensor: Tensor, scope: str, readers: Any) -> Tensor:
         """A copy of `tensor` in `scope`, which `readers` read in its place."""
@@ -80,7 +91,7 @@ class Schedule:
                 raise ScheduleError("give a tensor, a scope and the tensors that read it")
             source, stages = self[tensor], [self[reader] for reader in as_tuple(readers)]
         axes = tuple(Axis(f"ax{n}", s.dtype, Range.from_min_extent(0, s)) for n, s in enumerate(tensor.shape))
-        op = DerivedOp(name=f"{tensor.name}.{scope}", axis=axes, inputs=(tensor,), dtypes=(tensor.dtype,))
+        op = DerivedOp(name=f"{tensor.name}.{scope}", axis=axes, inputs=(tensor,), body=(tensor(*axes),))
         cache = self._add(op, self.stages.index(source) + 1, call)
         self._insertions.append(CacheRead(call, source, cache, tensor.value_index, scope, stages))
         return op.output(0)
@@ -90,7 +101,11 @@ class Schedule:
         call = Call.of("s", "cache_write", tensor, scope)
         stage = self._computed(tensor, call)
         axes = stage.axes
-        cache = self._take_over(stage, f"{stage.origin_op.name}.{scope}", axes.leaves, (), call)
+        body = formulas.over_axes(_body(stage), axes, {leaf: leaf for leaf in axes.leaves})
+        place = formulas.place_among_leaves(axes)
+        cache = self._take_over(
+            stage, f"{stage.origin_op.name}.{scope}", axes.leaves, body, (), lambda new: [t(*place) for t in new], call
+        )
         cache.axes, cache.intrinsic, stage.intrinsic = axes, stage.intrinsic, None
         self._insertions.append(CacheWrite(call, stage, cache, scope, stage.axes.roots))
         return cache.op.output(tensor.value_index) if isinstance(tensor, Tensor) else list(cache.op.outputs)
@@ -117,7 +132,18 @@ class Schedule:
         spatial.insert(factor_axis, lane)
         rest = [leaf for leaf in axes.leaves if is_reduce_axis(leaf) and leaf is not axis]
         summed = Axis(f"{axis.name}.v", axis.dtype, axis.dom, axis.iter_type)
-        partial = self._take_over(stage, f"{stage.origin_op.name}.rf", [*spatial, *rest], (summed,), call)
+        whole, place = _body(stage), [summed if other is lane else other for other in spatial]
+        reduced = axes.leading_to(call, list(filter(is_reduce_axis, axes.leaves)))
+        body = formulas.over_axes(whole, reduced, {leaf: lane if leaf is axis else leaf for leaf in reduced.leaves})
+        partial = self._take_over(
+            stage,
+            f"{stage.origin_op.name}.rf",
+            [*spatial, *rest],
+            formulas.without_init(body),
+            (summed,),
+            lambda new: formulas.total_of(whole[0], [tensor(*place) for tensor in new], summed),
+            call,
+        )
         before = [step for step in axes.steps if step.new[0] in family]  # the other steps follow the block primitive
         partial.axes = axes.leading_to(call, partial.axes.leaves, without=before)
         self._insertions.append(RFactor(call, stage, partial, before, axis, factor_axis, lane, summed))
@@ -130,19 +156,28 @@ class Schedule:
             raise call.refusal("give a tensor made by te.compute, or the outputs of one such")
         return stage
 
-    def _take_over(self, stage: Stage, name: str, axes: Sequence[Axis], reduced: tuple[Axis, ...], call: Call) -> Stage:
-        """A new stage over `axes` that reads what `stage` did. `stage` starts afresh, and reads only the new one."""
+    def _take_over(
+        self,
+        stage: Stage,
+        name: str,
+        axes: Sequence[Axis],
+        body: tuple[PrimExpr, ...],
+        reduced: tuple[Axis, ...],
+        finish: Callable[[Sequence[Tensor]], Sequence[PrimExpr]],
+        call: Call,
+    ) -> Stage:
+        """A new stage that computes `body` over `axes`. `stage` starts afresh, as `finish` of the new tensors."""
         old = stage.op
-        dtypes = tuple(output.dtype for output in old.outputs)
         op = DerivedOp(
             name=name,
             tag=old.tag,
             axis=tuple(axis for axis in axes if not is_reduce_axis(axis)),
             reduced=tuple(filter(is_reduce_axis, axes)),
             inputs=tuple(old.input_tensors),
-            dtypes=dtypes,
+            body=body,
         )
-        rest = DerivedOp(name=old.name, tag=old.tag, axis=old.axis, reduced=reduced, inputs=op.outputs, dtypes=dtypes)
+        left = tuple(finish(op.outputs))
+        rest = DerivedOp(name=old.name, tag=old.tag, axis=old.axis, reduced=reduced, inputs=op.outputs, body=left)
         stage.op, stage.axes = rest, stage.axes.leading_to(call, (*old.axis, *reduced))
         self.stage_map[rest] = stage
         new = self._add(op, self.stages.index(stage), call)

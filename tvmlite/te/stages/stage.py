@@ -7,6 +7,7 @@ from typing import Any
 
 from tvmlite.ir import ops
 from tvmlite.ir.expr import PrimExpr
+from tvmlite.ir.traversal import unchanged
 from tvmlite.te.axes import Axis
 from tvmlite.te.operations import PlaceholderOp
 from tvmlite.te.scans import ScanOp
@@ -44,6 +45,12 @@ class Stage:
     @property
     def leaf_iter_vars(self) -> list[Axis]:
         return list(self.axes.leaves)
+
+    @property
+    def is_scheduled(self) -> bool:
+        """Whether any call has placed the stage or changed its loops."""
+        is_reshaped = bool(self.axes.steps) or not unchanged(self.axes.roots, self.axes.leaves)
+        return is_reshaped or bool(self.placement or self.kinds or self.pragmas or self.intrinsic)
 
     def same_as(self, other: object) -> bool:
         return self is other

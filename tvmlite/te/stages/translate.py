@@ -10,7 +10,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 
-from tvmlite.arith import Analyzer
+from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir.expr import Var
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockRV, LoopRV
@@ -22,10 +22,13 @@ from tvmlite.te.stages.stage import Stage
 from tvmlite.te.stages.tensorize import tensorize
 from tvmlite.te.stages.translation import Translation
 from tvmlite.te.tensor import Tensor
+from tvmlite.te.to_prim_func import Binds
 
 
-def translate(stages: Sequence[Stage], insertions: Sequence[Insertion], args: Sequence[Tensor | Var]) -> Schedule:
-    translation = Translation(stages, args)
+def translate(
+    stages: Sequence[Stage], insertions: Sequence[Insertion], args: Sequence[Tensor | Var], binds: Binds | None
+) -> Schedule:
+    translation = Translation(stages, args, binds)
     for insertion in insertions:
         if insertion.stage in translation.blocks:
             with insertion.call.blamed():

@@ -14,14 +14,14 @@ from tvmlite.te.operations import ComputeOp, PlaceholderOp
 from tvmlite.te.scans import ScanOp
 from tvmlite.te.stages.stage import Stage
 from tvmlite.te.tensor import Tensor, producers_first
-from tvmlite.te.to_prim_func import create_prim_func
+from tvmlite.te.to_prim_func import Binds, create_prim_func
 
 
 class Translation:
     """Stages that the arguments do not need are absent from `blocks`."""
 
-    def __init__(self, stages: Sequence[Stage], args: Sequence[Tensor | Var]) -> None:
-        func = create_prim_func(args)
+    def __init__(self, stages: Sequence[Stage], args: Sequence[Tensor | Var], binds: Binds | None) -> None:
+        func = create_prim_func(args, binds=binds)
         self.sch = Schedule(func)
         self.blocks: dict[Stage, list[BlockRV]] = {}  # one for each output, or one for all
         self.axes: dict[Stage, Sequence[Axis]] = {}  # of the loops around those blocks, until the stage is placed

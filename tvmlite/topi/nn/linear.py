@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmlite.ir.buffer import decl_buffer
+from tvmlite.te.elementwise import narrowed
+from tvmlite.te.products import matrix_product, product_type
 from tvmlite.te.tensor import Tensor
-from tvmlite.topi.products import matrix_product
 from tvmlite.topi.utils import require_rank, require_same_sizes
 
 
@@ -23,13 +24,13 @@ def matmul(
     transpose_a: bool = False,
     transpose_b: bool = False,
 ) -> Tensor:
-    """`tensor_a @ tensor_b + bias`, multiplied and summed in `out_dtype`."""
-    name, dtype = f"T_matmul_{_letters(transpose_a, transpose_b)}", out_dtype or tensor_a.dtype
-    loops = [f"i{n}" for n in range(max(tensor_a.ndim, tensor_b.ndim))]
+    """`tensor_a @ tensor_b + bias`, of type `out_dtype`."""
+    name = f"T_matmul_{_letters(transpose_a, transpose_b)}"
+    dtype = product_type(name, out_dtype, tensor_a, tensor_b, bias)
     product = matrix_product(
-        name, tensor_a, tensor_b, transpose_a, transpose_b, dtype, loops, layout_free_placeholders=[tensor_b]
+        name, tensor_a, tensor_b, transpose_a, transpose_b, dtype, "i", layout_free_placeholders=[tensor_b]
     )
-    return product if bias is None else product + bias.astype(dtype)
+    return narrowed(product if bias is None else product + bias.astype(product.dtype), dtype)
 
 
 def dense(data: Tensor, weight: Tensor, bias: Tensor | None = None, out_dtype: str | None = None) -> Tensor:
@@ -47,10 +48,11 @@ def batch_matmul(
 ) -> Tensor:
     """A product for each item of the batch. As in TVM, the second matrix is transposed unless told otherwise."""
     require_rank("batch_matmul", 3, tensor_a, tensor_b)
-    name, dtype = f"T_batch_matmul_{_letters(transpose_a, transpose_b)}", out_dtype or tensor_a.dtype
+    name = f"T_batch_matmul_{_letters(transpose_a, transpose_b)}"
+    dtype = product_type(name, out_dtype, tensor_a, tensor_b)
     product = matrix_product(
         name, tensor_a, tensor_b, transpose_a, transpose_b, dtype, ["b", "i", "j"], layout_free_placeholders=[tensor_b]
     )
     if oshape is not None:
         require_same_sizes("oshape and the shape of the product", decl_buffer(oshape).shape, product.shape)
-    return product
+    return narrowed(product, dtype)

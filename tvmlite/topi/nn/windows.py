@@ -1,59 +1,19 @@
-"""Padding, and the sliding windows that convolution and pooling share."""
+"""The sliding windows that convolution and pooling share."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from tvmlite.arith import Analyzer
+from tvmlite.arith.analyzer import Analyzer
 from tvmlite.error import InvalidIRError
 from tvmlite.ir import ops
 from tvmlite.ir.expr import PrimExpr
-from tvmlite.te.elementwise import tabulate
 from tvmlite.te.reducers import as_tuple
 from tvmlite.te.tensor import Tensor
-
-
-def pad(
-    data: Tensor,
-    pad_before: Sequence[Any],
-    pad_after: Sequence[Any] | None = None,
-    pad_value: Any = 0.0,
-    name: str = "PadInput",
-    attrs: Mapping[str, Any] | None = None,
-) -> Tensor:
-    """`data` with a margin on each side of each axis; the same on both unless `pad_after` is given."""
-    pad_after = pad_after or pad_before
-    if not len(pad_before) == len(pad_after) == data.ndim:
-        raise InvalidIRError(f"pad needs {data.ndim} margins on each side of {data.name}, one for each axis")
-    return padded(name, data, dict(enumerate(zip(pad_before, pad_after, strict=True))), pad_value, "i", attrs)
-
-
-def padded(
-    name: str,
-    data: Tensor,
-    margins: Mapping[int, tuple[Any, Any]],
-    value: Any,
-    loops: str,
-    attrs: Mapping[str, Any] | None = None,
-) -> Tensor:
-    """`data` with the margins (before, after) along some of its axes."""
-    simplify = Analyzer().simplify
-    sides = [[ops.integer(side, "a margin") for side in margins.get(n, (0, 0))] for n in range(data.ndim)]
-
-    def formula(*index: PrimExpr) -> PrimExpr:
-        inside = ops.all_of(
-            test
-            for i, size, (before, after) in zip(index, data.shape, sides, strict=True)
-            if ops.as_int(before) != 0 or ops.as_int(after) != 0
-            for test in (before <= i, i < simplify(size + before))
-        )
-        element = data(*[i - before for i, (before, _) in zip(index, sides, strict=True)])
-        return ops.if_then_else(inside, element, ops.cast(value, data.dtype))
-
-    shape = [simplify(size + before + after) for size, (before, after) in zip(data.shape, sides, strict=True)]
-    return tabulate(name, shape, formula, loops, **(attrs or {}))
+from tvmlite.topi.nn.padding import padded
+from tvmlite.topi.utils import get_const_tuple
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +28,12 @@ class Window:
     after: PrimExpr
 
     @property
+    def span(self) -> PrimExpr:
+        return (self.taps - 1) * self.dilation + 1
+
+    @property
     def positions(self) -> PrimExpr:
-        room = self.size + self.before + self.after - (self.taps - 1) * self.dilation - 1
-        count = Analyzer().simplify(room // self.stride + 1)
+        count = Analyzer().simplify((self.size + self.before + self.after - self.span) // self.stride + 1)
         if Analyzer().can_prove(count < 1):
             raise InvalidIRError(f"a window of {self.taps} taps, {self.dilation} apart, does not fit in {self.size}")
         return count
@@ -79,31 +42,49 @@ class Window:
         """The index in the padded axis."""
         return position * self.stride + tap * self.dilation
 
+    def overhanging(self) -> Window:
+        """With more padding for one last window, unless that would start after the last element."""
+        reach = ops.minimum(self.after + self.stride - 1, self.span - 1)
+        return replace(self, after=ops.maximum(self.after, reach))
 
-def _pair(value: Any, role: str) -> list[PrimExpr]:
-    values = [ops.integer(part, f"a {role}") for part in as_tuple(value)]
-    if len(values) not in (1, 2) or any(Analyzer().can_prove(part < 1) for part in values):
-        raise InvalidIRError(f"a {role} is one positive number or two, not {value}")
-    return [values[0], values[-1]]
+
+def per_axis(value: Any, count: int, role: str, least: int = 1) -> list[PrimExpr]:
+    """One number for all the axes, or one for each."""
+    values = [ops.integer(part, f"the {role}") for part in as_tuple(value)]
+    if len(values) not in (1, count) or any(Analyzer().can_prove(part < least) for part in values):
+        raise InvalidIRError(f"the {role} is one number or one for each of {count} axes, at least {least}, not {value}")
+    return (values * count)[:count]
+
+
+def _margins(padding: Any, spans: Sequence[PrimExpr]) -> list[PrimExpr]:
+    """The margin before each axis, then the margin after each."""
+    count = len(spans)
+    if padding in ("VALID", "SAME"):
+        totals = [(span - 1) * int(padding == "SAME") for span in spans]
+        padding = [*[total - total // 2 for total in totals], *[total // 2 for total in totals]]
+    if isinstance(padding, str) or len(as_tuple(padding)) not in (1, count, 2 * count):
+        choices = ", ".join(map(str, sorted({1, count})))
+        raise InvalidIRError(f'padding is {choices} or {2 * count} numbers, "VALID" or "SAME", not {padding!r}')
+    return [ops.integer(margin, "padding") for margin in as_tuple(padding) * 2 * count][: 2 * count]
+
+
+def get_pad_tuple(padding: Any, kernel: Any) -> tuple[Any, ...]:
+    """`padding` as (top, left, bottom, right)."""
+    return get_const_tuple(_margins(padding, per_axis(kernel, 2, "kernel size")))
 
 
 def windows(sizes: Sequence[PrimExpr], kernel: Any, stride: Any, dilation: Any, padding: Any) -> list[Window]:
-    """The windows down and across an image.
+    """The window along each of some axes.
 
-    `padding` is one number, (down, across), (top, left, bottom, right), "VALID" or "SAME".
+    `padding` is one number, one for each axis, those before and then those after the axes, "VALID" or "SAME".
     """
-    taps, strides, dilations = _pair(kernel, "kernel size"), _pair(stride, "stride"), _pair(dilation, "dilation")
-    if padding in ("VALID", "SAME"):
-        totals = [(n - 1) * gap * int(padding == "SAME") for n, gap in zip(taps, dilations, strict=True)]
-        padding = [*[total - total // 2 for total in totals], *[total // 2 for total in totals]]
-    if isinstance(padding, str) or len(as_tuple(padding)) not in (1, 2, 4):
-        raise InvalidIRError(f'padding is 1, 2 or 4 numbers, "VALID" or "SAME", not {padding!r}')
-    margins = [ops.integer(margin, "padding") for margin in as_tuple(padding) * 4]
-    return [Window(sizes[n], taps[n], strides[n], dilations[n], margins[n], margins[n + 2]) for n in range(2)]
+    count = len(sizes)
+    taps, strides = per_axis(kernel, count, "kernel size"), per_axis(stride, count, "stride")
+    gaps = per_axis(dilation, count, "dilation")
+    margins = _margins(padding, [(n - 1) * gap + 1 for n, gap in zip(taps, gaps, strict=True)])
+    return [Window(sizes[n], taps[n], strides[n], gaps[n], margins[n], margins[n + count]) for n in range(count)]
 
 
-def image_axes(layout: str) -> tuple[int, int]:
-    """Where height and width stand."""
-    if layout not in ("NCHW", "NHWC"):
-        raise InvalidIRError(f"the layout must be NCHW or NHWC, not {layout!r}")
-    return layout.index("H"), layout.index("W")
+def with_margins(name: str, data: Tensor, sliding: Mapping[int, Window], value: Any, loops: str) -> Tensor:
+    """`data` padded for the windows along some of its axes."""
+    return padded(name, data, {n: (window.before, window.after) for n, window in sliding.items()}, value, loops)
