@@ -2,6 +2,7 @@ import fcntl
 import json
 import math
 import os
+import pickle
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,7 @@ from tvmlite.auto.machine import turn
 from tvmlite.auto.reference import reference_for
 from tvmlite.auto.search import Search
 from tvmlite.auto.space import Choice
+from tvmlite.auto.worker import Bench
 from tvmlite.auto.workload import Workload
 from tvmlite.script import from_source
 
@@ -52,6 +54,21 @@ def test_every_typical_size_is_in_some_case():
     assert cases == [{"m": 1, "n": 5, "k": 7}, {"m": 8, "n": 5, "k": 7}, {"m": 64, "n": 6, "k": 7}]
     assert workload.constants == (1,)
     assert Workload.of(matmul(), Hints()).label == ""  # so that older databases keep their keys
+
+
+def test_work_on_constants_is_not_in_the_timed_call():
+    A, W = te.placeholder((te.var("n"), 8), name="A"), te.placeholder((8,), name="W")
+    roots = te.compute((8,), lambda j: te.sqrt(W[j]), name="roots")
+    func = te.create_prim_func([A, W, te.compute(A.shape, lambda i, j: A[i, j] * roots[j])])
+    mod, bench = IRModule({"main": func}), Bench()
+    workload = Workload.of(func, Hints(frozenset("W"), {"n": (2, 5)}))
+    bench.load(pickle.dumps((mod, "main", None, workload)), [(pickle.dumps(mod), None)])
+    for call, arguments, rows in zip(bench._calls[0], bench._cases, (2, 5), strict=True):
+        a, w, result = arguments.values
+        expected = a * np.sqrt(w)
+        w[:] = np.nan
+        call()
+        assert len(result) == rows and (result == expected).all() and call.func.scratch_bytes == 0
 
 
 def test_version_one_is_read_as_editors_save_it(tmp_path):

@@ -64,7 +64,7 @@ class _Worker:
                 [sys.executable, "-P", "-c", f"from tvmlite.auto.worker import serve; serve({theirs.fileno()})"],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env={**os.environ, "PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"},
+                env={**os.environ, "PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1", "TVMLITE_CACHE": "off"},
                 start_new_session=True,  # Ctrl-C is the tuner's to handle
             ).result()
 

@@ -21,10 +21,10 @@ from tvmlite import driver
 from tvmlite.auto.arrays import Arguments
 from tvmlite.auto.reference import Reference
 from tvmlite.compiler import compile_kernels
-from tvmlite.ir.function import IRModule
+from tvmlite.ir.function import IRModule, PrimFunc
 from tvmlite.ir.node import room_to_recurse
-from tvmlite.runtime.compiled import Compiled
-from tvmlite.runtime.library import Module
+from tvmlite.runtime.compiled import Source
+from tvmlite.runtime.library import Kernel, Module
 from tvmlite.target import Target
 
 IDLE_SECONDS = 120  # after which a worker that nobody uses gives its memory back
@@ -67,21 +67,27 @@ class Bench:
             self._target, self._func = Target(target), mod[self._entry]
             self._cases = [Arguments(self._func, sizes) for sizes in self._workload.sizes(self._func)]
             self._original = original
-        built = []
+        built, self._calls = [], []
         for program, code in programs:
-            compiled = pickle.loads(code) if code else None
-            built.append(
-                compiled if compiled and compiled.cpu == self._target.cpu else self._build(pickle.loads(program))
-            )
-        kernels = [Module(compiled).entry_func for compiled in built]
-        self._calls = [[partial(kernel, *arguments.values) for arguments in self._cases] for kernel in kernels]
+            source, compiled = self._source(pickle.loads(program)), pickle.loads(code) if code else None
+            if compiled is None or compiled.cpu != self._target.cpu:
+                compiled = compile_kernels([source], self._target.cpu)
+            built.append(compiled)
+            kernel = Module(compiled, [source]).entry_func
+            self._calls.append([self._call(kernel, source.func, arguments) for arguments in self._cases])
         self._written = sorted({n for compiled in built for n in compiled.kernels[0].signature.written})
         for arguments in self._cases:
             self._reset(arguments)
         return [pickle.dumps(replace(compiled, llvm_text=None)) for compiled in built]
 
-    def _build(self, mod: IRModule) -> Compiled:
-        return compile_kernels([driver.sources_of(mod, check_bounds=False)[self._entry]], self._target.cpu)
+    def _source(self, mod: IRModule) -> Source:
+        return driver.sources_of(mod, check_bounds=False)[self._entry]
+
+    def _call(self, kernel: Kernel, func: PrimFunc, arguments: Arguments) -> Callable[[], None]:
+        positions = self._workload.constants
+        if constants := {func.buffer_map[func.params[n]].name: arguments.values[n] for n in positions}:
+            kernel = kernel.with_constants(**constants)
+        return partial(kernel, *[value for n, value in enumerate(arguments.values) if n not in positions])
 
     def _reset(self, arguments: Arguments) -> None:
         for position in self._written:
@@ -121,7 +127,8 @@ class Bench:
 
     def _faults(self, reference: Reference, arguments: Arguments, calls: Sequence[Callable[[], None]]) -> list[str]:
         before = self._after(lambda: None, arguments)
-        wanted = self._after(partial(Module(self._build(reference.mod)).entry_func, *arguments.unsized), arguments)
+        unscheduled = Module(compile_kernels([self._source(reference.mod)], self._target.cpu))
+        wanted = self._after(partial(unscheduled, *arguments.unsized), arguments)
         faults = []
         for call in calls:
             got, fault = self._after(call, arguments), ""
