@@ -7,7 +7,7 @@ scalar. A mask tells which lanes are running.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -73,7 +73,7 @@ class Scope:
         assert self.mask is not None
         return self.f.call("bool", f"llvm.vector.reduce.or.v{self.width}i1", self.mask)
 
-    def __call__(self, expr: e.PrimExpr) -> Value:
+    def value(self, expr: e.PrimExpr) -> Value:
         if (value := self.computed.get(expr)) is None:
             effects, value = self.f.effects, self._value(expr)
             if self.f.effects != effects:  # it must happen again next time, and may have changed memory
@@ -82,14 +82,16 @@ class Scope:
                 self.computed[expr] = value
         return value
 
+    __call__ = value  # not for recursion: on Python 3.12, calls of an object nest only some hundreds deep
+
     def settled(self, expr: e.PrimExpr) -> Value:
         """A value to branch on or to name. LLVM takes what was never written on the stack as undef."""
-        value = self(expr)
+        value = self.value(expr)
         may_be_undef = self.on_stack and any(load.buffer.data in self.on_stack for load in loads_in(expr))
         return self.f.frozen(value) if may_be_undef else value
 
-    def matched(self, *exprs: e.PrimExpr) -> list[Value]:
-        values = [self(expr) for expr in exprs]
+    def matched(self, exprs: Sequence[e.PrimExpr]) -> list[Value]:
+        values = [self.value(expr) for expr in exprs]
         lanes = max(value.lanes for value in values)
         return [self.f.splat(value, lanes) for value in values]
 
@@ -104,7 +106,7 @@ class Scope:
                 value, stack = self._load(expr), self.on_stack.get(expr.buffer.data)
                 return arithmetic.retyped(f, value) if stack and stack.dtype != expr.buffer.dtype else value
             case e.Cast():
-                source = self.values[expr.value] if isinstance(expr.value, e.Var) else self(expr.value)
+                source = self.values[expr.value] if isinstance(expr.value, e.Var) else self.value(expr.value)
                 return arithmetic.cast(f, source, dtypes.element(expr.dtype))
             case e.And() | e.Or() if not expr.b.is_pure:
                 decided = ops.const(isinstance(expr, e.Or), expr.dtype)
@@ -113,19 +115,19 @@ class Scope:
                 return (
                     self._fused(expr)
                     or self._by_constant(expr)
-                    or arithmetic.binary(f, type(expr), *self.matched(expr.a, expr.b))
+                    or arithmetic.binary(f, type(expr), *self.matched(expr.operands))
                 )
             case e.Not():
-                return f.binary("xor", self(expr.a), 1)
+                return f.binary("xor", self.value(expr.a), 1)
             case e.Select():
-                return f.select(*self.matched(*expr.operands))
+                return f.select(*self.matched(expr.operands))
             case e.Broadcast():
-                return f.splat(self(expr.value), expr.lanes)
+                return f.splat(self.value(expr.value), expr.lanes)
             case e.Ramp():
                 steps = f.binary(
-                    "mul", f.splat(self(expr.stride), expr.lanes), vector_of(range(expr.lanes), expr.base.dtype)
+                    "mul", f.splat(self.value(expr.stride), expr.lanes), vector_of(range(expr.lanes), expr.base.dtype)
                 )
-                return f.binary("add", f.splat(self(expr.base), expr.lanes), steps)
+                return f.binary("add", f.splat(self.value(expr.base), expr.lanes), steps)
             case e.StringImm():
                 return f.module.string(expr.value)
         assert isinstance(expr, e.Call)
@@ -138,17 +140,19 @@ class Scope:
             case "vscale", ():
                 return constant(ops.VSCALES[0], call.dtype)
             case "reinterpret", (operand,):
-                value = self(operand)
+                value = self.value(operand)
                 dtype = dtypes.vector(call.dtype, self.width) if self.is_varying(operand) else call.dtype
                 opcode = "ptrtoint" if value.dtype == "handle" else "inttoptr" if dtype == "handle" else "bitcast"
                 return arithmetic.retyped(self.f, self.f.convert(opcode, value, dtype))
             case "address_of", (e.BufferLoad(buffer=buffer, indices=(offset,)),):
                 return self.address(buffer, offset.base if isinstance(offset, e.Ramp) else offset).pointer
             case "tvm_access_ptr", (element, data, offset, *_):
-                return memory.element_pointer(self.f, self(data), element.dtype, self(ops.cast(offset, "int64")))
+                return memory.element_pointer(
+                    self.f, self.value(data), element.dtype, self.value(ops.cast(offset, "int64"))
+                )
         if call.is_opaque:
             return opaque_call(self.f, call, self)
-        return arithmetic.intrinsic(self.f, call.op, self.matched(*call.args))
+        return arithmetic.intrinsic(self.f, call.op, self.matched(call.args))
 
     def _fused(self, expr: e.BinaryOp) -> Value | None:
         """`a * b + c` with one rounding, where the CPU has that, and if `c` is a running sum or a constant addend.
@@ -161,7 +165,7 @@ class Scope:
         is_running = other is self.target or (isinstance(expr, e.Add) and isinstance(other, e.Add | e.Sub | e.FloatImm))
         if not (isinstance(product, e.Mul) and is_running):
             return None
-        a, b, c = self.matched(product.a, product.b, other)
+        a, b, c = self.matched([product.a, product.b, other])
         if isinstance(expr, e.Sub) and product is expr.b:
             a = self.f.emit(a.dtype, f"fneg {a}")
         elif isinstance(expr, e.Sub):
@@ -176,13 +180,13 @@ class Scope:
         is_quotient = isinstance(expr, e.FloorDiv)
         if divisor.bit_count() == 1:
             return (
-                self.f.binary("ashr", self(expr.a), divisor.bit_length() - 1)
+                self.f.binary("ashr", self.value(expr.a), divisor.bit_length() - 1)
                 if is_quotient
-                else self.f.binary("and", self(expr.a), divisor - 1)
+                else self.f.binary("and", self.value(expr.a), divisor - 1)
             )
         low, high = self.known.bounds_of(expr.a) if expr.a.is_pure else (-1, 0)
         return (
-            self.f.binary("udiv" if is_quotient else "urem", self(expr.a), divisor)
+            self.f.binary("udiv" if is_quotient else "urem", self.value(expr.a), divisor)
             if low >= 0 and math.isfinite(high)
             else None
         )
@@ -192,15 +196,17 @@ class Scope:
         f, condition = self.f, self.settled(test)
         lanes = self.width if any(map(self.is_varying, (test, a, b))) else dtypes.lanes(a.dtype)
         if all(side.is_pure or self._is_loaded(side) for side in (a, b)):
-            first, second = self(a), self(b)
+            first, second = self.value(a), self.value(b)
             widest = max(condition.lanes, first.lanes, second.lanes)
             return f.select(*[f.splat(value, widest) for value in (condition, first, second)])
         if condition.lanes > 1:
             lanewise = self.changed(width=condition.lanes)
             masks = condition, f.binary("xor", condition, 1)
             taken, other = (replace(lanewise.masked(mask), computed=dict(self.computed)) for mask in masks)
-            return f.select(condition, f.splat(taken(a), lanes), f.splat(other(b), lanes))
-        return self._branch(condition, lambda: f.splat(self._copy()(a), lanes), lambda: f.splat(self._copy()(b), lanes))
+            return f.select(condition, f.splat(taken.value(a), lanes), f.splat(other.value(b), lanes))
+        return self._branch(
+            condition, lambda: f.splat(self._copy().value(a), lanes), lambda: f.splat(self._copy().value(b), lanes)
+        )
 
     def _is_loaded(self, expr: e.PrimExpr) -> bool:
         """Whether all that `expr` reads has been read already."""
@@ -257,7 +263,7 @@ class Scope:
             )
         if lanes > 1 and dtypes.lanes(buffer.dtype) > 1 and stride != 1:
             raise BuildError(f"{buffer.name} holds vectors, so a vector index into it must be contiguous")
-        pointer = memory.element_pointer(self.f, self.values[buffer.data], buffer.dtype, self(first))
+        pointer = memory.element_pointer(self.f, self.values[buffer.data], buffer.dtype, self.value(first))
         address = memory.Address(pointer, dtypes.vector(buffer.dtype, lanes * dtypes.lanes(buffer.dtype)), stride)
         start, stack = ops.as_int(first), self.on_stack.get(buffer.data)
         if stack is None or stack.dtype != buffer.dtype or start is None or stride is None:

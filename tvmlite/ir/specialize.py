@@ -12,7 +12,8 @@ from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import IntImm, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import room_to_recurse
-from tvmlite.ir.traversal import Rewriter, substitute
+from tvmlite.ir.stmt import AssertStmt, IfThenElse, Stmt, sequence
+from tvmlite.ir.traversal import Rewriter, map_statements, substitute
 from tvmlite.ir.verify import size_vars, verify
 
 
@@ -37,11 +38,18 @@ def specialize(func: PrimFunc, param_map: Mapping[Var, Any]) -> PrimFunc:
         if any((ops.as_int(size) or 0) < 0 for size in buffer.shape):
             raise InvalidIRError(f"{buffer.name} would have a negative size: {list(buffer.shape)}")
     with room_to_recurse():
-        body = rewriter.stmt(func.body)
+        body = map_statements(rewriter.stmt(func.body), _unless_settled)
     params = tuple(param for param in func.params if values.get(param, param) is param)
     result = replace(func, params=params, body=body, buffer_map=buffer_map)
     verify(result)
     return result
+
+
+def _unless_settled(stmt: Stmt) -> Stmt:
+    """Nothing, in place of an assert that now always holds or a branch that is now never taken."""
+    holds = isinstance(stmt, AssertStmt) and ops.as_int(stmt.condition) == 1
+    is_dead = isinstance(stmt, IfThenElse) and stmt.else_case is None and ops.as_int(stmt.condition) == 0
+    return sequence() if holds or is_dead else stmt
 
 
 def _scalar(var: Var, value: Any) -> PrimExpr:
