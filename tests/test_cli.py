@@ -167,3 +167,32 @@ def main(A: T.Buffer((1,), "int32")):
     as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     done = subprocess.run([*COMMAND, "bench", tmp_path / "a.py"], preexec_fn=as_in_a_terminal, timeout=60)
     assert done.returncode == -signal.SIGINT
+
+
+def test_bench_can_check_bounds(run):
+    past_the_end = TWO_FUNCTIONS.replace("A[J[i]]", "A[J[i] + n]")
+    status, output = run("bench", "--function", "gather", "--size", "n=8", "--check-bounds", text=past_the_end)
+    assert status == 1 and output.startswith("a.py: ") and " A" in output
+
+
+def test_tune_takes_typical_sizes(run):
+    func = matmul(tvmlite.te.var("m"), 16, 16)
+    status, output = run("tune", "--size", "n=8", text=func.script())
+    assert status == 1 and output.startswith("a.py: ") and "'n'" in output
+    assert run("tune", "--size", "m=4", "--size", "m=9", "--seconds", "1", "-o", "t.json", text=func.script())[0] == 0
+    _, output = run("show", "--trace", "t.json", text=func.script())
+    tvmlite.testing.assert_equivalent(func, tvmlite.script.from_source(output))
+
+
+def test_the_cache_is_shown_and_emptied(tmp_path, monkeypatch, capsys):
+    def said(action):
+        assert main(["cache", action]) == 0
+        return capsys.readouterr().out
+
+    monkeypatch.setenv("TVMLITE_CACHE", str(tmp_path))
+    (tmp_path / "notes.txt").touch()
+    tvmlite.build(two_stages())
+    assert said("info").startswith(f"folder: {tmp_path}\nentries: 1\n")
+    assert said("clear").endswith(": 1\n") and [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+    monkeypatch.setenv("TVMLITE_CACHE", "off")
+    assert "is off" in said("info")

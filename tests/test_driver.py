@@ -63,8 +63,6 @@ def test_what_cannot_be_built():
         tvmlite.build(tvmlite.IRModule())
     with pytest.raises(BuildError, match="two functions have the global symbol 'main'"):
         tvmlite.build(tvmlite.IRModule({"a": func, "b": func}))
-    with pytest.raises(ValueError, match="no custom passes"):
-        tvmlite.transform.PassContext(config={"tir.add_lower_pass": [(1, print)]})
 
 
 def test_relax_imports_and_refuses_use():

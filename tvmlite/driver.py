@@ -81,9 +81,6 @@ def compile_module(module: IRModule, cpu: Cpu) -> Compiled:
     return compile_kernels(_kernel_sources(module, False), cpu)
 
 
-compile_lowered = compile_module
-
-
 def sources_of(module: IRModule, check_bounds: bool) -> dict[str, Source]:
     """The public functions by key, each complete in itself."""
     for custom_pass in defaults.get().passes:

@@ -14,6 +14,7 @@ from functools import partial
 from typing import NoReturn
 
 import tvmlite
+from tvmlite import cache
 from tvmlite.cli import programs
 from tvmlite.cli.files import InputError, blaming, load
 from tvmlite.compat import shims, tir
@@ -65,6 +66,17 @@ def _run(options: argparse.Namespace) -> None:
     os.execve(sys.executable, [sys.executable, "--", script, *arguments], {**os.environ, "PYTHONPATH": path})
 
 
+def _cache(options: argparse.Namespace) -> None:
+    folder, entries, size, most = cache.info()
+    if folder is None:
+        print("the cache is off, since TVMLITE_CACHE says so")
+    elif options.action == "info":
+        print(f"folder: {folder}\nentries: {entries}\nsize: {size / 2**20:.1f} MiB of at most {most / 2**20:.0f} MiB")
+    else:
+        with blaming(str(folder)):
+            print(f"entries removed from {folder}: {cache.clear()}")
+
+
 def _parser() -> argparse.ArgumentParser:
     common = _Parser(add_help=False)
     common.add_argument("file", help="a TVMScript file, whose last function or module is used")
@@ -90,15 +102,21 @@ def _parser() -> argparse.ArgumentParser:
     timing = command(programs.bench)
     timing.add_argument("--size", action="append", default=[], type=_size, metavar="NAME=N", help="set a symbolic size")
     timing.add_argument("--seconds", type=_seconds, default=1.0, help="how long to measure (default: 1)")
+    timing.add_argument("--check-bounds", action="store_true", help="stop at an index that is out of range")
     tuning = command(programs.tune)
+    tuning.add_argument("--size", action="append", default=[], type=_size, metavar="NAME=N", help="a typical size")
     tuning.add_argument("--seconds", type=_seconds, default=30.0, help="how long to search (default: 30)")
     tuning.add_argument("-o", "--output", metavar="JSON", help="where to write the trace (default: standard output)")
     tuning.add_argument("--database", metavar="PATH", help="where measurements are kept from one run to the next")
-    tuning.add_argument("--seed", type=int, default=0)
+    tuning.add_argument("--seed", type=int, default=0, help="of the search's random choices (default: 0)")
     purpose = "run a Python script that was written for TVM, with tvm meaning tvmlite"
     running = commands.add_parser("run", help=purpose, description=purpose, usage="%(prog)s script [argument ...]")
     running.add_argument("script", nargs=argparse.PARSER, help="the script, and then its own arguments")
     running.set_defaults(run=_run)
+    purpose = "show or empty the disk cache of schedules and machine code"
+    caching = commands.add_parser("cache", help=purpose, description=purpose)
+    caching.add_argument("action", choices=["info", "clear"])
+    caching.set_defaults(run=_cache)
     return parser
 
 

@@ -19,21 +19,15 @@ from tvmlite.compat import tir
 from tvmlite.interpreter import inputs
 from tvmlite.ir.function import PrimFunc
 from tvmlite.lowering.inline_calls import inline_calls
-from tvmlite.runtime.compiled import Compiled
 from tvmlite.script import display
-from tvmlite.target import Target
 
 LEXERS = {"script": "python", "lowered": "python", "ll": "llvm", "asm": "gas", "report": "text"}
 _REPEATS = 5
 
 
-def _compile(sch: tir.Schedule, target: Target) -> Compiled:
-    return driver.compile_lowered(driver.lower(sch.mod, target=target), target.cpu)
-
-
 def check(sch: tir.Schedule, options: argparse.Namespace) -> None:
     """parse, schedule and compile a program, without running it"""
-    for kernel in _compile(sch, options.target).kernels:
+    for kernel in driver.compile_module(sch.mod, options.target.cpu).kernels:
         print(f"ok: {kernel.signature}")
 
 
@@ -42,7 +36,7 @@ def show(sch: tir.Schedule, options: argparse.Namespace) -> None:
     target = options.target
     if options.format in ("ll", "asm"):
         emit = machine.assembly if options.format == "asm" else machine.optimized_text
-        text = emit(_compile(sch, target).source(), target.cpu)
+        text = emit(driver.compile_module(sch.mod, target.cpu).source(), target.cpu)
     elif options.format == "report":
         text = str(sch.report(target))
     else:
@@ -66,7 +60,8 @@ def bench(sch: tir.Schedule, options: argparse.Namespace) -> None:
     """time a program on made-up arguments"""
     key = entry_of(sch.mod)
     arguments = _arguments(sch.mod[key], dict(options.size))
-    library, name = driver.build(sch.mod, target=options.target), symbol_of(sch.mod, key)
+    library = driver.build(sch.mod, target=options.target, check_bounds=options.check_bounds)
+    name = symbol_of(sch.mod, key)
     timer = library.time_evaluator(name, number=1, repeat=_REPEATS, min_repeat_ms=options.seconds * 1000 / _REPEATS)
     with _ended_by_ctrl_c():
         result = timer(*arguments)
@@ -105,9 +100,10 @@ def tune(sch: tir.Schedule, options: argparse.Namespace) -> None:
     mod = sch.mod
     if len(mod.functions) > 1:
         raise ValueError(f"choose one of {symbols_of(mod)} with --function")
-    best = tvmlite.tune(
-        mod, seconds=options.seconds, target=options.target, database=options.database, seed=options.seed
-    )
+    sizes: dict[str, list[int]] = {}
+    for name, value in options.size:
+        sizes.setdefault(name, []).append(value)
+    best = tvmlite.tune(mod, options.seconds, options.target, options.database, seed=options.seed, sizes=sizes)
     best.trace.apply_to_schedule(sch, remove_postproc=False)
     text = json.dumps(sch.trace.as_json())
     if options.output is None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, Self
 
+from tvmlite import driver
 from tvmlite.ir.function import IRModule, PrimFunc, as_module
 
 __all__ = ["Pass", "PassContext", "PassInfo", "Sequential", "module_pass"]
@@ -24,8 +25,19 @@ class PassContext:
     config: Mapping[str, Any] | None = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.instruments or any(key.endswith(".add_lower_pass") for key in self.config or ()):
-            raise ValueError("lowering runs no custom passes or instruments; transform the function before building it")
+        if self.instruments:
+            raise ValueError("lowering runs no instruments; print tvmlite.lower(mod) to see what it makes")
+        self._for_builds()
+
+    def _for_builds(self) -> driver.BuildDefaults:
+        """The two options that have an effect. The others tune passes that only TVM has."""
+        options = {key.rpartition(".")[2]: value for key, value in (self.config or {}).items()}
+        passes = options.get("add_lower_pass", ())
+        if not all(isinstance(entry, tuple | list) and len(entry) == 2 and callable(entry[1]) for entry in passes):
+            raise ValueError(f"tir.add_lower_pass lists pairs of a phase and a pass, not {passes!r:.60}")
+        in_order = [step for _, step in sorted(passes, key=lambda entry: entry[0])]
+        enabled = tuple(step for step in in_order if not isinstance(step, Pass) or self.enables(step))
+        return driver.BuildDefaults(bool(options.get("instrument_bound_checkers")), enabled)
 
     @staticmethod
     def current() -> PassContext:
@@ -37,10 +49,12 @@ class PassContext:
 
     def __enter__(self) -> Self:
         _entered.set((*_entered.get(), self))
+        driver.defaults.set(self._for_builds())
         return self
 
     def __exit__(self, *error: object) -> None:
         _entered.set(_entered.get()[:-1])
+        driver.defaults.set(self.current()._for_builds())
 
 
 @dataclass(frozen=True)
