@@ -6,6 +6,7 @@ import hashlib
 import math
 import os
 import pickle
+import statistics
 import sys
 import time
 import warnings
@@ -106,6 +107,7 @@ class Tuner:
         self.codes: dict[str, bytes] = {}
         self.unmeasured: list[tuple[Choices, str | None]] = []  # duplicates, with their digest, and refusals
         self.running: dict[Future[trial.Outcome], Record] = {}
+        self.generating: list[float] = []  # how long each schedule took to make, which cannot be interrupted
         self.trials, self.busy, self.trouble = 0, 0.0, ""
 
     def run(self, seconds: float, trials: float = math.inf, executor: Any = None) -> Schedule:
@@ -167,7 +169,8 @@ class Tuner:
         if default is not None and default.result not in {record.result for record in self._records()}:
             self._submit(default)
         while (left := self._search_end() - time.monotonic()) > 0:
-            is_open = self.trials < trials and fruitless < _FRUITLESS and left > self._typical_trial()
+            has_time = left > statistics.median(self.generating) + self._typical_trial()
+            is_open = self.trials < trials and fruitless < _FRUITLESS and has_time
             if is_open and len(self.running) < self._window():
                 with suppress(TimeoutError):
                     fruitless = 0 if self._try_another(default) else fruitless + 1
@@ -201,7 +204,9 @@ class Tuner:
         return True
 
     def _generate(self, wishes: dict[str, int]) -> Record | None:
+        start = time.monotonic()
         sch, choices = self.space.realize(self.mod, self.cpu, wishes)
+        self.generating.append(time.monotonic() - start)
         self.search.mark(choices)
         if not isinstance(sch, ScheduleError) and _shapes(sch.mod[self.entry]) != _shapes(self.mod[self.entry]):
             sch = ScheduleError("it changes the shape of a parameter; do that before tuning")
