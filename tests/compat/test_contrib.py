@@ -26,10 +26,9 @@ def test_an_object_file_is_linked(tmp_path):
         cc.cross_compiler("no-such-gcc")(tmp_path / "b.so", [tmp_path / "a.o"])
 
 
-@needs_cc
 def test_a_local_session_loads_what_was_uploaded():
     folder, remote = util.tempdir(), rpc.LocalSession()
-    tvmlite.build(two_stages()).export_library(folder.relpath("lib.tar"))
+    tvmlite.build(two_stages()).export_library(folder.relpath("lib.tar"), tar.tar)
     remote.upload(folder.relpath("lib.tar"))
     folder.remove()
     assert_runs(remote.load_module("lib.tar"))
