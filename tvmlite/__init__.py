@@ -15,8 +15,9 @@ from tvmlite.runtime import context, cpu, cuda, device
 if TYPE_CHECKING:
     from tvmlite import testing, topi
     from tvmlite.auto.tuning import tune
-    from tvmlite.compat import arith, contrib, meta_schedule, relax, s_tir, support
+    from tvmlite.compat import arith, contrib, meta_schedule, relax, s_tir
     from tvmlite.compat import arith as sym
+    from tvmlite.compat import contrib as support
     from tvmlite.compat import tir as tirx
     from tvmlite.jit.schedules import autoschedule
 

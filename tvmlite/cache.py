@@ -12,6 +12,7 @@ import os
 import pickle
 import sys
 import tempfile
+import threading
 import time
 import warnings
 import zlib
@@ -24,6 +25,7 @@ from typing import Any, NamedTuple, TypeVar
 import platformdirs
 from llvmlite import binding as llvm
 
+from tvmlite.codegen import machine
 from tvmlite.ir.fingerprint import fingerprint
 
 __all__ = ["CacheInfo", "clear", "info"]
@@ -64,22 +66,35 @@ def remembered(question: object, compute: Callable[[], V], shared: Sequence[obje
 
     Where the answer holds variables, buffers or statements of the question, or any of `shared`, it gets the caller's.
     """
-    folder, heard = _folder(), list[warnings.WarningMessage]()
-    if folder is not None and (version := _version()) is not None:
+    entry = None
+    if (folder := _folder()) and (version := _version()):
         key, parts = fingerprint((version, question))
         entry = _Entry(folder / f"{key}{_SUFFIX}", [*shared, *parts])
-    else:
-        entry = None
-    found: tuple[V, list[Warning | str]] | None = entry and entry.read()  # type: ignore[assignment]
+    found: tuple[V, list[Warning]] | None = entry.read() if entry else None
     if found is None:
-        with warnings.catch_warnings(record=True) as heard:
-            warnings.simplefilter("always")
-            found = compute(), [warning.message for warning in heard]
+        found = _with_warnings(compute)
         if entry:
             entry.write(found)
     for message in found[1]:
         warnings.warn(message, stacklevel=_depth_of_user())
     return found[0]
+
+
+def _with_warnings(compute: Callable[[], V]) -> tuple[V, list[Warning]]:
+    """Python's warning state is global, so threads take turns here, and what others warn of meanwhile passes by."""
+    heard, thread = list[Warning](), threading.get_ident()
+    with machine.lock, warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def hear(message: Any, *place: Any, **more: Any) -> None:
+            if threading.get_ident() == thread and type(message) is UserWarning:
+                heard.append(message)
+            else:
+                show(message, *place, **more)
+
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = hear
+        return compute(), heard
 
 
 def _depth_of_user() -> int:

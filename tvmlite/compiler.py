@@ -52,7 +52,7 @@ def compile_kernels(
         symbols = [
             [_symbol(piece, s.check_bounds) for piece in cut.pieces] for s, cut in zip(sources, cuts, strict=True)
         ]
-        distinct = {}
+        distinct: dict[str, tuple[PrimFunc, bool]] = {}
         for source, cut, own in zip(sources, cuts, symbols, strict=True):
             module.imports += source.func.attrs.get(IMPORTS, ())
             for symbol, piece in zip(own, cut.pieces, strict=True):

@@ -31,3 +31,19 @@ def test_an_init_with_no_reduce_axis_is_warned_about():
     """
     with pytest.warns(UserWarning, match="block S has a T.init but no reduce axis"):
         tvmlite.build(script("A: T.Buffer((4, 4)), S: T.Buffer((4,))", body))
+
+
+COUNTS = 'At: T.Buffer((64,), "int32"), Counts: T.Buffer((64, 4), "int32")'
+
+
+def test_an_update_on_threads_of_an_element_that_data_chooses_is_warned_about():
+    with pytest.warns(UserWarning, match="loop i is parallel.*Counts"):
+        tvmlite.build(script(COUNTS, "\n for i in T.parallel(64): Counts[0, At[i]] += 1"))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("store", ["Counts[i, At[i]] += 1", "Counts[At[i], 0] = i"], ids=["own row", "scatter"])
+def test_other_indices_from_data_are_believed(store):
+    at, counts = np.arange(64, dtype="int32") % (4 if "+=" in store else 64), np.zeros((64, 4), "int32")
+    tvmlite.build(script(COUNTS, f"\n for i in T.parallel(64): {store}"))(at, counts)
+    assert counts.sum() == (64 if "+=" in store else at.sum())

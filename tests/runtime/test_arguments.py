@@ -11,6 +11,7 @@ from programs import script, two_stages
 
 import tvmlite
 from tvmlite import nd
+from tvmlite.runtime.arguments import Parameters
 
 A = np.arange(120, dtype="float32").reshape(12, 10)
 
@@ -182,3 +183,59 @@ def test_a_temporary_that_cannot_be_allocated(shape, n):
     if "n" in shape:
         kernel(position, b, 3)
         assert b[0] == 7
+
+
+def test_a_layout_is_checked_in_python_only_once(strided, monkeypatch):
+    a, b = np.arange(8, dtype="float32"), np.zeros(4, "float32")
+    strided(a[::-2], b, 1)
+    monkeypatch.setattr(Parameters, "views", lambda *_: pytest.fail("checked in Python"))
+    strided(a[-2::-2], b, -3)
+    assert b.tolist() == [3, 1, -1, -3]
+
+
+def test_a_known_layout_is_still_refused_for_what_differs(strided):
+    a, b = np.zeros((2, 4), "float32")
+    strided(a[::-1], b, 1)
+    for arguments, message in [
+        ((b[::-1], b, 1), "overlap in memory"),
+        ((a[::-1], read_only(b.copy()), 1), "read-only"),
+        ((a[::-1], b, -129), "cannot hold"),
+        ((a[::-1], b, 1 << 64), "cannot hold"),
+        ((a[::-1].view("int32"), b, 1), "must hold float32"),
+    ]:
+        with pytest.raises(tvmlite.TVMError, match=message):
+            strided(*arguments)
+
+
+def test_autograd_hears_of_each_write_and_of_no_read(fixed, monkeypatch):
+    torch = pytest.importorskip("torch")
+    read, written = torch.nn.Parameter(torch.ones(12, 10)), torch.zeros(12, 10)
+    for _ in range(3):
+        before = written._version
+        fixed(read, written)
+        assert (read._version, written._version) == (0, before + 1) and (written == 3).all()
+    with torch.no_grad():
+        fixed(written, read)
+    assert read._version == 1 and (read == 7).all()
+
+
+def test_bfloat16_comes_from_any_library():
+    torch = pytest.importorskip("torch")
+    parameters = 'A: T.Buffer((3,), "bfloat16"), k: T.bfloat16, B: T.Buffer((3,), "bfloat16")'
+    kernel = tvmlite.build(script(parameters, "\n for i in range(3): B[i] = A[i] * k"))
+    for wrap in (lambda t: t, Exporter, OldExporter, nd.from_dlpack, lambda t: t.view(torch.uint16).numpy()):
+        a, b = torch.tensor([[1.5, -2, 3e30], [0, 0, 0]], dtype=torch.bfloat16)
+        kernel(wrap(a), 2.0, wrap(b))
+        assert torch.equal(b, a * 2)
+
+
+def test_read_only_memory_is_not_written_by_a_back_door(fixed):
+    class Frozen(OldExporter):
+        def __getitem__(self, key):
+            return self.data[key]
+
+    with pytest.raises(ValueError, match="C is written"):
+        fixed(A, Frozen(A.copy()))
+    fill = tvmlite.build(script("out: T.handle", "\n B = T.decl_buffer((1,), data=out)\n B[0] = 1.0"))
+    with pytest.raises(ValueError, match="out is written"):
+        fill(read_only(A.copy()))

@@ -28,7 +28,7 @@ def fingerprint(value: object, *, with_names: bool = True) -> Fingerprint:
     words: list[str] = []
 
     def spell(value: Any) -> None:
-        kind = type(value)
+        kind: type = type(value)
         if kind is object or isinstance(value, PrimExpr | Buffer):  # these are told apart by identity
             if (number := numbers.get(value)) is not None:
                 words.append(number)
