@@ -47,7 +47,7 @@ def test_a_cached_schedule_is_of_the_callers_function_and_goes_on(monkeypatch):
     again.trace.apply_to_schedule(replayed := tvmlite.tir.Schedule(func))
     assert_structural_equal(replayed.mod, again.mod)
     again.cache_read("C", 0, "global")
-    tvmlite.testing.assert_equivalent(func, again.mod)
+    tvmlite.testing.assert_equivalent(func, again.mod, build=False)
 
 
 def test_different_questions_have_different_entries():

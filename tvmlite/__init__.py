@@ -10,7 +10,7 @@ from tvmlite.driver import build, compile, lower
 from tvmlite.error import TVMError
 from tvmlite.ir.function import IRModule
 from tvmlite.jit.function import jit  # from here on, tvmlite.jit is the function and not its package
-from tvmlite.runtime import context, cpu, cuda, device
+from tvmlite.runtime import DataType, context, cpu, cuda, device
 
 if TYPE_CHECKING:
     from tvmlite import testing, topi
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "DataType",
     "IRModule",
     "TVMError",
     "arith",

@@ -16,6 +16,7 @@ from tvmlite.ir.traversal import Renewer
 from tvmlite.ir.verify import verify
 from tvmlite.lowering.imports import gather_imports
 from tvmlite.lowering.inline_calls import inline_calls
+from tvmlite.lowering.narrow import narrow_offsets
 from tvmlite.runtime.compiled import Compiled, Source
 from tvmlite.runtime.library import Module
 from tvmlite.target import Cpu, Target
@@ -49,7 +50,7 @@ def lower(
     cpu, lowered = Target(target).cpu, IRModule()
     with machine.lock, room_to_recurse():
         for key, source in sources_of(_module_of(mod, args, name, binds), check_bounds).items():
-            func = lower_function(source.func, cpu, source.check_bounds)
+            func = narrow_offsets(lower_function(source.func, cpu, source.check_bounds))
             # The passes copy loops and buffers, and each may stand only once in a valid function.
             lowered[key] = func.with_body(Renewer().stmt(func.body))
     return lowered
@@ -126,7 +127,7 @@ def _module_of(mod: Any, args: Any, name: str | None, binds: Mapping[Any, Any] |
     if hasattr(mod, "to_tir"):
         if args is None:
             raise TypeError("a stage schedule needs its arguments, as in build(s, [A, B, C])")
-        (mod,) = mod.to_tir(args, **({"binds": binds} if binds else {})).mod.functions.values()
+        (mod,) = mod.to_tir(args, binds).mod.functions.values()
     elif binds:
         raise TypeError("binds is for a stage schedule; to give a buffer strides, declare them with T.match_buffer")
     elif isinstance(mod, list | tuple):

@@ -43,16 +43,18 @@ def test_nests_that_differ_in_a_constant_or_in_what_they_share_are_not_confused(
     assert (b[0], c[0]) == (95, 31)
 
 
-def test_a_branch_that_is_not_taken_allocates_nothing():
-    body = """
+@pytest.mark.parametrize("reader", ["for i in range(n):", "    for i in range(n * (r == 1)):"], ids=["shared", "own"])
+def test_a_branch_that_is_not_taken_allocates_nothing(reader):
+    body = f"""
     n = T.int64()
     X = T.match_buffer(x, (n,), "int8", strides=(0,))
     Square = T.alloc_buffer((n, n), "int8")
     if n < 9:
-        for i, j in T.grid(n, n):
-            Square[i, j] = X[i] + X[j]
-        for i in range(n):
-            Y[0] += Square[i, i]
+        for r in range(2):
+            for i, j in T.grid(n * (r == 0), n):
+                Square[i, j] = X[i] + X[j]
+        {reader}
+                Y[0] += Square[i, i]
     else:
         Y[0] = -X[0]"""
     kernel = tvmlite.build(script('x: T.handle, Y: T.Buffer((1,), "int8")', body))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 from tvmlite.analysis.context import shape_vars
 from tvmlite.analysis.memory import hands_out_pointers
@@ -87,13 +87,16 @@ class Outline:
     def _can_move(self, buffer: Buffer) -> bool:
         return all(size.is_pure and size.vars <= self._sizes for size in layout_expressions(buffer))
 
-    def body(self, nests: Sequence[Nest], temporaries: Iterable[Buffer]) -> Stmt:
+    def body(self, nests: Sequence[Nest], temporaries: Sequence[Buffer]) -> Stmt:
         """A function's body of just these nests. Neighbours with the same guards share them."""
         runs: list[tuple[PrimExpr, list[Stmt]]] = []
         for nest in nests:
             if not runs or runs[-1][0] is not ops.all_of(nest.guards):
                 runs.append((ops.all_of(nest.guards), []))
             runs[-1][1].append(nest.stmt)
+        if len(runs) == 1 and nests[0].guards:  # a call that does not take the branch allocates nothing
+            inside = reduce(lambda body, buffer: Allocate(buffer, body), temporaries, sequence(runs[0][1]))
+            runs, temporaries = [(runs[0][0], [inside])], ()
         root = root_block(sequence(guarded(guard, sequence(run)) for guard, run in runs), temporaries)
         return replace(root, block=replace(root.block, annotations=self._annotations))
 

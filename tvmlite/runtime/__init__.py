@@ -1,6 +1,8 @@
 """Running compiled kernels."""
 
+from tvmlite.ir import DataType
 from tvmlite.ir.node import Node
+from tvmlite.ir.ops import const
 from tvmlite.runtime.arrays import Device, Tensor, context, cpu, cuda, device, empty, enabled, from_dlpack, tensor
 from tvmlite.runtime.conversion import convert
 from tvmlite.runtime.jit import num_threads
@@ -11,6 +13,7 @@ NDArray, Executable, Object = Tensor, Module, Node
 
 __all__ = [
     "BenchmarkResult",
+    "DataType",
     "Device",
     "Executable",
     "Kernel",
@@ -18,6 +21,7 @@ __all__ = [
     "NDArray",
     "Object",
     "Tensor",
+    "const",
     "context",
     "convert",
     "cpu",
