@@ -143,6 +143,9 @@ def test_normalizing_drops_unit_axes():
     check(func, sch)
     sch.split(product.iters[1].loop_rv, [None, 2])
     assert normalize_prim_func(sch) is None
+    X = te.placeholder(())
+    (scalar,) = normalize_prim_func(schedule(te.create_prim_func([X, te.compute((), lambda: X() + 1.0)])))
+    assert scalar.dom() == [1]
 
 
 @pytest.mark.parametrize("module", ["arm_cpu", "hexagon"])

@@ -55,7 +55,8 @@ def suggest_index_map(
     digits = offset.args
     known = Analyzer().assuming(*[size > 0 for size in buffer.shape])
     places = [*[digit.scale * digit.extent for digit in digits[1:]], ops.const(1)]
-    if not digits or offset.base.vars or not all(map(known.can_prove_equal, [d.scale for d in digits], places)):
+    is_dense = digits and all(map(known.can_prove_equal, [digit.scale for digit in digits], places))
+    if not is_dense or ops.as_int(offset.base) != 0:
         return None
 
     def loop_order(digit: IterSplitExpr) -> tuple[int, int]:

@@ -100,7 +100,7 @@ def normalize_prim_func(sch: Schedule) -> list[BlockInfo] | None:
         is_plain = len(values) == len(loops) and all(
             value is loop.loop_var and ops.as_int(loop.min) == 0 for value, loop in zip(values, loops, strict=True)
         )
-        if not is_plain or sref.alone().loops:
+        if (loops and not is_plain) or sref.alone().loops:
             return None
     with sch._all_or_nothing():
         return [_normalized(sch, block) for block in blocks]
