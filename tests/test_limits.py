@@ -1,5 +1,7 @@
 """Large programs build, and requests for too much code fall back."""
 
+import cProfile
+import pstats
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -46,6 +48,19 @@ def test_a_thousand_terms():
     a, b = np.arange(1003, dtype="int32") % 7, np.zeros(4, "int32")
     tvmlite.build(func)(a, b)
     np.testing.assert_array_equal(b, np.correlate(a, np.arange(1000)))
+
+
+@pytest.mark.parametrize(("sign", "term"), [("+", "A[i + {}] * 3"), ("^", "A[i + {}]"), ("+", "(i + {}) % 7")])
+def test_the_work_of_building_grows_in_step_with_an_expression(sign, term):
+    def calls(count):
+        value = f" {sign} ".join(map(term.format, range(count)))
+        parameters = 'A: T.Buffer((400,), "int32"), B: T.Buffer((4,), "int32")'
+        with cProfile.Profile() as profile:
+            tvmlite.build(script(parameters, f"\n    for i in range(4):\n        B[i] = {value}"))
+        return pstats.Stats(profile).total_calls
+
+    _, short, long = map(calls, (2, 75, 300))
+    assert long < 5 * short
 
 
 @pytest.mark.parametrize(

@@ -278,7 +278,7 @@ def _plain_sum(expr: PrimExpr) -> Linear | None:
         return Linear.of(expr) if isinstance(expr, Var) else Linear(constant=expr.value)
     if type(expr) not in (Add, Sub, Mul) or len(expr.vars) > _MAX_PRODUCT_TERMS:
         return None
-    a, b = map(_plain_sum, expr.operands)
+    a, b = _plain_sum(expr.operands[0]), _plain_sum(expr.operands[1])
     if a is None or b is None:
         return None
     if type(expr) is Mul:

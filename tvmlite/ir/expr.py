@@ -83,6 +83,10 @@ class PrimExpr(Node, metaclass=_Interning):
     def depth(self) -> int:
         return 1 + max([operand.depth for operand in self.operands], default=0)
 
+    def _note_facts(self) -> None:
+        """Work these out as the tree grows. Asked of a deep one later, they would recurse too far."""
+        self.__dict__.update(vars=self.vars, is_pure=self.is_pure, depth=self.depth)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple([getattr(self, f.name) for f in fields(self)])  # type: ignore[arg-type]
 
@@ -232,6 +236,9 @@ class Cast(PrimExpr):
         promotion.note_conversion(value.dtype, dtype)
         return dtype, value
 
+    def __post_init__(self) -> None:
+        self._note_facts()
+
     @property
     def operands(self) -> tuple[PrimExpr, ...]:
         return (self.value,)
@@ -277,6 +284,7 @@ class Max(BinaryOp): """NaN if either operand is."""
 
 class Comparison(BinaryOp):
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.__dict__["dtype"] = dtypes.vector("bool", dtypes.lanes(self.a.dtype))
 
 
@@ -344,6 +352,7 @@ class Select(PrimExpr):
 
     def __post_init__(self) -> None:
         self.__dict__["dtype"] = self.true_value.dtype
+        self._note_facts()
 
     @property
     def operands(self) -> tuple[PrimExpr, ...]:
@@ -438,6 +447,7 @@ class Call(PrimExpr):
     def __post_init__(self) -> None:
         if self.is_opaque:
             self.__dict__["is_pure"] = False
+        self._note_facts()
 
     @property
     def is_opaque(self) -> bool:

@@ -371,11 +371,13 @@ def any_of(conditions: Iterable[Operand]) -> PrimExpr:
 
 def conjuncts(test: PrimExpr) -> list[PrimExpr]:
     """The clauses of `a and b and ...`; none for a constant true."""
-    if isinstance(test, And):
-        return conjuncts(test.a) + conjuncts(test.b)
-    if isinstance(test, Call) and test.op == "likely":
-        return conjuncts(test.args[0])
-    return [] if as_int(test) == 1 else [test]
+    found, pending = [], [test]
+    while pending:
+        if isinstance(clause := pending.pop(), And) or (isinstance(clause, Call) and clause.op == "likely"):
+            pending += reversed(clause.operands)
+        elif as_int(clause) != 1:
+            found.append(clause)
+    return found
 
 
 def product(factors: Iterable[Operand]) -> PrimExpr:
