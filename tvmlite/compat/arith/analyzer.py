@@ -132,6 +132,7 @@ class Analyzer:
         """From now on, `var` has this value or lies in this range."""
         self.update(var, expr, allow_override)
 
+    @room_to_recurse()
     def update(self, var: Var, info: Info | Operand, override: bool = False) -> None:
         """From now on, `var` lies in this set. With `override`, what was known of it is forgotten first."""
         if not isinstance(var := ops.convert(var), Var):  # type: ignore[assignment]
@@ -156,10 +157,10 @@ class Analyzer:
 
     # Asking
 
+    @room_to_recurse()
     def simplify(self, expr: Operand, steps: int = 2) -> PrimExpr:
         """An expression with the same value. One pass reaches the simplest form, so `steps` has no effect."""
-        with room_to_recurse():
-            return self._state.resolved(self._state.known.simplify(self._state.resolved(expr)))
+        return self._state.resolved(self._state.known.simplify(self._state.resolved(expr)))
 
     rewrite_simplify = canonical_simplify = simplify
 
@@ -172,14 +173,17 @@ class Analyzer:
         lhs, rhs = self.simplify(a if lhs is None else lhs), self.simplify(b if rhs is None else rhs)
         return lhs is rhs or self.can_prove(ops.equal(lhs, rhs))
 
+    @room_to_recurse()
     def const_int_bound(self, expr: Operand) -> ConstIntBound:
         value = self._integer(expr)
         (low, high), (least, most) = self._state.known.bounds_of(value), dtypes.integer_range(value.dtype)
         return ConstIntBound(int(max(low, least, ConstIntBound.NEG_INF)), int(min(high, most, ConstIntBound.POS_INF)))
 
+    @room_to_recurse()
     def modular_set(self, expr: Operand) -> ModularSet:
         return congruence(self._integer(expr), self._state.congruences, self._state.known)
 
+    @room_to_recurse()
     def int_set(self, expr: Operand, dom_map: Mapping[Var, IntervalSet] | None = None) -> IntervalSet:
         """The values of `expr` as the variables in `dom_map` vary; by default, all that are bound to a range."""
         if dom_map is None:

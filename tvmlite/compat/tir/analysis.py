@@ -31,11 +31,11 @@ def expr_deep_equal(lhs: Operand, rhs: Operand) -> bool:
     return ops.convert(lhs) is ops.convert(rhs)
 
 
+@room_to_recurse()
 def undefined_vars(node: Stmt | PrimExpr, defs: Iterable[Var] | None = None) -> list[Var]:
     """The variables that `node` uses and neither it nor `defs` defines. A buffer counts as its `data`."""
     stmt = node if isinstance(node, Stmt) else Evaluate(node)
-    with room_to_recurse():
-        free = {name.data if isinstance(name, Buffer) else name for name in free_names(stmt)} - set(defs or ())
+    free = {name.data if isinstance(name, Buffer) else name for name in free_names(stmt)} - set(defs or ())
     in_order = [part for part in all_expressions(stmt) if isinstance(part, Var) and part in free]
     return in_order + sorted(free.difference(in_order), key=lambda var: var.name)
 
