@@ -126,6 +126,50 @@ def test_a_python_float_is_float32_where_nothing_is_float64():
     assert "float64" not in parsed("for i in range(3): Y[i] = i * 0.1", Y=np.zeros(3, "float32")).script()
 
 
+def test_float64_code_does_not_change_what_a_foreign_call_is_given():
+    body = 'for i in range(2): Y[i] = T.call_extern("float32", "fabsf", {}) + (i * 0.5)'
+    tvmlite.build(parsed(body.format("-1.5"), Y=(y := np.zeros(2))))(y)
+    assert y.tolist() == [1.5, 2]
+    with pytest.warns(UserWarning, match="stay float32"):
+        tvmlite.build(parsed(body.format("i * -1.5"), Y=y))(y)
+    assert y.tolist() == [0, 2]
+
+
+def test_a_python_float_reaches_a_float64_parameter_whole():
+    mod = from_source("""
+@I.ir_module
+class Module:
+    @T.prim_func
+    def main(Y: T.Buffer(1, "float64")):
+        Module.fill(Y, 0.1)
+
+    @T.prim_func(private=True)
+    def fill(Y: T.Buffer(1, "float64"), x: T.float64):
+        Y[0] = x
+""")
+    tvmlite.build(mod)(y := np.zeros(1))
+    assert y[0] == 0.1
+
+
+def test_a_64_bit_hash():
+    body = "h = 0xCBF29CE484222325\nfor i in range(2):\n  h = (h ^ A[i]) * 0x100000001B3\nY[0] = h"
+    check(body, np.uint64([0x089C4407B545986A]), A=np.frombuffer(b"ab", "uint8"))
+
+
+@pytest.mark.parametrize("loop", ["T.parallel", "T.vectorized"])
+def test_a_search_in_each_row(loop):
+    body = f"""
+        for i in {loop}(3):
+            for j in range(4):
+                with T.block("search"):
+                    vi, vj = T.axis.remap("SR", [i, j])
+                    if A[vi, vj] < 0:
+                        break
+                    Y[vi] += 1
+    """
+    check(body, np.int32([1, 4, 0]), A=np.int32([[1, -1, 1, 1], [1, 1, 1, 1], [-1, 1, 1, 1]]))
+
+
 def test_an_unsigned_hash_of_a_loop_variable_wraps_as_in_numpy():
     seed = np.uint32([4_000_000_000])
     expected = np.concatenate([(seed + i) * 2654435761 >> 16 for i in range(4)]).astype("int64")

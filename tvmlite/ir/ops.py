@@ -86,18 +86,7 @@ def const(value: Any, dtype: str | None = None) -> PrimExpr:
         value, dtype = value.value, dtype or value.dtype
     if not isinstance(value, int | float):
         raise InvalidIRError(f"expected a number or an expression, not a {type(value).__name__}")
-    if dtype is None:
-        fits = -(1 << 31) <= value < 1 << 31
-        dtype = (
-            "bool"
-            if isinstance(value, bool)
-            else promotion.default_float()
-            if isinstance(value, float)
-            else "int32"
-            if fits
-            else "int64"
-        )
-    dtype = dtypes.normalize(dtype)
+    dtype = _type_of(value) if dtype is None else dtypes.normalize(dtype)
     if dtypes.lanes(dtype) > 1:
         return Broadcast(const(value, dtypes.element(dtype)), dtypes.lanes(dtype))
     if dtypes.is_float(dtype):
@@ -105,6 +94,12 @@ def const(value: Any, dtype: str | None = None) -> PrimExpr:
     if isinstance(value, float) and not math.isfinite(value):
         raise InvalidIRError(f"{value} does not fit in {dtype}")
     return IntImm(dtype, int(bool(value) if dtype == "bool" else value))
+
+
+def _type_of(number: float) -> str:
+    if isinstance(number, bool | float):
+        return "bool" if isinstance(number, bool) else promotion.default_float()
+    return "int32" if -(1 << 31) <= number < 1 << 31 else "uint64" if 1 << 63 <= number < 1 << 64 else "int64"
 
 
 @lru_cache(maxsize=4096)
@@ -234,6 +229,17 @@ def promoted(value: Any, dtype: str) -> PrimExpr:
         wide = dtypes.vector(promotion.common_type(dtypes.element(dtype), "float32"), dtypes.lanes(value.dtype))
         value = Call(wide, "pow", tuple([cast(operand, wide) for operand in value.args]))
     return cast(value, dtype)
+
+
+def fitted(value: Any, dtype: str) -> PrimExpr:
+    """`value` as it is stored. A Python integer must fit; a pattern of bits, such as 0xFF for an int8, only warns."""
+    if type(value) is int and dtypes.is_integer(dtype) and (held := dtypes.wrap(value, dtype)) != value:
+        message = f"{value if abs(value) < 1 << 80 else 'the constant'} does not fit in {dtype}"
+        if not -(1 << dtypes.bits(dtype) - 1) <= value < 1 << dtypes.bits(dtype):
+            raise ValueError(message)
+        warnings.warn(f"{message}, and is stored as {held}", stacklevel=2)
+        value = held
+    return promoted(value, dtype)
 
 
 def match_choice(test: Any, a: Any, b: Any) -> tuple[PrimExpr, PrimExpr, PrimExpr]:

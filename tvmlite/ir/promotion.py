@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TypeVar
 
+from tvmlite.error import TVMError
 from tvmlite.ir import dtypes
 from tvmlite.ir.expr import PrimExpr, Var
 
@@ -46,6 +49,7 @@ class _Floats:
     default: str
     is_default_used: bool = False
     is_single_widened: bool = False
+    foreign_types: list[str] = field(default_factory=list)
 
 
 _floats: ContextVar[_Floats | None] = ContextVar("floats", default=None)
@@ -63,6 +67,12 @@ def note_conversion(source: str, target: str) -> None:
         floats.is_single_widened = True
 
 
+def note_foreign_call(arguments: Iterable[PrimExpr]) -> None:
+    """Other code takes its arguments as the types that they have, so those must not change."""
+    if floats := _floats.get():
+        floats.foreign_types += [argument.dtype for argument in arguments]
+
+
 def keeping_digits(build: Callable[[], R]) -> R:
     """What `build` makes. If that widens a float32 to float64, it is made again with float64 as the default float.
 
@@ -77,4 +87,15 @@ def keeping_digits(build: Callable[[], R]) -> R:
             _floats.reset(token)
 
     made = attempt(first := _Floats("float32"))
-    return attempt(_Floats("float64")) if first.is_default_used and first.is_single_widened else made
+    if not (first.is_default_used and first.is_single_widened):
+        return made
+    with suppress(TVMError):  # something relies on a float32, such as a reinterpretation of its bits
+        precise = attempt(second := _Floats("float64"))
+        if second.foreign_types == first.foreign_types:
+            return precise
+    warnings.warn(
+        "Python floats stay float32 in this float64 code, because a call relies on the type of one; "
+        "write T.float32(...) or T.float64(...) around that call's constants",
+        stacklevel=2,
+    )
+    return made

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tvmlite.ir import dtypes, formulas, ops
+from tvmlite.ir import dtypes, formulas, ops, promotion
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import BufferLoad, Call, IntImm, PrimExpr, StringImm
 
@@ -80,7 +80,8 @@ def _symbol_call(name: str) -> Callable[..., PrimExpr]:
             raise usage from None
         if not rest or not isinstance(rest[0], str | StringImm):
             raise usage
-        symbol, *operands = _arguments(rest)
+        symbol, *operands = _arguments([ops.const(x, "float32") if type(x) is float else x for x in rest])
+        promotion.note_foreign_call(operands)
         return Call(result, name, (symbol, *operands[name in LLVM_CALLS and starts_with_count(operands) :]))
 
     call.__doc__ = f'`{name}(dtype, "symbol", arguments...)`'
@@ -189,6 +190,11 @@ def index_map(mapping: Callable[..., Any], *, inverse_index_map: Any = None, ind
     return Call("handle", "index_map", (ops.const(count), *_applied(mapping, ["int32"] * count)))
 
 
+def _with_digits(value: Any) -> Any:
+    """The callee's parameter may be float64."""
+    return ops.const(value, "float64") if type(value) is float and dtypes.round_to(value, "float32") != value else value
+
+
 @dataclass(frozen=True)
 class ModuleName:
     """`Module` inside its own functions. `functions` is None where the module is not in sight."""
@@ -203,7 +209,7 @@ class ModuleName:
             for buffer in arguments:
                 if isinstance(buffer, Buffer) and (buffer.strides or ops.as_int(buffer.elem_offset) != 0):
                     raise ValueError(f"{buffer.name} has strides or an offset; pass {buffer.name}.data, and them too")
-            return Call("void", "call_function", (StringImm(name), *_arguments(arguments)))
+            return Call("void", "call_function", (StringImm(name), *_arguments([*map(_with_digits, arguments)])))
 
         return call
 

@@ -15,7 +15,7 @@ from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
 from tvmlite.ir.traversal import substitute
 from tvmlite.script import directives as d
 from tvmlite.script.evaluator import Cell, parameters_of, unpacked
-from tvmlite.script.scalars import Findings, Scalars, fitted, let
+from tvmlite.script.scalars import Findings, Scalars, let
 from tvmlite.script.suite import Suite
 from tvmlite.script.syntax import Source, parse
 from tvmlite.script.values import ScalarType
@@ -92,7 +92,9 @@ class Declarations:
                 raise ValueError("only a name or a buffer's element can be assigned")
             element = ops.convert(element)
             assert isinstance(element, BufferLoad)
-            suite.statements.add(s.BufferStore(element.buffer, fitted(d.operand(item), element.dtype), element.indices))
+            suite.statements.add(
+                s.BufferStore(element.buffer, ops.fitted(d.operand(item), element.dtype), element.indices)
+            )
 
     def _is_memory(self, target: ast.expr, suite: Suite) -> bool:
         return not isinstance(target, ast.Name) or isinstance(suite.evaluate.names.get(target.id), Cell)

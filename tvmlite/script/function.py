@@ -25,7 +25,7 @@ from tvmlite.script.declarations import Declarations
 from tvmlite.script.evaluator import Evaluator, arithmetic, is_symbolic, parameters_of, unpacked
 from tvmlite.script.jumps import SKIP, STOP, LoopBody
 from tvmlite.script.macros import Macro, MacroCall, local_definition
-from tvmlite.script.scalars import Findings, cell, fitted
+from tvmlite.script.scalars import Findings, cell
 from tvmlite.script.suite import OpenedBlock, Place, Suite
 from tvmlite.script.values import ScalarType
 
@@ -309,7 +309,9 @@ def _annotated(node: ast.AnnAssign, evaluate: Evaluator) -> Any:
     if not isinstance(kind, ScalarType | d.NewVar) and kind is not statements.let:
         raise ValueError("the type of a scalar is one like T.int32 or T.float32")
     dtype, value = getattr(kind, "dtype", None), value.value if isinstance(value, d.NewVar) else value
-    return d.NewVar(dtype, value if value is None else fitted(d.operand(value), dtype) if dtype else ops.convert(value))
+    return d.NewVar(
+        dtype, value if value is None else ops.fitted(d.operand(value), dtype) if dtype else ops.convert(value)
+    )
 
 
 def _running(suite: Suite) -> PrimExpr:

@@ -8,7 +8,6 @@ was read, so it is noted in `Findings` and the function is read again.
 from __future__ import annotations
 
 import ast
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -37,7 +36,7 @@ class Scalars:
     def assign(self, target: ast.Name, value: Any, suite: Suite) -> None:
         name, place, is_typed = target.id, suite.place(target), isinstance(value, d.NewVar)
         given = value.value if is_typed else value
-        given = fitted(given, value.dtype) if is_typed and value.dtype else given
+        given = ops.fitted(given, value.dtype) if is_typed and value.dtype else given
         origin = None if is_typed else suite.origins.get(name)  # a typed let is a new name
         old = suite.evaluate.names[name] if origin else None
         if origin and isinstance(old, Stale):
@@ -57,7 +56,7 @@ class Scalars:
             made = cell(name, self.findings[place] or ops.convert(given).dtype, suite)
             if not (is_typed and value.dtype):
                 made = replace(made, widen=partial(self._widen, place), may_become_float=isinstance(given, int | float))
-            suite.statements.add(s.BufferStore(made.buffer, fitted(d.operand(given), made.buffer.dtype), ()))
+            suite.statements.add(s.BufferStore(made.buffer, ops.fitted(d.operand(given), made.buffer.dtype), ()))
             suite.define(name, made, place)
         else:
             is_pointer = isinstance(value, Var) and value.dtype == "handle"  # a let would hide what it points to
@@ -75,7 +74,7 @@ class Scalars:
         if needed != dtype and target.widen:
             target.widen(needed)
         else:
-            suite.statements.add(s.BufferStore(target.buffer, fitted(value, dtype), ()))
+            suite.statements.add(s.BufferStore(target.buffer, ops.fitted(value, dtype), ()))
 
     def before_branches(self, node: ast.AST, suite: Suite) -> None:
         """Make the cells for names that both branches of this `if` set, and that are used after it."""
@@ -149,17 +148,6 @@ def _holding(a: str, b: str) -> str:
         return a
     scalar = promotion.common_type(dtypes.element(a), dtypes.element(b))
     return dtypes.vector(scalar, max(dtypes.lanes(a), dtypes.lanes(b)))
-
-
-def fitted(value: Any, dtype: str) -> PrimExpr:
-    """`value` as it is stored. A Python integer must fit; a pattern of bits, such as 0xFF for an int8, only warns."""
-    if type(value) is int and dtypes.is_integer(dtype) and (held := dtypes.wrap(value, dtype)) != value:
-        message = f"{value if abs(value) < 1 << 80 else 'the constant'} does not fit in {dtype}"
-        if not -(1 << dtypes.bits(dtype) - 1) <= value < 1 << dtypes.bits(dtype):
-            raise ValueError(message)
-        warnings.warn(f"{message}, and is stored as {held}", stacklevel=2)
-        value = held
-    return ops.promoted(value, dtype)
 
 
 def let(name: str, value: PrimExpr | BufferRegion, suite: Suite) -> Var:

@@ -126,7 +126,10 @@ def allocate_const(data: Sequence[Any], dtype: str, extents: Any, annotations: A
     if len(data) != ops.as_int(buffer.span()):
         raise ValueError(f"there are {len(data)} value(s) for the extents {extents}")
     places = itertools.product(*[range(ops.as_int(size) or 0) for size in buffer.shape]) if len(data) else ()
-    stores = [BufferStore(buffer, value, tuple(map(ops.const, at))) for at, value in zip(places, data, strict=True)]
+    stores = [
+        BufferStore(buffer, ops.fitted(value, buffer.dtype), tuple(map(ops.const, at)))
+        for at, value in zip(places, data, strict=True)
+    ]
     return d.Scope(lambda body: Allocate(buffer, sequence([*stores, body])), buffer)
 
 
@@ -262,7 +265,7 @@ def buffer_store(buffer: BufferNode, value: Any, indices: Any) -> Stmt:
     if not isinstance(buffer, BufferNode):
         raise TypeError("write T.buffer_store(buffer, value, [indices...])")
     element = ops.convert(buffer[indices])
-    return d.emitted(BufferStore(buffer, value, element.operands))
+    return d.emitted(BufferStore(buffer, ops.fitted(value, element.dtype), element.operands))
 
 
 def attr(node: Any, attr_key: str | None = None, value: Any = None) -> d.Scope:
