@@ -40,11 +40,18 @@ def other_value(value):
 
 def accepted_step(primitive):
     """A schedule of a small program, and a step of this primitive that changes it."""
-    for seed in range(2000):
+    for seed in range(600):
         pick = random.Random(f"{primitive} {seed}").randrange
-        sch = DrawnSchedule(from_source(draw_script(pick, max_stages=2, dtypes=["int32"], symbolic=False)))
+        sch = DrawnSchedule(
+            from_source(
+                draw_script(
+                    pick, max_stages=2, dtypes=["float32" if primitive == "rolling_update" else "int32"], symbolic=False
+                )
+            )
+        )
         with suppress(ScheduleError):
             first = draw_step(sch, weighted_rules(["annotate" if primitive == "unannotate" else "split"]), pick)
+            first = draw_step(sch, weighted_rules(["compute_at"]), pick) if primitive == "fission" else first
             sch = sch.after(first) if seed % 2 else sch
             *setup, step = draw_step(sch, weighted_rules([primitive]), pick).splitlines() or [""]
             if (sch := sch.after("\n".join(setup))).after(step).mod["main"] is not sch.mod["main"]:

@@ -117,7 +117,7 @@ def test_reorder_refuses_a_fold_that_depends_on_order():
     refusal(sch, sch.reorder, *sch.get_loops("S")[::-1])
 
 
-def test_reorder_refuses_a_loop_whose_range_depends_on_another():
+def test_reorder_works_out_the_ranges_of_a_triangle():
     func = script(
         'A: T.Buffer((5, 5), "int32")',
         """
@@ -129,7 +129,9 @@ def test_reorder_refuses_a_loop_whose_range_depends_on_another():
 """,
     )
     sch = schedule(func)
-    assert "depends on i" in refusal(sch, sch.reorder, *sch.get_loops("A")[::-1]).cause
+    sch.reorder(*sch.get_loops("A")[::-1])
+    assert outline(sch) == "4 4 - j A"
+    check(func, sch)
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_suggestions_reach_blocks_that_share_a_name():
     sch = schedule(script('S: T.Buffer((4,), "int32")', nest * 2))
     assert "2 blocks are named" in refusal(sch, sch.get_block, "S").cause
     error = refusal(sch, sch.parallel, sch.get_loops(sch.get_child_blocks("root")[1])[1])
-    exec(error.suggestions[0], {"sch": sch})
+    exec(error.suggestions[-1], {"sch": sch})
     assert outline(sch) == "4 4 S, 4p 4 S"
 
 

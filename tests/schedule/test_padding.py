@@ -192,7 +192,7 @@ def test_rolling_buffer_refusals():
     outer, _ = sch.split(sch.get_loops("Y")[0], [None, 4])
     sch.compute_at("X", outer)
     sch.parallel(outer)
-    assert "same time" in refusal(sch, sch.rolling_buffer, "X", 0).cause
+    assert "do not overlap" in refusal(sch, sch.rolling_buffer, "X", 0).cause
 
 
 @pytest.mark.parametrize("shares_loop", [False, True])

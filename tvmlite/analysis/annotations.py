@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from collections.abc import Mapping
+from typing import TypeAlias, TypeVar
 
 from tvmlite.error import InvalidIRError
 from tvmlite.ir import ops
@@ -11,9 +12,16 @@ from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import Block, For, Stmt
 
 V = TypeVar("V")
+Choices: TypeAlias = Mapping[object, Mapping[str, int]]
+_MOST_JAMMED = 16
 
 ALIGNMENT = "buffer_dim_align"
 IMPORT_LLVM = "pragma_import_llvm"
+PREFETCH = "prefetch"  # of a loop: by the name of a buffer, how many iterations ahead it is fetched
+JAM = "jam"  # of a block: how many of its register tiles are computed together
+STREAM_STORES = "stream_stores"  # of a block: whether its stores bypass the cache
+TRANSPOSE_SQUARES = "transpose_squares"  # of a block: whether what it reads crosswise is transposed in registers
+CHOICES = (JAM, STREAM_STORES, TRANSPOSE_SQUARES)  # lowering decides these itself where a block does not
 
 
 class PathFromData(str):
@@ -37,6 +45,13 @@ def check_annotations(stmt: Stmt) -> None:
             raise InvalidIRError(f"{IMPORT_LLVM} must be LLVM IR as text, not {text!r:.60}")
         if isinstance(stmt, Block):
             alignments(stmt)
+        distances = stmt.annotations.get(PREFETCH, {})
+        if not (isinstance(distances, Mapping) and all(isinstance(n, int) and n >= 0 for n in distances.values())):
+            raise InvalidIRError(f"{PREFETCH} must be a dict of distances by buffer, not {distances!r:.60}")
+        for key in CHOICES:
+            least, most = (1, _MOST_JAMMED) if key == JAM else (0, 1)
+            if not (isinstance(choice := stmt.annotations.get(key, least), int) and least <= choice <= most):
+                raise InvalidIRError(f"{key} must be an integer from {least} to {most}, not {choice!r:.60}")
     for child in stmt.children:
         check_annotations(child)
 
@@ -54,3 +69,12 @@ def alignments(block: Block) -> dict[tuple[int, int], tuple[int, int]]:
                     f"with positive factors, not {noted!r:.60}"
                 )
     return found
+
+
+def choices_by_store(stmt: Stmt, outer: Mapping[str, int] | None = None) -> Choices:
+    """What the blocks around each store have chosen, by its uid."""
+    own = {key: stmt.annotations[key] for key in CHOICES if key in stmt.annotations} if isinstance(stmt, Block) else {}
+    chosen = {**(outer or {}), **own}
+    if not stmt.children:
+        return {stmt.uid: chosen} if chosen else {}
+    return {uid: found for child in stmt.children for uid, found in choices_by_store(child, chosen).items()}

@@ -125,7 +125,7 @@ def private_depth(func: PrimFunc, users: Sequence[Operation], memory: Var, least
 def _is_carried(users: Sequence[Operation], memory: Var, depth: int) -> bool:
     """A quick no: a reduce loop of the block that accumulates into `memory` carries it."""
     for op in users:
-        if (block := op.context.block) and op.combiner and op.writes[0].buffer.data is memory:
+        if (block := op.context.block) and op.combiner and not op.context.in_init and op.writes_to(memory):
             summed = [op.context.axes[axis.var] for axis in block.iter_vars if axis.is_reduce]
             outer = ranges_of(op.loops[:depth]).keys()
             if block.init is not None and any(

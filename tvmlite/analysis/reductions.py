@@ -7,20 +7,38 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import permutations, product
+from itertools import islice, permutations, product
 from typing import Any
 
+from tvmlite.analysis.associativity import UserCombiner, operands_of, proved_combiner
 from tvmlite.ir import dtypes, expr, ops
-from tvmlite.ir.expr import Add, And, BinaryOp, BufferLoad, Call, Cast, Max, Min, Mul, Not, Or, PrimExpr, Select, Var
+from tvmlite.ir.expr import (
+    Add,
+    And,
+    BinaryOp,
+    BufferLoad,
+    Call,
+    Cast,
+    Max,
+    Min,
+    Mul,
+    Not,
+    Or,
+    PrimExpr,
+    Select,
+    Sub,
+    Var,
+)
 from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import Block, BufferStore, IfThenElse, LetStmt, SeqStmt, Stmt, sequence, statements
 from tvmlite.ir.traversal import Replacer, all_expressions, loads_in, subexpressions, substitute, walk
 
-Combiner = type[BinaryOp] | str  # a node class, or the name of an intrinsic
+Combiner = type[BinaryOp] | str | UserCombiner  # a node class, or the name of an intrinsic
 
 ON_PAIRS = ("argmax_first", "argmax_last", "argmin_first", "argmin_last")  # of an index and a value, seen as one
 IDEMPOTENT: tuple[Combiner, ...] = (Min, Max, And, Or, "bitwise_and", "bitwise_or", *ON_PAIRS)  # a term may count twice
 _COMMUTATIVE: tuple[Combiner, ...] = (Add, Mul, "bitwise_xor", *IDEMPOTENT)
+_MAX_PARTS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +58,8 @@ def combine(combiner: Combiner, a: PrimExpr, b: PrimExpr) -> PrimExpr:
 def identity_of(combiner: Combiner, dtype: str) -> PrimExpr:
     """The value that the combiner ignores."""
     low, high = (-math.inf, math.inf) if dtypes.is_float(dtype) else dtypes.integer_range(dtype)
+    if isinstance(combiner, UserCombiner):
+        return combiner.identity
     if combiner in ON_PAIRS:
         return Call(dtype, "no_pair", ())
     if combiner == "bitwise_and":
@@ -50,28 +70,60 @@ def identity_of(combiner: Combiner, dtype: str) -> PrimExpr:
 
 @cached_on_node
 def accumulation(store: BufferStore) -> Accumulation | None:
-    combiner = combiner_of(store.value)
+    own = [load for load in loads_in(store.value, *store.indices) if load.buffer.data is store.buffer.data]
+    if len(own) != 1 or own[0] is not store.target or any(load is own[0] for load in loads_in(*store.indices)):
+        return None
+    return _built_in(store.value, store.target) or _users(store.value, store.target)
+
+
+def _built_in(value: PrimExpr, target: BufferLoad) -> Accumulation | None:
+    """`y - t` adds `-t`, and a choice between an update and `y` itself has the identity for a term that it skips."""
+
+    def is_free(expr: PrimExpr) -> bool:
+        return all(load is not target for load in loads_in(expr))
+
+    if isinstance(value, Select) or combiner_of(value) == "if_then_else":
+        test, *sides = value.operands
+        changes = [side for side in sides if side is not target]
+        if len(changes) != 1 or not is_free(test) or not (found := _built_in(changes[0], target)):
+            return None
+        identity = identity_of(found.combiner, value.dtype)
+        return Accumulation(
+            found.combiner, ops.if_then_else(test, *[identity if s is target else found.term for s in sides])
+        )
+    combiner = Add if isinstance(value, Sub) and value.dtype != "bool" else combiner_of(value)
     if combiner not in _COMMUTATIVE:
         return None
-    operands = _flattened(store.value, combiner)
-    terms = [operand for operand in operands if operand is not store.target]
-    if len(terms) != len(operands) - 1 or any(
-        load.buffer.data is store.buffer.data for load in loads_in(*terms, *store.indices)
-    ):
+    operands = _flattened(value, combiner, target)
+    terms = [operand for operand in operands if operand is not target]
+    if len(terms) != len(operands) - 1 or not all(map(is_free, terms)):
         return None
     return Accumulation(combiner, reduce(lambda a, b: combine(combiner, a, b), terms))
+
+
+def _users(value: PrimExpr, target: BufferLoad) -> Accumulation | None:
+    """The term is whichever part of the value leaves a combiner that can be proved."""
+    a, b, _ = operands_of(target.dtype)
+    parts = [part for part in islice(subexpressions(value), _MAX_PARTS) if part.dtype == target.dtype]
+    for term in [part for part in parts if (part.vars or not part.is_pure) and target not in set(loads_in(part))]:
+        if combiner := proved_combiner(Replacer({target: a, term: b}).expr(value)):
+            return Accumulation(combiner, term)
+    return None
 
 
 def combiner_of(expr: PrimExpr) -> Combiner:
     return expr.op if isinstance(expr, Call) else type(expr) if isinstance(expr, BinaryOp) else ""
 
 
-def _flattened(expr: PrimExpr, combiner: Combiner, budget: int = 64) -> list[PrimExpr]:
+def _flattened(expr: PrimExpr, combiner: Combiner, target: BufferLoad) -> list[PrimExpr]:
     """The operands of a chain of one combiner. The budget keeps a much shared subexpression from blowing up."""
-    pending, operands = [expr], []
+    pending, operands, budget = [expr], [], _MAX_PARTS
     while pending:
-        current = pending.pop()
-        if combiner_of(current) == combiner and (budget := budget - 1) >= 0:
+        current, budget = pending.pop(), budget - 1
+        is_difference = combiner is Add and isinstance(current, Sub) and target in set(loads_in(current.a))
+        if is_difference and budget >= 0:
+            pending += [ops.negate(current.operands[1]), current.operands[0]]
+        elif combiner_of(current) == combiner and budget >= 0:
             pending += reversed(current.operands)
         else:
             operands.append(current)

@@ -36,7 +36,8 @@ if TYPE_CHECKING:
     import islpy as isl
 
 _Part = TypeVar("_Part", "isl.UnionSet", "isl.UnionMap")
-OPERATION_BUDGET = 800_000
+OPERATION_BUDGET = 2_000_000
+_MAX_SIZE = 100  # of a set, in pieces and their divisions
 
 _RELATIONS: dict[type, str] = {LT: "<", LE: "<=", GT: ">", GE: ">=", EQ: "=", NE: "!="}
 _NARROW_TYPES = ("int8", "uint8", "int16", "uint16")  # a cast to one wraps, which isl can state
@@ -114,11 +115,23 @@ class Query:
 
     def merged(self, part: _Part) -> _Part:
         """The same points in as few pieces as isl finds. It crashes if the budget ends meanwhile, so that waits."""
+        self._small(part)
         self.context.set_max_operations(0)
         try:
             return part.coalesce()
         finally:
             self.context.set_max_operations(OPERATION_BUDGET)
+
+    def without(self, part: _Part, other: _Part) -> _Part:
+        return self._small(part).subtract(self._small(other))
+
+    def _small(self, part: _Part) -> _Part:
+        """The time of a difference or a merge grows far faster with pieces and divisions than isl's count shows."""
+        sets: list[isl.Set] = []
+        (part.wrap() if isinstance(part, self.isl.UnionMap) else part).foreach_set(sets.append)
+        if sum(1 + piece.dim(self.isl.dim_type.div) for own in sets for piece in own.get_basic_sets()) > _MAX_SIZE:
+            raise BudgetError
+        return part
 
     def new_name(self) -> str:
         return f"S{next(self._numbers)}"

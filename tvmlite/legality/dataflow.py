@@ -118,9 +118,8 @@ class Dataflow:
         self._cases: dict[Value, list[Edge] | None] = {}
 
     def combiner(self, memory: Var) -> Combiner | None:
-        """If several combiners write one buffer, that of the deepest assignment makes sums, and the others do not."""
-        summing = [writer for writer in self.program.writers.get(memory, []) if writer.combiner and self.regroups]
-        return max(summing, key=lambda writer: len(writer.loops)).combiner if summing else None
+        writers = self.program.writers.get(memory, []) if self.regroups else []
+        return next((writer.combiner for writer in writers if writer.combiner), None)
 
     def adds(self, assignment: Assignment) -> bool:
         return assignment.combiner is not None and assignment.combiner == self.combiner(assignment.memory)
@@ -137,7 +136,9 @@ class Dataflow:
             indices = domain.relation.indices
             held: PrimExpr = BufferLoad(target.buffer, tuple(indices))
             is_kept = assignment.memory not in self.comparison.rewritten
-            is_opaque = assignment in self.comparison.paired and (is_kept or self.adds(assignment) or not assignment.combiner)
+            is_opaque = assignment in self.comparison.paired and (
+                is_kept or self.adds(assignment) or not assignment.combiner
+            )
             if self.adds(assignment) and assignment.combiner:
                 held = identity_of(assignment.combiner, value.dtype)
             elif assignment.combiner:

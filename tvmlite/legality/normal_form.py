@@ -54,7 +54,15 @@ def assignments(fragment: Fragment, parameters: Sequence[Buffer], wanted: Set[Va
     """In the order of the text. Of a regular fragment, one may ask for just those that touch the `wanted` memory."""
     collector = _Collector(parameters, wanted)
     collector.visit(*fragment)
-    return collector.found
+    combiners = {a.memory: a.combiner for a in sorted(collector.found, key=lambda a: len(a.loops)) if a.combiner}
+    return [_as_formula(a) if a.combiner and a.combiner != combiners[a.memory] else a for a in collector.found]
+
+
+def _as_formula(old: Assignment) -> Assignment:
+    """Of several combiners on one buffer only the deepest makes sums. Another may just scale the old value."""
+    assert old.combiner is not None
+    value = combine(old.combiner, BufferLoad(old.target.buffer, old.target.indices), old.value)
+    return assignment(old.stmt, old.context, old.order, old.target, value, None, old.is_plain)
 
 
 @cached_on_node

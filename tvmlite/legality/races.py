@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
+from tvmlite.analysis.associativity import UserCombiner
 from tvmlite.analysis.bounds import may_leave_bounds
 from tvmlite.analysis.context import shape_vars
 from tvmlite.analysis.dependences import is_one_sum, is_private, is_written_first, separating_loops
@@ -120,7 +121,8 @@ def race_on(
     owner = inside[0].context.owner(memory)
     if (owner and owner[1] >= depth) or loop.loop_var in separating_loops(inside, memory, depth - 1, depth):
         return None
-    if may_share_sums(loop) and is_one_sum(inside, memory, depth - 1):
+    is_built_in = not isinstance(inside[-1].combiner, UserCombiner)  # no instruction combines other lanes
+    if may_share_sums(loop) and is_built_in and is_one_sum(inside, memory, depth - 1):
         return None
     can_be_private = (
         may_privatize and len(inside) == len(users) and memory not in {buffer.data for buffer in func.buffers}

@@ -76,7 +76,7 @@ class _Unscaler(Rewriter):
 
     def _take_factor_out(self, update: BufferStore, term: PrimExpr) -> None:
         element, own = update.indices, self.bases[update.buffer]
-        rest, powers = factored(self.expr(term), self._mentions_base)
+        rest, powers = factored(self.expr(_WithoutClamps().expr(term)), self._mentions_base)
         written = with_sources(touched(self.func.body).writes, self.func.body)
         fixed = {*element, *self.func.params, *size_vars(self.func)}
         require(all(isinstance(index, Var) for index in element) and len(set(element)) == len(element))

@@ -199,10 +199,11 @@ def _unmatched(prover: Prover, old: list[Edge], new: list[Edge], pairs: isl.Unio
             tried = pairs.apply_domain(x_terms).apply_range(y_terms)
             tried = prover.query.merged(tried if guess is None else tried.intersect(guess))
             wrong = prover.all_unequal(x, y, tried)
-            equal = tried if wrong.is_empty() else prover.query.merged(tried.subtract(wrong))
+            equal = tried if wrong.is_empty() else prover.query.merged(prover.query.without(tried, wrong))
             links = sums.product(equal).intersect_domain(free[0][m]).intersect_range(free[1][n])
             if may_repeat or (links.is_single_valued() and links.is_injective()):
-                left[0][m], left[1][n] = left[0][m].subtract(links.domain()), left[1][n].subtract(links.range())
+                left[0][m] = prover.query.without(left[0][m], links.domain())
+                left[1][n] = prover.query.without(left[1][n], links.range())
     rest = [points.unwrap().domain().unwrap() for side in left for points in side if not points.is_empty()]
     return prover.query.united([prover.none, *rest])
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tvmlite.analysis.annotations import JAM, Choices
 from tvmlite.analysis.memory import allocated_by, pointers
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
@@ -17,22 +18,23 @@ from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Allocate, DeclBuffer, For, ForKind, IfThenElse, SeqStmt, Stmt
 from tvmlite.ir.traversal import Rewriter, own_expressions, walk, with_children
 from tvmlite.lowering.loop_kinds import is_independent
+from tvmlite.lowering.marks import JAMMED
 from tvmlite.lowering.tiles import register_tile
 from tvmlite.target import Cpu
 
 _ENOUGH_SUMS = 10
 
 
-def jam_register_tiles(func: PrimFunc, cpu: Cpu) -> PrimFunc:
+def jam_register_tiles(func: PrimFunc, cpu: Cpu, choices: Choices) -> PrimFunc:
     def visit(stmt: Stmt) -> Stmt:
-        if isinstance(stmt, For) and (factor := _factor(stmt, cpu)) > 1 and is_independent(func, stmt):
+        if isinstance(stmt, For) and (factor := _factor(stmt, cpu, choices)) > 1 and is_independent(func, stmt):
             return _jammed(stmt, factor)
         return with_children(stmt, [visit(child) for child in stmt.children])
 
     return func.with_body(visit(func.body))
 
 
-def _factor(loop: For, cpu: Cpu) -> int:
+def _factor(loop: For, cpu: Cpu, choices: Choices) -> int:
     extent = ops.as_int(loop.extent)
     if loop.kind != ForKind.SERIAL or extent is None or not isinstance(loop.body, Allocate) or not loop.min.is_pure:
         return 1
@@ -43,8 +45,11 @@ def _factor(loop: For, cpu: Cpu) -> int:
     is_plain = not any(
         isinstance(p, DeclBuffer) or pointers(p) or (isinstance(p, For) and p.kind == ForKind.PARALLEL) for p in parts
     )
-    if not (all(tiles) and has_lanes and is_plain) or sums >= _ENOUGH_SUMS:
+    asked = [choices[part.uid][JAM] for part in parts if JAM in choices.get(part.uid, ())]
+    if not (all(tiles) and has_lanes and is_plain) or (sums >= _ENOUGH_SUMS and not asked):
         return 1
+    if asked:
+        return asked[0] if extent % asked[0] == 0 else 1
     room = cpu.vector_registers * 3 // 4  # the others hold operands
     return max(factor for factor in range(1, 5) if factor == 1 or (extent % factor == 0 and factor * sums <= room))
 
@@ -63,7 +68,13 @@ def _jammed(loop: For, factor: int) -> Stmt:
             return with_children(stmt, [sink(child) for child in stmt.children])
         return For(copy, ops.const(0), ops.const(factor), ForKind.UNROLLED, stmt)
 
-    return replace(loop, min=ops.const(0), extent=loop.extent // factor, body=sink(body))
+    return replace(
+        loop,
+        min=ops.const(0),
+        extent=loop.extent // factor,
+        body=sink(body),
+        annotations={**loop.annotations, JAMMED: factor},
+    )
 
 
 class _CopyIndexer(Rewriter):

@@ -10,8 +10,9 @@ from tvmlite.ir.traversal import map_statements
 
 SQUARE = "tvmlite.square"  # a loop over the rows of one square
 STREAM = "tvmlite.stream"  # a vectorized loop whose store bypasses the cache
+JAMMED = "tvmlite.jammed"  # a loop of which each iteration does the work of this many
 
-_MARKS = frozenset([SQUARE, STREAM])
+_MARKS = frozenset([SQUARE, STREAM, JAMMED])
 
 
 def clear_marks(func: PrimFunc) -> PrimFunc:

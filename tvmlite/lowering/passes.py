@@ -1,5 +1,6 @@
 """The lowering passes, in order."""
 
+from tvmlite.analysis.annotations import choices_by_store
 from tvmlite.ir.function import PrimFunc
 from tvmlite.lowering.checks import check_program
 from tvmlite.lowering.edges import separate_edges
@@ -11,6 +12,7 @@ from tvmlite.lowering.loop_kinds import settle_loop_kinds
 from tvmlite.lowering.marks import clear_marks
 from tvmlite.lowering.overflow import check_extents
 from tvmlite.lowering.placement import place_temporaries
+from tvmlite.lowering.prefetches import insert_prefetches
 from tvmlite.lowering.sections import cut_into_sections
 from tvmlite.lowering.simplify import simplify_function
 from tvmlite.lowering.streams import mark_streams
@@ -33,7 +35,7 @@ def settle_schedule(func: PrimFunc, cpu: Cpu) -> PrimFunc:
 
 def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     check_program(func)
-    func = clear_marks(func)
+    func, choices = clear_marks(func), choices_by_store(func.body)
     func = settle_schedule(func, cpu)
     func = hoist_lane_sums(func)
     func = honour_window_layouts(func)
@@ -42,9 +44,10 @@ def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     func = simplify_function(func)
     func = separate_edges(func)
     func = pad_register_tiles(func, cpu)
-    func = jam_register_tiles(func, cpu)
+    func = jam_register_tiles(func, cpu, choices)
     func = flatten_buffers(func)
-    func = cut_into_squares(func)
-    func = mark_streams(func, cpu)
+    func = cut_into_squares(func, choices)
+    func = mark_streams(func, cpu, choices)
+    func = insert_prefetches(func)
     func = unroll_loops(func, cpu)
     return check_extents(func)

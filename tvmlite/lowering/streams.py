@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tvmlite.analysis.annotations import STREAM_STORES, Choices
 from tvmlite.analysis.memory import touched
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import dtypes, ops
@@ -22,16 +23,21 @@ STREAM_ALIGNMENT = 16  # in bytes; the instruction needs it, and large NumPy arr
 _LEAST_RUN_BYTES = 2048  # the lines at a run's ends are written in part, which is slow
 
 
-def mark_streams(func: PrimFunc, cpu: Cpu) -> PrimFunc:
-    if not cpu.is_x86 or sum(map(_bytes, func.buffers)) < cpu.l3_bytes * 3 // 4:
-        return func
-    large = {buffer.data for buffer in func.buffers if _bytes(buffer) >= cpu.l3_bytes // 4}
-    outputs = large - touched(func.body).reads
+def is_worth_streaming(func: PrimFunc, output: Buffer, cpu: Cpu) -> bool:
+    is_large = sum(map(_bytes, func.buffers)) >= cpu.l3_bytes * 3 // 4 and _bytes(output) >= cpu.l3_bytes // 4
+    return cpu.is_x86 and is_large
+
+
+def mark_streams(func: PrimFunc, cpu: Cpu, choices: Choices) -> PrimFunc:
+    reads = touched(func.body).reads
+    outputs = {b.data: is_worth_streaming(func, b, cpu) for b in func.buffers if cpu.is_x86 and b.data not in reads}
 
     def mark(loop: Stmt) -> Stmt:
         match loop:
             case For(body=For(kind=ForKind.VECTORIZED, body=BufferStore() as store) as lanes):
-                if store.buffer.data in outputs and _writes_long_run(loop, lanes, store):
+                asked = choices.get(store.uid, {}).get(STREAM_STORES)
+                is_wanted = store.buffer.data in outputs and (outputs[store.buffer.data] if asked is None else asked)
+                if is_wanted and _writes_run(loop, lanes, store, 0 if asked else _LEAST_RUN_BYTES):
                     return replace(loop, body=replace(lanes, annotations={**lanes.annotations, STREAM: True}))
         return loop
 
@@ -43,12 +49,12 @@ def _bytes(buffer: Buffer) -> int:
     return (ops.as_int(buffer.span("int64")) or 0) * dtypes.size_in_bytes(buffer.dtype)
 
 
-def _writes_long_run(loop: For, lanes: For, store: BufferStore) -> bool:
+def _writes_run(loop: For, lanes: For, store: BufferStore, least_bytes: int) -> bool:
     width = ops.as_int(lanes.extent) or 0
     step_bytes = width * dtypes.size_in_bytes(store.buffer.dtype)
     moving, _ = Analyzer().exact(store.indices[0]).varying({loop.loop_var, lanes.loop_var})
     return (
         moving.terms == {loop.loop_var: width, lanes.loop_var: 1}
         and step_bytes % STREAM_ALIGNMENT == 0
-        and step_bytes * (ops.as_int(loop.extent) or 0) >= _LEAST_RUN_BYTES
+        and step_bytes * (ops.as_int(loop.extent) or 0) >= least_bytes
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tvmlite.analysis.annotations import TRANSPOSE_SQUARES, Choices
 from tvmlite.analysis.memory import touched
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import ops
@@ -17,14 +18,16 @@ from tvmlite.lowering.tiles import vector_width
 _LEAST_SIDE, _GREATEST_SIDE = 4, 16
 
 
-def cut_into_squares(func: PrimFunc) -> PrimFunc:
-    return func.with_body(map_statements(func.body, _cut))
+def cut_into_squares(func: PrimFunc, choices: Choices) -> PrimFunc:
+    return func.with_body(map_statements(func.body, lambda stmt: _cut(stmt, choices)))
 
 
-def _cut(loop: Stmt) -> Stmt:
+def _cut(loop: Stmt, choices: Choices) -> Stmt:
     if not isinstance(loop, For) or loop.is_unordered or not crossing_loads(loop):
         return loop
     assert isinstance(loop.body, For)
+    if not choices.get(loop.body.body.uid, {}).get(TRANSPOSE_SQUARES, True):
+        return loop
     side, extent = vector_width(ops.as_int(loop.body.extent) or 1), ops.as_int(loop.extent)
     if not _LEAST_SIDE <= side <= _GREATEST_SIDE or (extent is not None and extent < side):
         return loop

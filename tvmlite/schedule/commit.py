@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ from tvmlite.arith.integer_sets import UndecidedError
 from tvmlite.error import InvalidIRError
 from tvmlite.ir.expr import Call, StringImm, Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.stmt import Evaluate
+from tvmlite.ir.stmt import Evaluate, Stmt
 from tvmlite.ir.traversal import walk
 from tvmlite.legality.judge import ill_formed, judge
 from tvmlite.legality.verdict import Objection, Relayout
@@ -26,7 +26,7 @@ def decide(propose: Callable[[State], R], state: State, is_unsafe: bool = False)
 
     What an unsafe primitive proposes need only be well formed.
     """
-    refusals: list[Callable[[], ScheduleError]] = []
+    refusals: list[ScheduleError] = []
     while True:
         try:
             result = propose(state)
@@ -39,7 +39,7 @@ def decide(propose: Callable[[State], R], state: State, is_unsafe: bool = False)
                 return result
             refusals.append(_explained(objection, state))
         if not state.start_again():
-            raise refusals[0 if state.blames_first else -1]()
+            raise refusals[0 if state.blames_first else -1]
 
 
 def _objection(state: State, is_unsafe: bool) -> Objection | None:
@@ -74,19 +74,18 @@ def _may_get_aliases(name: str, functions: Mapping[str, PrimFunc]) -> bool:
     )
 
 
-def _worded(error: Exception) -> Callable[[], ScheduleError]:
+def _worded(error: Exception) -> ScheduleError:
     """Not knowing whether a step is legal is a refusal too."""
     if isinstance(error, ScheduleError):
-        return lambda: error
-    return lambda: ScheduleError(f"{UNDECIDED}, because {error}" if isinstance(error, UndecidedError) else str(error))
+        return error
+    return ScheduleError(f"{UNDECIDED}, because {error}" if isinstance(error, UndecidedError) else str(error))
 
 
-def _explained(objection: Objection, state: State) -> Callable[[], ScheduleError]:
-    at, instead, wording = state.culprits, state.instead, state.wording
+def _explained(objection: Objection, state: State) -> ScheduleError:
+    wording = state.wording
 
-    def refusal() -> ScheduleError:
+    def explain() -> tuple[str, Sequence[Stmt]]:
         found = objection.explained()
-        cause = found.text if found.is_certain else f"{UNDECIDED}, because {found.text}"
-        return ScheduleError(wording(cause), at=[*at, *found.culprits], instead=instead)
+        return wording(found.text if found.is_certain else f"{UNDECIDED}, because {found.text}"), found.culprits
 
-    return refusal
+    return ScheduleError(explain, at=state.culprits, instead=state.instead)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from tvmlite.error import TVMError
 from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import Stmt
 from tvmlite.script.printer import to_lines
 
@@ -23,15 +24,34 @@ class ScheduleError(TVMError):
     """A step that was refused. The schedule is as it was before the step.
 
     `instead` yields Python source that might do what the user wanted, using only `sch`. It is called on
-    demand, and only what then works on a copy of the schedule becomes one of the `suggestions`.
+    demand, and only what then works on a copy of the schedule becomes one of the `suggestions`. Finding a witness takes
+    time too, so `cause` may be a function that gives the text and more culprits when someone first asks.
     """
 
-    def __init__(self, cause: str, *, at: Sequence[Stmt] = (), instead: Callable[[], Iterable[str]] = tuple) -> None:
-        super().__init__(cause)
-        self.cause, self.primitive = cause, ""
-        self._culprits, self._instead = {stmt.uid for stmt in at}, instead
+    def __init__(
+        self,
+        cause: str | Callable[[], tuple[str, Sequence[Stmt]]],
+        *,
+        at: Sequence[Stmt] = (),
+        instead: Callable[[], Iterable[str]] = tuple,
+    ) -> None:
+        super().__init__()
+        self.primitive, self._at, self._instead = "", at, instead
+        self._explain = cache(cause if callable(cause) else lambda: (cause, ()))
         self._func: PrimFunc | None = None
         self._schedule: Any = None
+
+    @property
+    def cause(self) -> str:
+        with room_to_recurse():
+            return self._explain()[0]
+
+    @property
+    def args(self) -> tuple[str]:  # type: ignore[override]
+        return (self.cause,)
+
+    def __repr__(self) -> str:
+        return f"ScheduleError({self.cause!r})"
 
     def raised_by(self, primitive: str, func: PrimFunc | None, schedule: Any) -> None:
         self.primitive, self._func, self._schedule = primitive, func, schedule
@@ -57,7 +77,9 @@ class ScheduleError(TVMError):
 
     def __str__(self) -> str:
         parts = [f"{self.primitive} is refused: {self.cause}" if self.primitive else self.cause]
-        if self._func is not None and (lines := _excerpt(self._func, self._culprits)):
+        if self._func is not None and (
+            lines := _excerpt(self._func, {stmt.uid for stmt in (*self._at, *self._explain()[1])})
+        ):
             parts.append("\n".join(lines))
         if self.suggestions:
             parts.append(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tvmlite.ir import ops
@@ -33,10 +34,12 @@ from tvmlite.schedule.primitives import (
     queries,
     reduction,
     reindex,
+    reorder,
     rfactor,
     rolling_buffer,
     rolling_update,
     sampling,
+    specialize,
     storage,
     tensorize,
     tile_caches,
@@ -121,11 +124,11 @@ class Schedule(Steps):
         """What the last step changed, as a unified diff of the script."""
         return last_change(self._history, self._mod.functions)
 
-    def report(self, target: TargetLike = None) -> Report:
-        """Each block's recomputation, lanes and threads, and each temporary's size after compaction."""
+    def report(self, target: TargetLike = None, sizes: Mapping[str, int] | None = None) -> Report:
+        """Each block's recomputation, lanes and threads, and each temporary's size. `sizes` fixes symbolic ones."""
         from tvmlite.report import report
 
-        return report(self._mod, target)
+        return report(self._mod, target, sizes)
 
     get_block = get_sblock = queries.get_block
     get_loops = queries.get_loops
@@ -145,7 +148,9 @@ class Schedule(Steps):
 
     split = loops.split
     fuse = loops.fuse
-    reorder = loops.reorder
+    skew = loops.skew
+    reorder = reorder.reorder
+    specialize = specialize.specialize
 
     parallel = loop_kinds.parallel
     vectorize = loop_kinds.vectorize
@@ -180,12 +185,14 @@ class Schedule(Steps):
     rolling_buffer = rolling_buffer.rolling_buffer
     fuse_reduction_epilogue = epilogue.fuse_reduction_epilogue
 
+    prefetch = annotate.prefetch
     unannotate = annotate.unannotate
     annotate_buffer_access = annotate.annotate_buffer_access
     unsafe_hide_buffer_access = annotate.unsafe_hide_buffer_access
     annotate = annotate.annotate
 
     merge = nests.merge
+    fission = nests.fission
     loop_partition = nests.loop_partition
     add_unit_loop = nests.add_unit_loop
     reorder_block_iter_var = nests.reorder_block_iter_var

@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tvmlite.analysis.annotations import PREFETCH
 from tvmlite.arith.analyzer import Analyzer
-from tvmlite.ir.buffer import BufferRegion, Range
+from tvmlite.ir.buffer import Buffer, BufferRegion, Range
 from tvmlite.ir.expr import PrimExpr
 from tvmlite.ir.stmt import Block, For
 from tvmlite.ir.traversal import substitute
 from tvmlite.schedule.errors import ScheduleError
-from tvmlite.schedule.handles import BlockLike, ExprRV, LoopRV
+from tvmlite.schedule.handles import BlockLike, ExprRV, IntLike, LoopRV
 from tvmlite.schedule.index_map import IndexMap
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks
@@ -43,6 +44,20 @@ def unannotate(state: State, block_or_loop: BlockLike | LoopRV, ann_key: str) ->
     if ann_key not in sref.stmt.annotations:
         raise ScheduleError(f"there is no annotation {ann_key!r} here, only {list(rest)}", at=[sref.stmt])
     state.replace(sref, replace(sref.stmt, annotations=rest))
+
+
+@primitive("Prefetch")
+def prefetch(state: State, block: BlockLike, buffer: int | str | Buffer, loop: LoopRV, distance: IntLike = 1) -> None:
+    """Have each iteration of `loop` fetch what `block` will read of `buffer` that many iterations later."""
+    sref, target = state.nested_block(block), state.loop(loop)
+    name, ahead = blocks.nth_buffer(sref.stmt, "read", buffer).name, state.constant(distance, "the distance")
+    if not sref.is_within(target.stmt) or ahead < 0:
+        raise ScheduleError(
+            f"the loop must stand around block {sref.stmt.name_hint}, and the distance must not be negative",
+            at=[sref.stmt, target.stmt],
+        )
+    noted = {**target.stmt.annotations.get(PREFETCH, {}), name: ahead}
+    state.replace(target, replace(target.stmt, annotations={**target.stmt.annotations, PREFETCH: noted}))
 
 
 def _annotated(state: State, block_or_loop: BlockLike | LoopRV, key: str) -> StmtSRef[For | Block]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from tvmlite.analysis.context import ranges_of
 from tvmlite.analysis.memory import touched
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.intervals import hull
@@ -99,10 +100,19 @@ class _Move:
         known = self.target.child(0).known
         domain = self.domain(known)
         state.instead, state.culprits = self.instead, [self.block, self.loop]
-        is_confined = state.choice([False, True])  # it may be able to run only where it ran before
-        condition = instance_condition(self.sref) if is_confined else ops.const(True)
-        if is_confined and ops.as_int(condition) == 1:
-            raise NoProposalError
+        state.blames_first, condition = True, ops.const(True)
+        if state.choice([False, True]):  # it may be able to run only where it ran before
+            condition = instance_condition(self.sref)
+            if ops.as_int(condition) == 1:
+                raise NoProposalError
+            state.blames_first = False
+        elif not self.is_producer and state.choice([False, True]):  # it may read past what the loop writes
+            loops = [*self.target.loops, self.loop]
+            domain, condition = domains.with_ends(
+                self.block, domain, ranges_of(loops), self.target.scope.child(0).known
+            )
+            if ops.as_int(condition) == 1:
+                raise NoProposalError
         self.place(domain, condition, known, keep_units, index)
 
     def domain(self, known: Analyzer) -> domains.Domain:

@@ -1,4 +1,4 @@
-"""Reshaping loops: split, fuse and reorder."""
+"""Reshaping loops: split, fuse and skew. All three keep the order of the iterations."""
 
 from __future__ import annotations
 
@@ -161,28 +161,16 @@ def _replace_loops(
     state.replace(sref, nest(loops, body))
 
 
-@primitive("Reorder")
-def reorder(state: State, *ordered_loops: LoopRV) -> None:
-    """Put loops of one nest in this order. The loops between them stay where they are."""
-    srefs = [state.loop(loop) for loop in ordered_loops]
-    wanted = [sref.stmt for sref in srefs]
-    if len(set(wanted)) < len(wanted):
-        raise ScheduleError("a loop is named twice", at=wanted)
-    if len(wanted) < 2:
-        return
-    top = min(srefs, key=lambda sref: len(list(sref.outward())))
-    chain = [top.stmt]
-    while not set(wanted) <= set(chain):
-        if not isinstance(inner := chain[-1].body, For):
-            raise ScheduleError(
-                "the loops must be nested with nothing else between them, but the body of loop "
-                f"{chain[-1].loop_var} is not one loop",
-                at=wanted,
-            )
-        chain.append(inner)
-    order = iter(wanted)
-    reordered = [next(order) if loop in wanted else loop for loop in chain]
-    for n, loop in enumerate(reordered):
-        _require_fixed_bounds(loop, reordered[n + 1 :])
-        _require_fixed_bounds(loop, [] if loop.min.is_pure and loop.extent.is_pure else chain)
-    state.replace(top, nest(reordered, chain[-1].body))
+@primitive("Skew")
+def skew(state: State, inner: LoopRV, outer: LoopRV, factor: IntLike = 1) -> LoopRV:
+    """Renumber `inner` as `inner + factor * outer`. The iterations keep their order, until the loops are reordered."""
+    sref, around = state.loop(inner), state.loop(outer).stmt
+    if not sref.is_within(around):
+        raise ScheduleError(
+            f"loop {sref.stmt.loop_var} must stand inside loop {around.loop_var}", at=[sref.stmt, around]
+        )
+    old = replaceable(state, sref.stmt, "skew")
+    shift = ops.cast(around.loop_var, old.loop_var.dtype) * state.constant(factor, "the factor")
+    new = For(old.loop_var.fresh("_skewed"), sref.known.simplify(old.min + shift), old.extent, ForKind.SERIAL, old.body)
+    _replace_loops(state, sref, [new], old.body, {old.loop_var: new.loop_var - shift}, keep_units=True)
+    return state.loop_handle(new)

@@ -1,4 +1,4 @@
-"""Joining loop nests and cutting them apart: merge, loop_partition, and two small edits to a nest."""
+"""Joining loop nests and cutting them apart: merge, fission, loop_partition, and two small edits to a nest."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from tvmlite.schedule.handles import BlockLike, IntLike, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.loops import replaceable
 from tvmlite.schedule.rewrite.blocks import axis_ranges
+from tvmlite.schedule.rewrite.distribution import distributed
 from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import State
 
@@ -84,6 +85,21 @@ def _arrangements(around: SeqStmt, bodies: dict[int, Stmt], loops: Sequence[For]
     for order, place in dict.fromkeys([(asked, asked[-1]), (textual, textual[-1]), (textual, textual[0])]):
         merged = nest(loops, sequence(bodies[n] for n in order))
         yield sequence(merged if n == place else part for n, part in enumerate(around) if n == place or n not in bodies)
+
+
+@primitive("Fission")
+def fission(state: State, block: BlockLike, loop: LoopRV) -> list[LoopRV]:
+    """Cut a loop in two just before `block`, and likewise the loops between them. It undoes `merge`."""
+    sref, target = state.nested_block(block), state.loop(loop)
+    name, old = sref.stmt.name_hint, target.stmt
+    if old not in sref.loops or sref.above is None:
+        raise ScheduleError(f"loop {old.loop_var} is not one of the loops of block {name}", at=[old, sref.stmt])
+    first, second, _ = distributed(old, sref.above, takes_rest=True)
+    if not (isinstance(first, For) and isinstance(second, For)):
+        raise ScheduleError(f"nothing comes before block {name} in loop {old.loop_var}", at=[old, sref.stmt])
+    state.replace(target, first, second)
+    state.culprits = [old]
+    return [state.loop_handle(first), state.loop_handle(second)]
 
 
 @primitive("LoopPartition")

@@ -113,15 +113,11 @@ def _init_block(sref: StmtSRef[Block], renamed: Mapping[Var, PrimExpr], first: M
     reduction, bindings = sref.stmt, sref.realize.bindings
     assert reduction.init is not None
     axes = tuple(axis for axis in reduction.iter_vars if not axis.is_reduce)
-    body = Rewriter({axis.var: axis.dom.min for axis in reduction.iter_vars if axis.is_reduce}).stmt(reduction.init)
+    starts = {axis.var: axis.dom.min for axis in reduction.iter_vars if axis.is_reduce}
+    body = Rewriter({**starts, **renamed, **first}).stmt(reduction.init)
     windows = tuple(window for window in reduction.match_buffers if window.buffer.data in touched(body).all)
-    if not vars_used(body).isdisjoint(loop.loop_var for loop in sref.loops) or not touched(body).all.isdisjoint(
-        b.data for b in reduction.alloc_buffers
-    ):
-        raise ScheduleError(
-            f"the init of block {reduction.name_hint} uses a loop variable or a buffer of the block's own",
-            at=[reduction],
-        )
+    if not touched(body).all.isdisjoint(b.data for b in reduction.alloc_buffers):
+        raise ScheduleError(f"the init of block {reduction.name_hint} uses a buffer of the block's own", at=[reduction])
     block = Block(
         axes,
         reduction.reads,

@@ -9,6 +9,7 @@ from itertools import takewhile
 from tvmlite.analysis.context import ranges_of
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.reductions import (
+    IDEMPOTENT,
     Accumulation,
     accumulation,
     combine,
@@ -21,7 +22,7 @@ from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.solve import determined
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
-from tvmlite.ir.expr import Add, BufferLoad, Mul, PrimExpr, Var
+from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
 from tvmlite.ir.stmt import (
     AxisKind,
     Block,
@@ -35,11 +36,13 @@ from tvmlite.ir.stmt import (
     sequence,
     statements,
 )
-from tvmlite.ir.traversal import Rewriter, substitute, vars_used
+from tvmlite.ir.traversal import Rewriter, map_statements, substitute, vars_used
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockRV, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.primitives.reduction import loop_roles, predicate_at
+from tvmlite.schedule.rewrite.private_copies import factor_rolled, factor_scatter, inserted
+from tvmlite.schedule.rewrite.rolled import repaired_sums
 from tvmlite.schedule.rewrite.tiles import copied_loops
 from tvmlite.schedule.sref import StmtSRef, child_blocks
 from tvmlite.schedule.state import Advice, State, loop_source
@@ -63,33 +66,43 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
     """
     target = state.loop(loop)
     factored, inside = target.stmt, child_blocks(target.stmt)
+    if len(inside) > 1:  # the others may be its producers
+        inside = tuple(realize for realize in inside if factored.loop_var in loop_roles(realize)[1])
     if len(inside) != 1:
-        raise ScheduleError(f"loop {factored.loop_var} must hold one block, but holds {len(inside)}", at=[factored])
+        raise ScheduleError(f"loop {factored.loop_var} must hold one reduction, but holds {len(inside)}", at=[factored])
     sref = state.sref(inside[0].block)
-    block, scope, top = sref.stmt, state.scope_of(sref), sref.alone()
-    chain = sref.loops[len(top.loops) :]
-    reduction = _reduction_of(block)
-    if (pair := tuple_reduction(block)) and pair.relies_on_order:
-        state.wording = lambda cause: (
-            f"{cause}; block {block.name_hint} breaks ties by arrival, and so not in any order"
-        )
-    summing = _summing_loops(
-        sref, chain, factored, lambda: (f"sch.rfactor({loop_source(state.before, other)}, 0)" for other in sref.loops)
-    )
+    reduction = _reduction_of(block := sref.stmt)
     rank = len(reduction.targets[0].indices)
     if not isinstance(factor_axis, int) or not -rank - 1 <= factor_axis <= rank:
         raise ScheduleError(f"factor_axis must be from {-rank - 1} to {rank}, not {factor_axis!r}", at=[block])
     axis = factor_axis % (rank + 1)
+    if (pair := tuple_reduction(block)) and pair.relies_on_order:
+        state.wording = lambda cause: (
+            f"{cause}; block {block.name_hint} breaks ties by arrival, and so not in any order"
+        )
+    summed = {own.var for own in block.iter_vars if own.is_reduce}
+    if not all(index.is_pure and index.vars.isdisjoint(summed) for index in reduction.targets[0].indices):
+        return state.block_handle(factor_scatter(state, sref, target, axis))
+    if repaired_sums(factored):
+        return state.block_handle(factor_rolled(state, sref, target, axis))
+    return state.block_handle(_factor(state, sref, factored, reduction, axis))
 
-    def inserted(items: Sequence[PrimExpr], item: PrimExpr) -> tuple[PrimExpr, ...]:
-        return *items[:axis], item, *items[axis:]
 
+def _factor(state: State, sref: StmtSRef[Block], factored: For, reduction: _Reduction, axis: int) -> Block:
+    block, scope = sref.stmt, state.scope_of(sref)
+    summing = _summing_loops(
+        sref, factored, lambda: (f"sch.rfactor({loop_source(state.before, other)}, 0)" for other in sref.loops)
+    )
+    top = min([sref.alone(), state.sref(summing[0]).alone()], key=lambda own: len(own.loops))
+    chain = sref.loops[len(top.loops) :]
     buffers = [
-        t.buffer.like(f"{t.buffer.name}.rf", shape=inserted(t.buffer.shape, factored.extent)) for t in reduction.targets
+        t.buffer.like(f"{t.buffer.name}.rf", shape=inserted(t.buffer.shape, axis, factored.extent))
+        for t in reduction.targets
     ]
     lane = Var(f"v{factored.loop_var.name}", factored.loop_var.dtype)
     partials = [
-        BufferLoad(b, inserted(t.indices, lane - factored.min)) for b, t in zip(buffers, reduction.targets, strict=True)
+        BufferLoad(b, inserted(t.indices, axis, lane - factored.min))
+        for b, t in zip(buffers, reduction.targets, strict=True)
     ]
     partial = _partial_block(sref, factored, lane, reduction, partials)
     others = {own.loop_var: own.min for own in summing if own is not factored}
@@ -114,15 +127,16 @@ def rfactor(state: State, loop: LoopRV, factor_axis: int) -> BlockRV:
         substitute(ops.all_of([runs, *nonempty]), renamed),
         _reading_in_order(renewed, buffers),
     )
-    if outermost := _loop_to_precede(sref, reduction):
+    partial_nest = map_statements(top.stmt, lambda stmt: partial if stmt is sref.realize else stmt)
+    if top.stmt is sref.alone().stmt and (outermost := _loop_to_precede(sref, reduction)):
         outer, names = copied_loops(top.loops)
         state.replace(top, nest(copies, write_back))
         outermost = state.sref(outermost.stmt)
-        state.replace(outermost, nest(outer, Rewriter(names).stmt(nest(chain, partial))), outermost.stmt)
+        state.replace(outermost, nest(outer, Rewriter(names).stmt(partial_nest)), outermost.stmt)
     else:
-        state.replace(top, nest(chain, partial), nest(copies, write_back))
+        state.replace(top, partial_nest, nest(copies, write_back))
     state.allocate(scope.stmt, *buffers)
-    return state.block_handle(partial.block)
+    return partial.block
 
 
 def _loop_to_precede(sref: StmtSRef[Block], reduction: _Reduction) -> StmtSRef[Stmt] | None:
@@ -152,23 +166,23 @@ def _reading_in_order(block: Block, buffers: Sequence[Buffer]) -> Block:
 
 def _reduction_of(block: Block) -> _Reduction:
     inits = [part for part in statements(block.init) if isinstance(part, BufferStore)] if block.init else []
-    if block.init is None:
-        raise ScheduleError(
-            f"block {block.name_hint} has no T.init; factor a reduction before decomposing it", at=[block]
-        )
-    if not inits or len(inits) != len(statements(block.init)) or block.match_buffers or block.alloc_buffers:
+    if (block.init and len(inits) != len(statements(block.init))) or block.match_buffers or block.alloc_buffers:
         raise ScheduleError(
             f"block {block.name_hint} is not a reduction with a T.init made of plain stores", at=[block]
         )
     seeds = {init.target: init.value for init in inits}
-    if (sums := _accumulations(block)) and seeds.keys() == sums.keys() and len(inits) == len(sums):
+    if (sums := _accumulations(block)) and (
+        not block.init or (seeds.keys() == sums.keys() and len(inits) == len(sums))
+    ):
 
         def update(targets: Sequence[BufferLoad], terms: Sequence[PrimExpr]) -> Stmt:
             triples = zip(sums.values(), targets, terms, strict=True)
             return store_together(targets, [combine(own.combiner, target, term) for own, target, term in triples])
 
         terms = [own.term for own in sums.values()]
-        return _Reduction(list(sums), terms, [_start(own, seeds[target]) for target, own in sums.items()], update)
+        return _Reduction(
+            list(sums), terms, [_start(own, seeds.get(target, target)) for target, own in sums.items()], update
+        )
     pair = tuple_reduction(block)
     starts = {target: seed for target, seed in seeds.items() if seed.is_pure and not seed.vars}
     if pair and starts.keys() == {own.target for own in pair.stores}:
@@ -176,7 +190,8 @@ def _reduction_of(block: Block) -> _Reduction:
         return _Reduction(targets, pair.terms, [starts[target] for target in targets], pair.update)
     raise ScheduleError(
         f"the update of block {block.name_hint} is not known to give the same result in any order; "
-        "that takes +, *, min, max, and, or, or an argmax or argmin that breaks ties by index",
+        "that takes a combiner that can be proved associative and commutative, "
+        "or an argmax or argmin that breaks ties by index",
         at=[block],
     )
 
@@ -190,11 +205,11 @@ def _accumulations(block: Block) -> dict[BufferLoad, Accumulation] | None:
 
 def _start(own: Accumulation, seed: PrimExpr) -> PrimExpr:
     """What each partial result starts from: the init's value, if that may count more than once."""
-    may_repeat = seed.is_pure and not seed.vars and own.combiner not in (Add, Mul, "bitwise_xor")
+    may_repeat = seed.is_pure and not seed.vars and own.combiner in IDEMPOTENT
     return seed if may_repeat else identity_of(own.combiner, seed.dtype)
 
 
-def _summing_loops(sref: StmtSRef[Block], chain: Sequence[For], factored: For, instead: Advice) -> list[For]:
+def _summing_loops(sref: StmtSRef[Block], factored: For, instead: Advice) -> list[For]:
     """The reduce loops, if they are such that the partial results have a shape and a start."""
     realize, block = sref.realize, sref.stmt
     spatial_vars, reduce_vars = loop_roles(realize)
@@ -210,8 +225,6 @@ def _summing_loops(sref: StmtSRef[Block], chain: Sequence[For], factored: For, i
     for loop in summing:
         if loop.loop_var in spatial_vars:
             raise refuse(f"loop {loop.loop_var} runs over spatial and reduce axes at once")
-        if loop not in chain:
-            raise refuse(f"the reduce loop {loop.loop_var} holds more than block {block.name_hint}")
     variables = ranges_of(sref.loops).keys()
     if not all((loop.min.vars | loop.extent.vars).isdisjoint(variables) and loop.extent.is_pure for loop in summing):
         raise refuse("the range of a reduce loop depends on another loop")

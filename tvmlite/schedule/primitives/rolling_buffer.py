@@ -50,7 +50,7 @@ def rolling_buffer(state: State, block: BlockLike, write_buffer_index: int | str
     if not slides:
         raise ScheduleError(
             f"the tiles of {old.name} that block {producer.name_hint} writes do not overlap, so there is nothing to "
-            "reuse; tile its consumer, then compute_at a tile loop",
+            "reuse; tile its consumer, then compute_at a tile loop that is not parallel",
             at=[producer],
         )
     inner = {part.loop_var for part in walk(producer) if isinstance(part, For)}
@@ -66,6 +66,7 @@ def rolling_buffer(state: State, block: BlockLike, write_buffer_index: int | str
     ]
     assert sref.above is not None
     state.replace(sref.above, replace(sref.realize, predicate=ops.all_of([sref.realize.predicate, *is_new])))
+    state.pass_through(state.func)
 
     def wrapped(values: tuple[PrimExpr, ...]) -> list[PrimExpr]:
         return [index % rolled.width if n == rolled.dimension else index for n, index in enumerate(values)]
@@ -78,15 +79,18 @@ def rolling_buffer(state: State, block: BlockLike, write_buffer_index: int | str
 def _slides(writer: Operation, buffer: Buffer, depth: int) -> list[_Slide]:
     write, known, found = writer.writes_to(buffer.data)[0], writer.context.known_at(depth), []
     box = replace(writer, context=writer.context.changed(guards=())).box(write, depth)
+    shared = max(
+        [n + 1 for n, loop in enumerate(writer.loops[:depth]) if loop.is_unordered], default=0
+    )  # each rolls its own
     for n, side in enumerate(box):
         if side.low is None or side.high is None:
             continue
-        moving = [loop for loop in writer.loops[:depth] if loop.loop_var in side.low.vars]
+        moving = [loop for loop in writer.loops[shared:depth] if loop.loop_var in side.low.vars]
         width = known.constant(side.high - side.low + 1)
-        step = _longest_step(side.low, moving[0]) if len(moving) == 1 else None
+        step = _longest_step(side.low, moving[-1]) if moving else None
         if width is not None and step is not None and 0 < step < width:
             offset = writer.context.known_at(len(writer.loops)).simplify(write.indices[n] - side.low)
-            found.append(_Slide(n, moving[0], width, width - step, offset))
+            found.append(_Slide(n, moving[-1], width, width - step, offset))
     return found
 
 

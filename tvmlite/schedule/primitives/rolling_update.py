@@ -195,7 +195,7 @@ class _Roll:
     def _nonempty(self) -> list[PrimExpr]:
         """A sum of no terms leaves its element alone."""
         tests = [axis.dom.extent > 0 for axis in self.block.iter_vars if axis.is_reduce]
-        return [test for test in tests if not self.sref.known.can_prove(test)]
+        return [test for test in tests if not self.sref.alone().known.can_prove(test)]
 
     def _final(self, value: PrimExpr) -> BufferStore:
         is_zero = self.seed is ops.const(0, self.seed.dtype)
@@ -203,7 +203,7 @@ class _Roll:
 
     def _with_bases(self, extreme: Extreme, term: Repairable) -> tuple[PrimFunc, list[Buffer]]:
         """The function as it is, but for a sum that first copies each changing value that its terms use."""
-        used = [load for load in loads_in(term.in_base) if load.buffer.data in self.changing]
+        used = [load for load in loads_in(term.as_written) if load.buffer.data in self.changing]
         sources = {**({term.base: extreme.value} if term.weights else {}), **dict(zip(used, used, strict=True))}
         held = {
             part: self.running.buffer.like(f"{load.buffer.name}_held", dtype=load.dtype)[self.running.indices]
@@ -217,7 +217,7 @@ class _Roll:
                 self.update,
                 buffer=self.running.buffer,
                 indices=self.running.indices,
-                value=Add(self.running, Replacer(held).expr(term.in_base)),
+                value=Add(self.running, Replacer(held).expr(term.as_written)),
             ),
         )
         state, nest = self.state, self.sref.alone()

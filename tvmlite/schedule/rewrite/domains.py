@@ -209,6 +209,24 @@ def intersection(domains: Sequence[Domain]) -> Domain:
     )
 
 
+def with_ends(block: Block, domain: Domain, loops: Mapping[Var, Range], known: Analyzer) -> tuple[Domain, PrimExpr]:
+    """A domain and a test on the axes, by which the first and last iterations also run what none would reach."""
+    sweep, intervals, tests = Sweep(loops, known), dict(domain.intervals), []
+    for axis in [axis for axis in block.iter_vars if axis.var in intervals]:
+        low, high = intervals[axis.var].low, intervals[axis.var].high
+        if low is None or high is None:
+            continue
+        least, most = sweep.interval(low).low, sweep.interval(high).high
+        if least is not None and (gap := known.constant(least - axis.dom.min) or 0) > 0:
+            tests.append(ops.any_of([low <= axis.var, low <= least]))
+            low -= gap
+        if most is not None and (gap := known.constant(axis.dom.stop - 1 - most) or 0) > 0:
+            tests.append(ops.any_of([axis.var <= high, most <= high]))
+            high += gap
+        intervals[axis.var] = Interval(low, high)
+    return Domain(intervals, domain.run), ops.all_of(tests)
+
+
 def clipped(span: Interval, whole: Range, known: Analyzer) -> Range:
     """`span`, cut at the ends of `whole` that it always reaches, unless that would make a constant extent vary."""
     if span.high is not None and sum(isinstance(part, Min | Max) for part in subexpressions(span.high)) > 1:

@@ -41,7 +41,7 @@ class Repairable(NamedTuple):
     outer: Powers
     base: Var
     weights: list[PrimExpr]
-    in_base: PrimExpr  # the whole term, written with `base`
+    as_written: PrimExpr  # the whole term, with no other change than `base`
 
     def repair(self, old: PrimExpr, new: PrimExpr) -> PrimExpr:
         """What turns a term for the `old` extreme into the term for the `new`. It is finite, as the sum may be zero."""
@@ -61,6 +61,7 @@ def repairable(term: PrimExpr, extreme: Extreme | None, changing: Set[Var], summ
 
     base = Var("base", extreme.value.dtype if extreme else term.dtype)
     weights: list[PrimExpr] = []
+    with_base: dict[PrimExpr, PrimExpr] = {}
 
     class Weigher(Rewriter):
         def compound(self, expr: PrimExpr) -> PrimExpr:
@@ -80,17 +81,17 @@ def repairable(term: PrimExpr, extreme: Extreme | None, changing: Set[Var], summ
                     gap = Sub(extreme.term, base) if sign < 0 else Sub(base, extreme.term)
                     parts[varying[0]] = 1, substitute(scaled, {base: gap})
                     del parts[n]
+                    with_base[expr] = Replacer({extreme.value: base}).expr(expr)
                     weights.append(expr.with_operands([total(own for own in parts if not mentions(own[1]))]))
                     return expr.with_operands([total(parts)])
             raise NoRepairError(expr)
 
-    in_base = Weigher().expr(term)
-    rolling, outer = factored(in_base, mentions)
+    rolling, outer = factored(Weigher().expr(term), mentions)
     inner = factored(rolling, lambda e: base in e.vars).powers
     for factor in (*outer, *inner):
         if not factor.vars.isdisjoint(summed) or (base in factor.vars and not is_exponential(factor)):
             raise NoRepairError(substitute(factor, {base: extreme.value}) if extreme else factor)
-    return Repairable(rolling, outer, base, weights, in_base)
+    return Repairable(rolling, outer, base, weights, Replacer(with_base).expr(term))
 
 
 def _is_scaling(expr: PrimExpr, var: Var) -> bool:

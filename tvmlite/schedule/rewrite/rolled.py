@@ -83,10 +83,10 @@ def _is_clamp(expr: PrimExpr) -> bool:
     return isinstance(expr, Max | Min) and isinstance(expr.a, BufferLoad) and not expr.b.operands
 
 
-def with_base(func: PrimFunc, rolled: Repaired) -> tuple[PrimFunc, Buffer]:
+def with_base(func: PrimFunc, rolled: Repaired, base: Buffer | None = None) -> tuple[PrimFunc, Buffer]:
     """`func` with a new buffer that says, for each element of the sum, which extreme its terms are weighted by."""
     update = rolled.update
-    base = update.buffer.like(f"{update.buffer.name}_base", dtype=rolled.new.dtype)
+    base = base or update.buffer.like(f"{update.buffer.name}_base", dtype=rolled.new.dtype)
     held = base[update.indices]
 
     def spell_out(stmt: Stmt) -> Stmt:

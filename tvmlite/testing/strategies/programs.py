@@ -10,7 +10,7 @@ from tvmlite.ir.dtypes import SCALARS, normalize
 from tvmlite.ir.function import PrimFunc
 from tvmlite.script import from_source
 from tvmlite.testing.strategies.scene import Pick, picking
-from tvmlite.testing.strategies.stages import IN_PLACE_STAGES, STAGES, inexact_maths
+from tvmlite.testing.strategies.stages import IN_PLACE_STAGES, STAGES, inexact_maths, softmax_sums
 from tvmlite.testing.strategies.writer import ProgramWriter
 
 _DTYPES = ("float32", "int32", "float32", "int32", *SCALARS)  # examples shrink toward the first
@@ -52,5 +52,7 @@ def draw_script(
     if writer.is_irregular and writer.rarely():
         writer.enclose()
     elif writer.rarely():
-        inexact_maths(writer, writer.source())
+        (writer.choose([inexact_maths, softmax_sums]) if "float32" in dtypes else inexact_maths)(
+            writer, writer.source()
+        )
     return writer.script()

@@ -153,9 +153,9 @@ def hashed(writer: ProgramWriter, x: Tensor, d: int) -> None:
 
 def _fold(writer: ProgramWriter, out: Tensor, term: str, reduce: Sequence[Extent], condition: str = "") -> None:
     """Reduce `term` into `out`. The last forms of each list depend on the order of the terms."""
-    forms = ["{} + {}", "{} + {}", "{1} + {0}", "T.max({}, {})", "T.min({}, {})", "{1} - {0}"]
+    forms = ["{} + {}", "{} + {}", "{1} + {0}", "T.max({}, {})", "T.min({}, {})", "{0} - {1}", "{1} - {0}"]
     if dtypes.is_integer(out.dtype):
-        forms += ["{} * {}", "{} ^ {}", "{} * 3 + {}"]
+        forms += ["{} * {}", "{} ^ {}", "{0} + {1} + {0} * {1}", "T.Select({0} < {1}, {1}, {0})", "{} * 3 + {}"]
     form = writer.choose(["{} or {}", "{} and {}", "not {} and {}"] if out.dtype == "bool" else forms)
     target = out.at(out.axes)
     body = [f"{target} = {form.format(target, f'({term})')}"]
@@ -316,6 +316,35 @@ def scatter(writer: ProgramWriter, x: Tensor, d: int) -> None:
     x.magnitude, writer.latest = x.magnitude + 8 * _LONGEST * adds, x
 
 
+def histogram(writer: ProgramWriter, x: Tensor) -> None:
+    """Counts, added to what the bins held."""
+    bins, count = writer.input([writer.choose([3, 5])], "int32"), writer.extent()
+    target = bins.at([f"{writer.input([count], 'int32').read(['vk'])} % {bins.shape[0]}"])
+    writer.block(bins, [], [f"{target} = {target} + 1"], reduce=[count])
+    bins.magnitude = 8 + _LONGEST
+
+
+@_along_an_axis
+def softmax_sums(writer: ProgramWriter, x: Tensor, d: int) -> None:
+    """The largest score of each row, the sum of the weights, and a weighted mean. Only ever last, since it rounds."""
+    score, v = f'T.Cast("float32", {x.read(x.axes)})', x.axes[d]
+    mask = writer.choose(["", f"{v} <= {x.axes[d - 1]}", f"{v} < 3"])
+    lowest = writer.choose(['T.float32("-inf")', 'T.min_value("float32")'])
+    score = f"T.max(T.min({score}, 9.0), -9.0)"
+    scores = writer.compute(x.shape, "float32", 9, f"T.if_then_else({mask}, {score}, {lowest})" if mask else score)
+    top, total, mean = (writer.result(_put(x.shape, d), "float32", 9) for _ in range(3))
+    element = [*top.axes[:d], "vk", *top.axes[d:]]
+    weight = f"T.exp(({scores.read(element)} - {top.read(top.axes)}) * {writer.choose(['1.0', '0.5'])})"
+    factor = f'T.Cast("float32", vk) / {total.read(top.axes)}'
+    for out, start, form in (
+        (top, lowest, f"T.max({{}}, {scores.read(element)})"),
+        (total, "0.0", f"{{}} + {weight}"),
+        (mean, "0.0", f"{{}} + {weight} * {factor}"),
+    ):
+        at = out.at(out.axes)
+        writer.block(out, out.shape, [f"{at} = {form.format(at)}"], reduce=[x.shape[d]], init=[f"{at} = {start}"])
+
+
 def inexact_maths(writer: ProgramWriter, x: Tensor) -> None:
     """Only ever the last stage, since a later comparison or cast could magnify a rounding difference."""
     if dtypes.is_float(x.dtype):
@@ -327,4 +356,4 @@ STAGES: tuple[Stage, ...] = (
     elementwise, binary, reduction, contraction, stencil, window, transpose, broadcast, strided, reshape, pad, cast,
     two_writers, gather, argmax, dense, blur, scaled, hashed,
 )  # fmt: skip
-IN_PLACE_STAGES: tuple[Stage, ...] = (update, recurrence, scatter, coupled_reduction)
+IN_PLACE_STAGES: tuple[Stage, ...] = (update, recurrence, scatter, coupled_reduction, histogram)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tvmlite.analysis.memory import touched
 from tvmlite.ir import ops
+from tvmlite.ir.expr import Add
 from tvmlite.ir.stmt import Block, BufferStore, For, ForKind
 from tvmlite.schedule.primitives.reduction import loop_roles
 from tvmlite.schedule.rewrite.blocks import outputs_of
@@ -51,6 +52,9 @@ def fuse(scene: Scene) -> str:
 
 @rule(5)
 def reorder(scene: Scene) -> str:
+    if scene.rarely():  # other statements may stand between the two
+        inner_loop = scene.choose(sref for sref in scene.loops if sref.loops)
+        return scene.call("reorder", inner_loop, scene.choose(inner_loop.loops))
     outer, *inner = scene.choose(nest for sref in scene.loops if len(nest := _perfect_nest(sref.stmt)) > 1)
     order = [outer]
     for _ in range(min(len(inner), scene.choose([1, 1, 2, 4]))):
@@ -138,7 +142,20 @@ def decompose_reduction(scene: Scene) -> str:
 
 @rule(4)
 def rfactor(scene: Scene) -> str:
-    block = scene.choose(sref for sref in scene.blocks if sref.stmt.init is not None)
+    block = scene.choose(sref for sref in scene.blocks if any(axis.is_reduce for axis in sref.stmt.iter_vars))
     spatial, summing = loop_roles(block.realize)
     loop = scene.prefer(block.loops, lambda loop: loop.loop_var in summing - spatial)
     return scene.call("rfactor", loop, scene.choose([0, -1]))
+
+
+@rule(4)
+def rolling_update(scene: Scene) -> str:
+    def needs(sref: StmtSRef[Block], loop: For) -> bool:
+        """Whether a block reads what the loop writes, or what a formula makes of that."""
+        sources = [sref.stmt, *filter(_is_formula, scene.producers(sref))]
+        return any(not touched(loop).writes.isdisjoint(touched(block).reads) for block in sources)
+
+    sums = [sref for sref in scene.blocks if isinstance(getattr(sref.stmt.body, "value", None), Add) and sref.stmt.init]
+    loops = [sref.stmt for sref in scene.loops if _reduces(sref.stmt)]
+    pairs = [(sref, loop) for sref in sums for loop in loops if loop not in sref.loops and needs(sref, loop)]
+    return scene.call("rolling_update", *scene.choose(pairs))

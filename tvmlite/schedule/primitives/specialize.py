@@ -1,0 +1,82 @@
+"""Variants of a loop, of which a test chooses one when the kernel runs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tvmlite.arith.analyzer import Analyzer, negated
+from tvmlite.error import DiagnosticError
+from tvmlite.ir import ops
+from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.stmt import Block, BlockRealize, Evaluate, For, IfThenElse, Stmt
+from tvmlite.ir.traversal import Renewer, map_statements, substitute, walk, with_children
+from tvmlite.ir.verify import size_vars
+from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import ExprRV, LoopRV
+from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.sref import StmtSRef
+from tvmlite.schedule.state import State
+from tvmlite.script.text import from_source
+
+
+@primitive("Specialize")
+def specialize(state: State, loop: LoopRV, condition: PrimExpr | str) -> list[LoopRV]:
+    """Two copies of a loop: for when a test on sizes or outer loops holds, and for when it does not.
+
+    Each knows its case. The blocks of the first get `_special` after their names. The test may be given as text.
+    """
+    sref = state.loop(loop)
+    names = {var.name: var for var in (*size_vars(state.func), *state.func.params) if var.dtype != "handle"}
+    names |= {own.loop_var.name: own.loop_var for own in sref.context.loops}
+    test = _test(condition, names, sref)
+    if not test.vars.isdisjoint(own.loop_var for own in sref.context.loops):
+        state.recorded["condition"] = str(test)  # a replay has other variables for its loops
+
+    def renamed(stmt: Stmt) -> Stmt:
+        return stmt.fresh(name_hint=f"{stmt.name_hint}_special") if isinstance(stmt, Block) else stmt.fresh()
+
+    special = map_statements(Renewer().stmt(sref.stmt), renamed)
+    state.pass_through(state.func.with_body(sref.replaced(IfThenElse(test, special, sref.stmt))))
+    cases = [_in_case(own, sref.known.assuming(fact)) for own, fact in ((special, test), (sref.stmt, negated(test)))]
+    state.pass_through(state.func.with_body(sref.replaced(IfThenElse(test, cases[0], sref.stmt))))
+    state.replace(sref, IfThenElse(test, *cases))
+    return [state.loop_handle(case) for case in cases if isinstance(case, For)]
+
+
+def _test(condition: PrimExpr | str, names: dict[str, Var], sref: StmtSRef[For]) -> PrimExpr:
+    if isinstance(condition, str):
+        condition = _parsed(condition, names)
+    if not isinstance(condition, PrimExpr) or condition.dtype != "bool" or not condition.is_pure or not condition.vars:
+        raise ScheduleError(f"the condition is a test of sizes or outer loops, such as n < 4, not {condition!r:.60}")
+    around = {own.loop_var for own in sref.context.loops}
+    values: dict[Var, PrimExpr] = {}
+    for var in condition.vars - around:
+        if not isinstance(var, ExprRV) and var.name not in names:
+            raise ScheduleError(f"{var} is neither a size nor a loop around loop {sref.stmt.loop_var}", at=[sref.stmt])
+        values[var] = ops.const(var.value) if isinstance(var, ExprRV) else names[var.name]
+    return substitute(condition, values)
+
+
+def _parsed(text: str, names: dict[str, Var]) -> PrimExpr:
+    """As the test of a function that has these names for parameters."""
+    usable = [var for name, var in names.items() if name.isidentifier() and name in text]
+    parameters = ", ".join(f"{var.name}: T.{var.dtype}" for var in usable)
+    try:
+        func = from_source(f"@T.prim_func\ndef test({parameters}):\n    T.evaluate({' '.join(text.split())})")
+    except DiagnosticError as error:
+        raise ScheduleError(f"the condition {text!r:.60} cannot be read: {error.message}") from None
+    found = [stmt.value for stmt in walk(func.body) if isinstance(stmt, Evaluate)]
+    return substitute(found[0], dict(zip(func.params, usable, strict=True))) if found else ops.const(0)
+
+
+def _in_case(stmt: Stmt, known: Analyzer) -> Stmt:
+    """With the extents that are constant now, and without the guards that always hold."""
+    if isinstance(stmt, BlockRealize):
+        guards = ops.conjuncts(stmt.predicate)
+        kept = [guard for guard in guards if not (guard.is_pure and known.can_prove(guard))]
+        return stmt if len(kept) == len(guards) else replace(stmt, predicate=ops.all_of(kept))
+    if isinstance(stmt, For):
+        extent = known.constant(stmt.extent) if stmt.extent.vars and stmt.extent.is_pure else None
+        stmt = stmt if extent is None else replace(stmt, extent=ops.const(extent, stmt.extent.dtype))
+        known = known.inside(stmt)
+    return with_children(stmt, [_in_case(child, known) for child in stmt.children])
