@@ -51,7 +51,7 @@ def suggest_index_map(
     """
     ranges, dtype = ranges_of(loops), index_dtype(buffer.shape)
     dense = buffer.like(buffer.name)
-    offset = normalize_to_iter_sum(dense.offset_of(buffer.checked_indices(indices)), ranges)
+    offset = normalize_to_iter_sum(dense.element_offset(buffer.checked_indices(indices)), ranges)
     digits = offset.args
     known = Analyzer().assuming(*[size > 0 for size in buffer.shape])
     places = [*[digit.scale * digit.extent for digit in digits[1:]], ops.const(1)]
@@ -67,7 +67,7 @@ def suggest_index_map(
     known = known.with_ranges(zip(axes, buffer.whole().region, strict=True))
 
     def coordinate(digit: IterSplitExpr) -> PrimExpr:
-        above = dense.offset_of(axes) // digit.scale
+        above = dense.element_offset(axes) // digit.scale
         return known.simplify(above if digit is digits[0] else above % digit.extent)
 
     return IndexMap(axes, [coordinate(digit) for digit in sorted(digits, key=loop_order)])
