@@ -109,7 +109,10 @@ def _folder() -> Path | None:
     chosen = os.environ.get("TVMLITE_CACHE", "")
     if chosen.lower() == "off":
         return None
-    return Path(os.path.expanduser(chosen)) if chosen else platformdirs.user_cache_path("tvmlite")
+    if chosen:
+        return Path(os.path.expanduser(chosen))
+    has_home = os.path.isabs(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~"))  # not in every container
+    return platformdirs.user_cache_path("tvmlite") if has_home else None
 
 
 @cache

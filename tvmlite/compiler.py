@@ -18,7 +18,7 @@ from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import BufferStore, sequence
 from tvmlite.ir.traversal import walk
 from tvmlite.lowering import passes
-from tvmlite.lowering.bound_checks import check_indices
+from tvmlite.lowering.bound_checks import check_indices, has_index
 from tvmlite.lowering.checks import OUT_OF_BOUNDS, size_assertions
 from tvmlite.lowering.imports import IMPORTS
 from tvmlite.lowering.outline import function_of, parameters_of
@@ -58,7 +58,8 @@ def compile_kernels(
             for symbol, piece in zip(own, cut.pieces, strict=True):
                 distinct.setdefault(symbol, (piece, source.check_bounds))
         # A piece that checks bounds notes the index in its own library, where the borrower would not look.
-        borrowed = {symbol: lent[symbol] for symbol in distinct if lent and symbol in lent and not distinct[symbol][1]}
+        offered = {symbol: info for symbol, info in (lent or {}).items() if not any(map(has_index, info.assertions))}
+        borrowed = {symbol: offered[symbol] for symbol in distinct if symbol in offered}
         pieces: dict[str, PieceInfo] = {}
         with _progress(len(distinct) - len(borrowed) + 1) as advance:
             for symbol in [symbol for symbol in distinct if symbol not in borrowed]:

@@ -89,3 +89,12 @@ def test_like_nests_name_their_own_buffers():
     kernel = tvmlite.build(script("A: T.Buffer((4,)), B: T.Buffer((4,)), m: T.int32, n: T.int32", body))
     with pytest.raises(IndexError, match="write outside B"):
         kernel(*np.zeros((2, 4), "float32"), 4, 5)
+
+
+def test_checks_survive_binding_and_export(tmp_path):
+    body = "\n S = T.alloc_buffer((999,))\n for i in range(999): S[i] = A[0, 0]\n for i in range(4): Y[i] = S[I[i]]"
+    library, a = tvmlite.build(script(PARAMETERS, body), check_bounds=True), np.ones((3, 4), "float32")
+    library.export_library(tmp_path / "checked.o")
+    for kernel in (library, tvmlite.runtime.load_module(tmp_path / "checked.o")):
+        with pytest.raises(IndexError, match="index 999 on axis 0 of S"):
+            kernel.with_constants(A=a)(np.int32([0, 999, 0, 0]), np.zeros(4, "float32"))

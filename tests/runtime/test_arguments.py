@@ -229,6 +229,12 @@ def test_bfloat16_comes_from_any_library():
         assert torch.equal(b, a * 2)
 
 
+def test_a_bfloat16_tensor_goes_back_through_dlpack():
+    torch, _ = pytest.importorskip("torch"), pytest.importorskip("ml_dtypes")
+    given = torch.tensor([1.5, -2], dtype=torch.bfloat16)
+    torch.testing.assert_close(torch.from_dlpack(nd.array(given)), given)
+
+
 def test_read_only_memory_is_not_written_by_a_back_door(fixed):
     class Frozen(OldExporter):
         def __getitem__(self, key):

@@ -47,7 +47,7 @@ def emit_piece(module: Module, func: PrimFunc, symbol: str) -> list[str]:
     if NOTE_INDEX in module.externals:
         module.externals.remove(NOTE_INDEX)
         module.definitions[NOTE_INDEX] = f"""
-            @{INDICES} = global [{NOTED_INDICES} x i64] zeroinitializer
+            @{INDICES} = weak global [{NOTED_INDICES} x i64] zeroinitializer
             define internal void @{NOTE_INDEX}(i32 %place, i64 %index) cold nounwind {{
               %address = getelementptr i64, ptr @{INDICES}, i32 %place
               store atomic i64 %index, ptr %address monotonic, align 8

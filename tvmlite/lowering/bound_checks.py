@@ -37,6 +37,10 @@ NOTED_INDICES = 1024
 Windows = Mapping[Buffer, MatchBufferRegion]
 
 
+def has_index(message: str) -> bool:
+    return message.startswith(f"{OUT_OF_BOUNDS}index {INDEX}")
+
+
 def place_of_index(message: str) -> int:
     return zlib.crc32(ascii(message).encode()) % NOTED_INDICES
 

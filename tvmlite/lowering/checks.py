@@ -88,7 +88,7 @@ def size_assertions(func: PrimFunc) -> list[AssertStmt]:
                 with suppress(UndecidedError):
                     if (condition := _stays_inside(func, op, access)) is not None and ops.as_int(condition) != 1:
                         buffer, verb = access.buffer, "write" if access in op.writes else "read"
-                        text = f"the call would {verb} outside {buffer.name}, which has shape {list(buffer.shape)}"
+                        text = f"a {verb} outside {buffer.name}, which has shape {list(buffer.shape)}"
                         found[condition, OUT_OF_BOUNDS + text] = None
     return [AssertStmt(*entry) for entry in found]
 

@@ -81,9 +81,23 @@ class _Export:
 
     def __dlpack__(self, **options: Any) -> Any:
         capsule = self.producer.__dlpack__(**options)
-        if (name := _capsule_name(capsule)) in _TYPE_OFFSETS:
-            dtype = ctypes.c_uint32.from_address(_capsule_pointer(capsule, name) + _TYPE_OFFSETS[name])
-            self.is_old, self.is_bfloat16 = name == b"dltensor", dtype.value == type_word("bfloat16")
-            if self.is_bfloat16:
-                dtype.value = type_word("uint16")
+        self.is_old, self.is_bfloat16 = _capsule_name(capsule) == b"dltensor", _relabel(capsule, "bfloat16", "uint16")
         return capsule
+
+
+def capsule_of(array: NDArray[Any], **options: Any) -> Any:
+    """`array.__dlpack__`, for ml_dtypes' bfloat16 too."""
+    if array.dtype.name != "bfloat16":
+        return array.__dlpack__(**options)
+    _relabel(capsule := array.view("uint16").__dlpack__(**options), "uint16", "bfloat16")
+    return capsule
+
+
+def _relabel(capsule: Any, old: str, new: str) -> bool:
+    """Change the capsule's dtype if it is `old`, and say whether it was."""
+    if (name := _capsule_name(capsule)) not in _TYPE_OFFSETS:
+        return False
+    dtype = ctypes.c_uint32.from_address(_capsule_pointer(capsule, name) + _TYPE_OFFSETS[name])
+    if was_old := dtype.value == type_word(old):
+        dtype.value = type_word(new)
+    return was_old

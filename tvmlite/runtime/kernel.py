@@ -11,7 +11,7 @@ from tvmlite.codegen.kernel import BORROWED, INDICES
 from tvmlite.codegen.statements import FIRST_ASSERTION, OUT_OF_MEMORY
 from tvmlite.error import ArgumentValueError, OutOfBoundsError, TVMError
 from tvmlite.ir import dtypes
-from tvmlite.lowering.bound_checks import INDEX, place_of_index
+from tvmlite.lowering.bound_checks import INDEX, has_index, place_of_index
 from tvmlite.lowering.checks import OUT_OF_BOUNDS
 from tvmlite.runtime import timing
 from tvmlite.runtime.arguments import Parameters, snapshot
@@ -35,7 +35,7 @@ class Loaded:
         if obstacle_to_running(compiled.cpu) is None:
             exports = [*[info.symbol for info in compiled.kernels], *compiled.pieces]
             exports += [BORROWED] if compiled.borrowed else []
-            exports += [INDICES] if any(_has_index(text) for k in compiled.kernels for text in k.assertions) else []
+            exports += [INDICES] if any(has_index(text) for k in compiled.kernels for text in k.assertions) else []
             self.code = Code(compiled.code, exports, compiled.imports)
             if lender and compiled.borrowed:
                 table = (ctypes.c_void_p * len(compiled.borrowed)).from_address(self.address(BORROWED))
@@ -47,10 +47,6 @@ class Loaded:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Loaded, (self.compiled, self.lender if self.compiled.borrowed else None)
-
-
-def _has_index(message: str) -> bool:
-    return message.startswith(f"{OUT_OF_BOUNDS}index {INDEX}")
 
 
 class Kernel:
@@ -134,12 +130,12 @@ class Kernel:
         name, parameters = self._info.signature.name, self._parameters
         if not message.startswith(OUT_OF_BOUNDS):
             return TVMError(f"an assertion in {name} failed: {message}")
-        if _has_index(message):
+        if has_index(message):
             index = ctypes.c_int64.from_address(self._loaded.address(INDICES) + 8 * place_of_index(message))
             message = message.replace(INDEX, str(index.value), 1)
         values = parameters.values(parameters.views(arguments))
         sizes = ", ".join(f"{var.name} = {value}" for var, value in values.items() if dtypes.is_integer(var.dtype))
-        return OutOfBoundsError(f"{name} was stopped {message}" + (f" (with {sizes})" if sizes else ""))
+        return OutOfBoundsError(f"{name} would go {message}" + (f" (with {sizes})" if sizes else ""))
 
     def _timed(self, number: int, repeat: int, min_seconds: float, *arguments: Any) -> timing.BenchmarkResult:
         self(*arguments)
