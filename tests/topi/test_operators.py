@@ -27,8 +27,8 @@ def blocks(operator, *shapes):
 
 x = numbers(2, 3, 4)
 NUMPY_NAMES = {"mod": "fmod", "floor_mod": "mod", "identity": "positive", "nearbyint": "rint"}
-BINARY = "add subtract multiply divide floor_divide mod floor_mod maximum minimum power equal not_equal less less_equal greater greater_equal logical_and logical_or"  # noqa: E501
-UNARY = "exp log sqrt tanh sin cos floor ceil round nearbyint abs negative identity logical_not isnan"
+BINARY = "add subtract multiply divide floor_divide mod floor_mod maximum minimum power equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor atan2"  # noqa: E501
+UNARY = "exp log sqrt tanh sin cos floor ceil round nearbyint abs negative identity logical_not isnan sign"
 
 
 @pytest.mark.parametrize("name", BINARY.split())
@@ -62,6 +62,28 @@ def test_functions_of_each_element(name):
         (lambda X: topi.broadcast_to(X, (2, 2, 3, 4)), np.stack([x, x])),
         (lambda X: topi.concatenate([X, X + 1, X], 1), np.concatenate([x, x + 1, x], 1)),
         (lambda X: nn.pad(X, (0, 1, 0), (0, 2, 1), 5), np.pad(x, [(0, 0), (1, 2), (0, 1)], constant_values=5)),
+        (lambda X: nn.dilate(X, (2, 1, 1), 5), np.stack([x[0], np.full((3, 4), 5), x[1]])),
+        (lambda X: topi.stack([X, X + 1, X], -2), np.stack([x, x + 1, x], -2)),
+        (lambda X: topi.tile(X, (2, 1, 1, 2)), np.tile(x, (2, 1, 1, 2))),
+        (lambda X: topi.tile(X, 2), np.tile(x, 2)),
+        (lambda X: topi.repeat(X, 2, 1), x.repeat(2, 1)),
+        (lambda X: topi.flip(X, -1), x[..., ::-1]),
+        (lambda X: topi.strided_slice(X, [1, -1], [9, 0, 3], [1, -1]), x[1:, -1:0:-1, :3]),
+        (lambda X: topi.strided_slice(X, [-3, 1], [3, -1], axes=[2, 0], slice_mode="size"), x[1:, :, -3:]),
+        (lambda X: topi.split(X, 2, -1)[1], x[..., 2:]),
+        (lambda X: topi.split(X, [1, 2], 1)[1], x[:, 1:2]),
+        (lambda X: topi.elemwise_sum([X, X, X]), 3 * x),
+        (lambda X: topi.trilu(X, 1, True) - topi.trilu(X, -1, False), np.triu(x, 1) - np.tril(x, -1)),
+        (lambda X: topi.one_hot(X.astype("int32"), 5, 1, 3, -1, "int8"), np.where(x[..., None] == range(3), 5, 1)),
+        (lambda X: X * topi.arange(1, 0, -0.25), x * np.arange(1, 0, -0.25)),
+        (lambda X: topi.reinterpret(X, "int32"), x.view("int32")),
+        (lambda X: topi.cumsum(X, 1, exclusive=True), x.cumsum(1) - x),
+        (lambda X: topi.cumprod(X, -1), x.cumprod(-1)),
+        (topi.cumsum, x.cumsum()),
+        (lambda X: topi.sort(X, 1, False), -np.sort(-x, 1)),
+        (lambda X: topi.sort(X[:1], 0), x[:1]),
+        (lambda X: topi.tensordot(X, X.T, 1), np.tensordot(x, x.T, 1)),
+        (lambda X: topi.tensordot(X, X.T, ([0, 2], [2, 0])), np.tensordot(x, x.T, ([0, 2], [2, 0]))),
     ],
 )
 def test_operators_of_one_tensor(operator, expected):
@@ -94,6 +116,41 @@ def test_products():
     )
     check(nn.batch_matmul, x @ b.T, x, b[None])
     check(lambda A, B: nn.batch_matmul(A, B, transpose_a=True, transpose_b=False), x.mT @ x, x, x.copy())
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "shapes"),
+    [
+        ("bqd,bkd->bqk", [(2, 3, 4), (2, 5, 4)]),
+        ("kj, ji", [(2, 3), (3, 4)]),
+        ("ii", [(3, 3)]),
+        ("i...i->...i", [(3, 2, 3)]),
+        ("...ij,...jk", [(2, 1, 2, 3), (3, 3, 2)]),
+        ("ij,ij->i", [(2, 1), (2, 3)]),
+        ("ab,bc,cd,d->a", [(2, 3), (3, 4), (4, 2), (2,)]),
+        (",i->i", [(), (3,)]),
+    ],
+)
+def test_einsum(subscripts, shapes):
+    arrays = [numbers(*shape, seed=n) for n, shape in enumerate(shapes)]
+    check(lambda *tensors: topi.einsum(subscripts, *tensors), np.einsum(subscripts, *arrays), *arrays)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint8", "uint64", "float32"])
+def test_take_stays_in_its_axis(dtype):
+    at = np.array([[0, 9, 2], [1, 100, 0 if "uint" in dtype else -2]])
+    for mode in ("clip", "wrap"):
+        for axis in (None, 1):
+            expected = np.take(x, at, axis, mode=mode)
+            check(lambda X, At, a=axis, m=mode: topi.take(X, At, a, mode=m), expected, x, at.astype(dtype))
+
+
+def test_gathers():
+    at = np.int32([[0, -1, 1], [1, 0, -2]])
+    check(lambda X, At: topi.take(X, At, 2, 1), [x[n][:, at[n].clip(0)] for n in range(2)], x, at)
+    check(lambda X: topi.take(X, 1, 1), x[:, 1], x)
+    check(lambda X, At: topi.gather(X, 2, At[..., None]), np.take_along_axis(x, at[..., None], 2), x, at)
+    check(topi.gather_nd, x[at[0], at[1]], x, at)
 
 
 def patches(image, kernel, stride, dilation, margins, fill=0):
@@ -182,6 +239,17 @@ def test_block_names_and_loop_counts(operator, shapes, expected):
         (lambda X, W: nn.conv2d(X, W, 1, 0, 1), [(1, 2, 5, 5), (3, 1, 3, 3)], "input channels"),
         (lambda X, W: nn.conv2d(X, W, 1, 0, 1), [(1, 2, 2, 2), (3, 2, 3, 3)], "does not fit"),
         (lambda X: nn.pool2d(X, 2, 0, 1, 0, "max"), [(1, 2, 4, 4)], "stride"),
+        (lambda X: topi.reshape(X, (-1, -1)), [(2, 3)], "cannot reshape"),
+        (lambda X: topi.split(X, 2, 1), [(2, 3)], "equal parts"),
+        (lambda X: topi.split(X, 0), [(2, 3)], "equal parts"),
+        (lambda X: topi.take(X, X, mode="raise"), [(2, 3)], "mode is one of"),
+        (lambda X: topi.take(X, X, 1), [(2, 0)], "at least one element"),
+        (lambda X: topi.topk(X, 4), [(2, 3)], "cannot take 4"),
+        (lambda X: topi.einsum("ij,jk", X, X), [(2, 3)], "along j"),
+        (lambda X: topi.einsum("ii", X), [(2, 3)], "diagonal"),
+        (lambda X: topi.einsum("ijk", X), [(2, 3)], "does not fit"),
+        (lambda X: topi.einsum("ij->k", X), [(2, 3)], "distinct letters"),
+        (lambda X, W: nn.group_conv2d_nchw(X, W, 1, 0, 1, 2), [(1, 2, 5, 5), (3, 1, 3, 3)], "equal group"),
     ],
 )
 def test_mistakes_are_named(operator, shapes, message):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,7 +17,7 @@ from tvmlite.te.reducers import as_tuple
 from tvmlite.te.tensor import Operation, Tensor
 
 _NODES = {
-    "add": expr.Add, "subtract": expr.Sub, "multiply": expr.Mul, "divide": expr.Div, "mod": expr.Mod,
+    "add": expr.Add, "multiply": expr.Mul, "divide": expr.Div, "mod": expr.Mod,
     "floor_divide": expr.FloorDiv, "floor_mod": expr.FloorMod, "maximum": expr.Max, "minimum": expr.Min,
     "equal": expr.EQ, "not_equal": expr.NE, "less": expr.LT, "less_equal": expr.LE, "greater": expr.GT,
     "greater_equal": expr.GE, "logical_and": expr.And, "logical_or": expr.Or,
@@ -29,7 +28,8 @@ BINARY: dict[str, Callable[..., PrimExpr]] = {
     "left_shift": partial(ops.intrinsic, "shift_left"),
     "right_shift": partial(ops.intrinsic, "shift_right"),
     "logical_xor": lambda a, b: ops.binary(expr.NE, ops.condition(a), ops.condition(b)),
-    "power": lambda a, b: ops.convert(operator.pow(a, b)),
+    "subtract": ops.subtract,
+    "power": ops.power,
 }
 
 

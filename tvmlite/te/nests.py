@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any
 
 from tvmlite.analysis.reductions import accumulation, combine, identity_of, store_together
@@ -43,20 +43,25 @@ def extern_stage(op: ExternOp, buffers: Buffers, unique: Namer) -> s.Stmt:
     )
 
 
-def scan_stage(op: ScanOp, buffers: Buffers, unique: Namer) -> s.Stmt:
+def scan_stage(op: ScanOp, buffers: Buffers, unique: Namer, never_empty: Set[Operation]) -> s.Stmt:
     """A loop over the steps, around the nests of the cell."""
     steps = _loop(op.scan_axis, op.scan_axis.dom)
-    return s.nest([steps], s.sequence(compute_stage(part, buffers, unique, steps) for part in op.cell))
+    return s.nest(
+        [steps], s.sequence(compute_stage(part, buffers, unique, part in never_empty, steps) for part in op.cell)
+    )
 
 
 def _loop(axis: Axis, span: Range) -> s.For:
     return s.For(axis.fresh(), span.min, span.extent, s.ForKind.SERIAL, s.sequence())
 
 
-def compute_stage(op: ComputeOp, buffers: Buffers, unique: Namer, steps: s.For | None = None) -> s.Stmt:
+def compute_stage(
+    op: ComputeOp, buffers: Buffers, unique: Namer, never_empty: bool, steps: s.For | None = None
+) -> s.Stmt:
     """One loop nest. It holds a block for each output, or one block for all the outputs of a reduction.
 
-    Inside a scan, the loop of the first axis is `steps`, and is left to the caller.
+    Inside a scan, the loop of the first axis is `steps`, and is left to the caller. With `never_empty`, the
+    reduce loops run at least once, even over a symbolic size of 0.
     """
     ranges, shared = {axis: axis.dom for axis in op.axis}, [steps] if steps else []
     if steps:
@@ -64,7 +69,7 @@ def compute_stage(op: ComputeOp, buffers: Buffers, unique: Namer, steps: s.For |
     targets = [BufferLoad(tensor, op.axis) for tensor in op.outputs]
     parts: list[tuple[str, s.Stmt, s.Stmt | None]]
     if isinstance(reduction := op.body[0], Reduce):
-        box = _bounding_box(op.axis, reduction.axis)
+        box = _bounding_box(op.axis, reduction.axis, never_empty)
         ranges |= box
         parts = [(op.name, *_reduction(reduction, targets, box))]
     else:
@@ -88,7 +93,23 @@ def compute_stage(op: ComputeOp, buffers: Buffers, unique: Namer, steps: s.For |
     return s.nest(loops, s.sequence(realize(*part) for part in parts))
 
 
-def _bounding_box(outer: Sequence[Axis], axes: Sequence[Axis]) -> dict[Axis, Range]:
+def bare_stage(op: ComputeOp, buffers: Buffers, has_no_terms: bool) -> s.Stmt:
+    """The same work as plain loops, with no block. A reduction is started before its loops, so those may be empty."""
+    targets = [BufferLoad(tensor, op.axis) for tensor in op.outputs]
+    if not isinstance(reduction := op.body[0], Reduce):
+        body = _stores(targets, _Tidier().exprs(op.body))
+    else:
+        body = _start(reduction, targets) if has_no_terms else _reduction(reduction, targets, {})[0]
+    loops = [s.For(axis, axis.dom.min, axis.dom.extent, s.ForKind.SERIAL, body) for axis in op.axis]
+    return Renewer(buffers=buffers).stmt(s.nest(loops, body))
+
+
+def block_extents(op: ComputeOp) -> list[PrimExpr]:
+    """The extents of the reduce axes that the operation's block has."""
+    return [span.extent for span in _bounding_box(op.axis, op.reduce_axis, False).values()]
+
+
+def _bounding_box(outer: Sequence[Axis], axes: Sequence[Axis], never_empty: bool) -> dict[Axis, Range]:
     """For each reduce axis, a fixed range that covers its own at every output index; nothing if there is none.
 
     `init` runs at the box's first point, so a box that we widen is never left empty.
@@ -107,19 +128,28 @@ def _bounding_box(outer: Sequence[Axis], axes: Sequence[Axis]) -> dict[Axis, Ran
             span = Range.from_min_extent(known.simplify(low), sweep.inside.simplify(ops.maximum(high - low, 1)))
         elif (count := ops.as_int(span.extent)) is not None and count < 1:
             span = Range.from_min_extent(span.min, 1)
+        elif count is None and never_empty:
+            span = Range.from_min_extent(span.min, ops.maximum(span.extent, 1))
         box[axis] = span
     return box
+
+
+def _stores(targets: Sequence[BufferLoad], values: Sequence[PrimExpr]) -> s.Stmt:
+    return s.sequence(store_together([target], [value]) for target, value in zip(targets, values, strict=True))
+
+
+def _start(reduction: Reduce, targets: Sequence[BufferLoad]) -> s.Stmt:
+    start = _Tidier().exprs(reduction.start)
+    for axis in reversed(reduction.axis):
+        start = tuple(substitute(value, {axis: axis.dom.min}) for value in start)
+    return _stores(targets, start)
 
 
 def _reduction(
     reduction: Reduce, targets: Sequence[BufferLoad], box: Mapping[Axis, Range]
 ) -> tuple[s.Stmt, s.Stmt | None]:
     """The body and init of a reduction's block. Without a box, the block has no reduce axes and loops by itself."""
-    tidy, combiner = _Tidier(), reduction.combiner
-    start = tidy.exprs(reduction.start)
-    for axis in reversed(reduction.axis):
-        start = tuple(substitute(value, {axis: axis.dom.min}) for value in start)
-    init = s.sequence(store_together([target], [value]) for target, value in zip(targets, start, strict=True))
+    tidy, combiner, init = _Tidier(), reduction.combiner, _start(reduction, targets)
 
     def update(terms: Sequence[PrimExpr]) -> s.Stmt:
         arguments = dict(zip((*combiner.lhs, *combiner.rhs), (*targets, *terms), strict=True))

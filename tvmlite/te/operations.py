@@ -12,6 +12,7 @@ from tvmlite.error import InvalidIRError
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer, Range, decl_buffer
 from tvmlite.ir.expr import PrimExpr
+from tvmlite.ir.promotion import keeping_digits
 from tvmlite.ir.stmt import Evaluate, Stmt, sequence
 from tvmlite.ir.traversal import loads_in, subexpressions
 from tvmlite.te.axes import Axis
@@ -88,7 +89,7 @@ def compute(
     sizes = decl_buffer([int(n) if isinstance(n, float) and n.is_integer() else n for n in as_tuple(shape)]).shape
     names = _index_names(fcompute, len(sizes), varargs_names, name)
     axis = tuple(Axis(n, size.dtype, Range.from_min_extent(0, size)) for n, size in zip(names, sizes, strict=True))
-    body = tuple(ops.convert(formula) for formula in as_tuple(fcompute(*axis)))
+    body = keeping_digits(lambda: tuple(ops.convert(formula) for formula in as_tuple(fcompute(*axis))))
     if not body or not all(dtypes.is_number(formula.dtype) for formula in body):
         raise InvalidIRError(f"the formula of {name} must give one or more numbers")
     if any(isinstance(part, Reduce) for formula in body for part in subexpressions(*formula.operands)):

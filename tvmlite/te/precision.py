@@ -8,13 +8,13 @@ from functools import reduce
 from typing import Any
 
 from tvmlite.error import InvalidIRError
-from tvmlite.ir import dtypes, ops
-from tvmlite.ir.expr import FloatImm, PrimExpr, Var
+from tvmlite.ir import dtypes, ops, promotion
+from tvmlite.ir.expr import FloatImm, PrimExpr
 
 
 def common_type(*types: str) -> str:
     """The type of a product of values of these types."""
-    return reduce(lambda a, b: ops.match_types(Var("a", a), Var("b", b))[0].dtype, types)
+    return dtypes.vector(reduce(promotion.common_type, map(dtypes.element, types)), max(map(dtypes.lanes, types)))
 
 
 def working_type(dtype: str) -> str:

@@ -31,11 +31,11 @@ def knowing_sizes(sizes: Iterable[PrimExpr]) -> Analyzer:
     return Analyzer().assuming(*[size >= 0 for size in sizes if isinstance(size, Var)])
 
 
-def checks_at_the_call(operations: Iterable[Operation], sizes: Iterable[PrimExpr]) -> list[AssertStmt]:
-    """The requirements that do not follow from the arguments' sizes, or from those before them."""
-    known, checks = knowing_sizes(sizes), []
+def checks_at_the_call(operations: Iterable[Operation], known: Analyzer) -> tuple[list[AssertStmt], Analyzer]:
+    """The requirements that do not follow from what is known or from those before them, and what is known after."""
+    checks = []
     for check in dict.fromkeys(check for op in operations for check in op.requirements):
         if not known.can_prove(check.condition):
             checks.append(check)
             known = known.assuming(*ops.conjuncts(check.condition))
-    return checks
+    return checks, known

@@ -19,9 +19,7 @@ def sliced(tensor: Tensor, key: Sequence[Any], name: str = "T_strided_slice") ->
     """`tensor[key]`. Constant bounds are clamped to the axis, and symbolic ones must lie in it."""
     known = knowing_sizes(tensor.shape)
     shape: list[PrimExpr] = []
-    places: list[
-        tuple[PrimExpr, int, int | None]
-    ] = []  # for each axis: the start, the step, and the axis of the result
+    places: list[tuple[PrimExpr, int, int | None]] = []  # each axis's start, step and axis in the result
     checks: list[AssertStmt] = []
     for part in _spelled_out(tensor, key):
         if part is None:

@@ -13,10 +13,11 @@ from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import root_block, sequence
 from tvmlite.ir.verify import verify
 from tvmlite.te.elementwise import same_size
+from tvmlite.te.empty_reductions import remedies
 from tvmlite.te.index_type import with_index_type
 from tvmlite.te.nests import LAYOUT_FREE, compute_stage, extern_stage, scan_stage
 from tvmlite.te.operations import ComputeOp, ExternOp, PlaceholderOp
-from tvmlite.te.requirements import checks_at_the_call
+from tvmlite.te.requirements import checks_at_the_call, knowing_sizes
 from tvmlite.te.scans import ScanOp
 from tvmlite.te.tensor import Operation, Tensor, producers_first
 
@@ -41,14 +42,17 @@ def create_prim_func(
     buffers |= {alias: buffers[output] for alias, output in aliases.items()}
     in_cells = {part for op in order if isinstance(op, ScanOp) for part in op.cell}
     stages, names = [], _BlockNames()
+    arrays = {tensor: buffers[tensor] for tensor in arguments if isinstance(tensor, Tensor)}
+    checks, known = checks_at_the_call(order, knowing_sizes(size for tensor in arrays for size in tensor.shape))
     with room_to_recurse():
+        if_empty = remedies(order, arrays, known)
         for op in order:
             if op in in_cells:
                 continue
             if isinstance(op, ScanOp):
-                stages.append(scan_stage(op, buffers, names.unique))
+                stages.append(scan_stage(op, buffers, names.unique, if_empty.never_empty))
             elif isinstance(op, ComputeOp):
-                stages.append(compute_stage(op, buffers, names.unique))
+                stages.append(compute_stage(op, buffers, names.unique, op in if_empty.never_empty))
             elif isinstance(op, ExternOp):
                 stages.append(extern_stage(op, buffers, names.unique))
             elif not isinstance(op, PlaceholderOp):
@@ -57,8 +61,7 @@ def create_prim_func(
                 raise InvalidIRError(f"the placeholder {op.name} is needed, so it must be among the function's tensors")
     params = {x if isinstance(x, Var) else Var(f"var_{buffers[x].name}", "handle"): x for x in arguments}
     buffer_map = {param: buffers[x] for param, x in params.items() if isinstance(x, Tensor)}
-    checks = checks_at_the_call(order, [size for buffer in buffer_map.values() for size in buffer.shape])
-    body = root_block(sequence([*checks, *stages]), temporaries)
+    body = root_block(sequence([*checks, *stages, *if_empty.repairs]), temporaries)
     func = PrimFunc(tuple(params), body, buffer_map, {"global_symbol": "main", "tir.noalias": True})
     weights = {tensor for op in order for tensor in op.attrs.get(LAYOUT_FREE, ())}
     if places := [n for n, argument in enumerate(arguments) if argument in weights]:

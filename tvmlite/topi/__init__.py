@@ -26,13 +26,14 @@ from tvmlite.topi.transform import (
 from tvmlite.topi.utils import get_const_tuple
 
 util = utils  # its name until TVM 0.8
+x86 = generic  # scripts ask for this CPU's schedules by name
 
 __all__ = [
     "all", "any", "arange", "argmax", "argmin", "argsort", "broadcast_to", "cast", "clip", "concatenate", "cumprod",
     "cumsum", "einsum", "elemwise_sum", "expand_dims", "flip", "full", "full_like", "gather", "gather_nd", "generic",
     "get_const_tuple", "image", "matmul", "max", "min", "nn", "one_hot", "prod", "reinterpret", "repeat", "reshape",
     "sort", "split", "squeeze", "stack", "strided_slice", "sum", "tag", "take", "tensordot", "tile", "topk",
-    "transpose", "trilu", "util", "utils", "where",
+    "transpose", "trilu", "util", "utils", "where", "x86",
 ]  # fmt: skip
 __all__ += list(_OPERATORS)
 

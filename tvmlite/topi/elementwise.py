@@ -64,7 +64,7 @@ def clip(x: Tensor, a_min: Any, a_max: Any) -> Tensor:
                 value = pick(value, bound)  # in a type that holds both
             else:  # a bound that no element can pass needs no place in their type
                 least, greatest = dtypes.integer_range(dtype)
-                reachable = min(bound, greatest) if pick is ops.minimum else max(bound, least)  # type: ignore[type-var]
+                reachable = min(bound, greatest) if pick is ops.minimum else max(bound, least)
                 value = pick(value, element_of(dtype, reachable, "a bound of clip"))
         return value.astype(dtype)
 

@@ -67,7 +67,7 @@ def resize2d(
             return pixel(below) * (1 - past) + pixel(below + 1) * past
         weights = {step: _cubic_weight(step, past, bicubic_alpha) for step in range(-1, 3)}
         if bicubic_exclude:  # the pixels outside the image give their weight to the others
-            weights = {s: Select(ops.all_of([below + s >= 0, below + s <= last]), w, 0) for s, w in weights.items()}
+            weights = {s: ops.all_of([below + s >= 0, below + s <= last]) * w for s, w in weights.items()}
         total = reduce(ops.add, [pixel(below + step) * weight for step, weight in weights.items()])
         return total / reduce(ops.add, weights.values()) if bicubic_exclude else total
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from tvmlite import ir_builder, te
@@ -15,7 +16,6 @@ from tvmlite.te.elementwise import tabulate
 from tvmlite.te.precision import working_type
 from tvmlite.te.requirements import require, requiring
 from tvmlite.te.tensor import Tensor
-from tvmlite.topi.transform import unravel
 from tvmlite.topi.utils import checked_axes, require_choice
 
 
@@ -83,29 +83,33 @@ def _holds_exactly(dtype: str, last: int) -> bool:
 def _merge_sort(inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> Stmt:
     """Fills each row of the output with the indices of that row of keys, in rising order.
 
-    Each pass merges neighbouring runs into runs twice as long, from one row of `runs` into the other.
+    Each pass merges neighbouring runs into runs twice as long, from one row of `runs` into the other. The ends of
+    the runs are kept in memory, so that every loop has an affine range and schedules can reason about the neighbours.
     """
     code, (keys,), (order,) = ir_builder.create(), inputs, outputs
-    *outer, size = (part.astype("int64") for part in keys.shape)
-    passes = 64 - ops.intrinsic("clz", ops.maximum(size, 1) - 1)
-    with code.for_range(0, ops.product(outer), "row", "int64") as number:
-        row = unravel(number, outer)
-        runs, heads = code.allocate(order.dtype, (2, size), "runs"), code.allocate("int64", (2,), "heads")
-        with code.for_range(0, size, "i", "int64") as i:
+    *outer, size = keys.shape
+    with ExitStack() as loops:
+        row = [loops.enter_context(code.for_range(0, n, "row", n.dtype)) for n in outer]
+        runs = code.allocate(order.dtype, (2, size), "runs")
+        width, heads, ends = (
+            code.allocate("int64", (n,), name) for n, name in ((1, "width"), (2, "heads"), (2, "ends"))
+        )
+        with code.for_range(0, size, "i", size.dtype) as i:
             runs[0, i] = i
-        with code.for_range(0, passes, "step", "int64") as step:
-            width, old, new = code.let("width", 1 << step), step % 2, 1 - step % 2
-            with code.for_range(0, ops.ceildiv(size, 2 * width), "pair", "int64") as pair:
-                start = code.let("start", pair * 2 * width)
-                middle = code.let("middle", ops.minimum(start + width, size))
-                stop = code.let("stop", ops.minimum(middle + width, size))
-                heads[0], heads[1] = start, middle
-                with code.for_range(start, stop, "place", "int64") as place:
+        width[0] = 1
+        with code.while_loop(width[0] < size):
+            for old, new in ((0, 1), (1, 0)):  # two passes, so that the result is back in the first row
+                ends[1] = 0
+                with code.for_range(0, size, "place", size.dtype) as place:
+                    with code.if_scope(ends[1].equal(place)):  # the next two runs
+                        ends[0], ends[1] = (ops.minimum(place + n * width[0], size) for n in (1, 2))
+                        heads[0], heads[1] = place, ends[0]
                     left, right = (keys[(*row, runs[old, heads[n]])] for n in range(2))
-                    takes_left = ops.any_of([heads[1] >= stop, ops.all_of([heads[0] < middle, left <= right])])
-                    side = code.let("side", Select(takes_left, 0, 1))
+                    takes_left = ops.any_of([heads[1] >= ends[1], ops.all_of([heads[0] < ends[0], left <= right])])
+                    side = code.let("side", ops.if_then_else(takes_left, 0, 1))
                     runs[new, place] = runs[old, heads[side]]
                     heads[side] += 1
-        with code.for_range(0, size, "i", "int64") as i:
-            code.buffer_ptr(order)[(*row, i)] = runs[passes % 2, i]
+                width[0] *= 2
+        with code.for_range(0, size, "i", size.dtype) as i:
+            code.buffer_ptr(order)[(*row, i)] = runs[0, i]
     return code.get()

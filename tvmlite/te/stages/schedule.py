@@ -77,10 +77,8 @@ class Schedule:
 
     def to_tir(self, args: Sequence[Tensor | Var], binds: Binds | None = None) -> BlockSchedule:
         """The block schedule of `te.create_prim_func(args)` that this stands for. Its trace is the migrated script."""
-        tensors: dict[object, Tensor] = {
-            buffer: tensor for tensor, buffer in (binds or {}).items()
-        }  # either may be listed
-        listed = [tensors.get(arg, arg) if isinstance(arg, Buffer) else arg for arg in as_tuple(args)]
+        tensors = {buffer: tensor for tensor, buffer in (binds or {}).items()}  # a script may list either
+        listed: list[Any] = [tensors.get(arg, arg) if isinstance(arg, Buffer) else arg for arg in as_tuple(args)]
         return translate(self.stages, self._insertions, listed, binds)
 
     def cache_read(self, tensor: Tensor, scope: str, readers: Any) -> Tensor:

@@ -9,7 +9,7 @@ from functools import cache
 
 from tvmlite.ir.expr import Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.stmt import Block, Stmt, root_block
+from tvmlite.ir.stmt import Block, IfThenElse, Stmt, root_block, sequence, statements
 from tvmlite.ir.traversal import map_statements
 from tvmlite.schedule import intrinsics
 from tvmlite.schedule.handles import BlockRV, LoopRV
@@ -61,6 +61,8 @@ def _description(intrinsic: TensorIntrin, form: str) -> PrimFunc:
     if form == "reset" and isinstance(reduction := intrinsic.op.body[0], Reduce):
         return create_prim_func(replace(intrinsic.op, body=reduction.start).outputs)
     whole = create_prim_func(list(intrinsic.buffers))
+    nests = [part for part in statements(whole.body.children[0].children[0]) if not isinstance(part, IfThenElse)]
+    whole = whole.with_body(root_block(sequence(nests)))  # without the case of an empty sum, which the caller has
     return whole if form == "body" else whole.with_body(map_statements(whole.body, _without_init))
 
 
