@@ -206,7 +206,9 @@ def _transposed(
 ) -> Tensor:
     """A plain convolution of the input spread out by the stride, with the kernel reversed."""
     rank = len(layout) - 2
-    require_rank(f"conv{rank}d_transpose", rank + 2, data, weight)
+    require_rank(name := f"conv{rank}d_transpose_{layout.lower()}", rank + 2, data, weight)
+    require_same_sizes(f"the input channels of {data.name} and {weight.name}", data.shape[1:2], weight.shape[:1])
+    dtype = product_type(name, out_dtype, data, weight)
     sliding = windows(data.shape[2:], weight.shape[2:], stride, 1, padding)
     extra = per_axis(output_padding, rank, "output_padding", least=0)
     spread = dilate(data, [1, 1, *[window.stride for window in sliding]], name="data_dilate")
@@ -219,4 +221,13 @@ def _transposed(
         return weight(channel, out, *[size - 1 - tap for size, tap in zip(weight.shape[2:], taps, strict=True)])
 
     kernel = tabulate("kernel_transform", [weight.shape[1], weight.shape[0], *weight.shape[2:]], reverse, "i")
-    return conv(padded("data_pad", spread, margins, 0, "i"), kernel, 1, 0, 1, 1, layout, out_dtype=out_dtype)
+    image = padded("data_pad", spread, margins, 0, "i")
+    summed = [te.reduce_axis((0, n), f"d{d.lower()}") for n, d in zip(kernel.shape[1:], layout[1:], strict=True)]
+
+    def formula(b: PrimExpr, c: PrimExpr, *place: PrimExpr) -> Any:
+        pixel = image(b, summed[0], *map(ops.add, place, summed[1:]))
+        return sum_of_products([pixel, kernel(c, *summed)], summed, dtype)
+
+    sizes = [window.positions for window in windows(image.shape[2:], weight.shape[2:], 1, 1, 0)]
+    shape, loops = [data.shape[0], weight.shape[1], *sizes], list(layout[2:].lower())
+    return narrowed(te.compute(shape, formula, "compute", name, None, loops), dtype)
