@@ -169,3 +169,15 @@ def test_tensors_from_elsewhere_are_refused():
         s[D]
     with pytest.raises(ValueError, match=r"C\.local is a part of a stage schedule"):
         s.to_tir([A, s.cache_write(C, "local")])
+
+
+def test_prefetch_finds_the_reader_inside_the_axis():
+    s = te.create_schedule(C.op)
+    s[B].compute_at(s[C], i)
+    s[C].prefetch(A, i, 2)
+    sch = s.to_tir([A, C])
+    assert list(sch.get(sch.get_loops("C")[0]).annotations.values()) == [{"A": 2}]
+    check(te.create_prim_func([A, C]), sch)
+    s[B].compute_root()
+    with pytest.raises(tir.ScheduleError, match=r"s\[C\].prefetch\(A, i, 2\), nothing inside i reads A"):
+        s.to_tir([A, C])

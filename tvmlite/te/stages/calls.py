@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 from tvmlite.error import InvalidIRError
 from tvmlite.ir.expr import PrimExpr
@@ -35,8 +36,9 @@ class Call:
             raise self.refusal(str(error)) from None
 
     def _claim(self, error: ScheduleError) -> ScheduleError:
-        error.primitive, error.cause = self.method, f"in {self.text}, {error.cause}"
-        error.args = (error.cause,)
+        explain = error._explain  # wrapped, not called, so that a witness is still sought only on demand
+        error._explain = cache(lambda: (f"in {self.text}, {explain()[0]}", explain()[1]))
+        error.primitive = self.method
         error.suggestions = []  # they speak of a block schedule that the user never sees
         return error
 

@@ -14,7 +14,7 @@ from tvmlite.te.scans import ScanOp
 from tvmlite.te.stages.axes import Axes, ThreadAxis
 from tvmlite.te.stages.calls import Call
 from tvmlite.te.stages.intrinsics import TensorIntrin
-from tvmlite.te.tensor import Operation
+from tvmlite.te.tensor import Operation, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,7 @@ class Stage:
         self.placement: Note | None = None  # compute_at or compute_inline
         self.kinds: dict[Axis, Note] = {}  # parallel, vectorize, unroll or bind
         self.pragmas: list[Note] = []
+        self.prefetches: list[Note] = []
         self.storage: list[Note] = []  # set_scope, storage_align and double_buffer
         self.store_predicate: Note | None = None
         self.intrinsic: Note | None = None
@@ -50,7 +51,7 @@ class Stage:
     def is_scheduled(self) -> bool:
         """Whether any call has placed the stage or changed its loops."""
         is_reshaped = bool(self.axes.steps) or not unchanged(self.axes.roots, self.axes.leaves)
-        return is_reshaped or bool(self.placement or self.kinds or self.pragmas or self.intrinsic)
+        return is_reshaped or bool(self.placement or self.kinds or self.pragmas or self.prefetches or self.intrinsic)
 
     def same_as(self, other: object) -> bool:
         return self is other
@@ -143,6 +144,13 @@ class Stage:
             self._set_kind(pragma_type, var)
         else:
             self.pragmas.append(Note(call, (var, f"pragma_{pragma_type}", 1 if pragma_value is None else pragma_value)))
+
+    def prefetch(self, tensor: Tensor, var: Axis, offset: Any) -> None:
+        """Have each iteration of an axis fetch the part of `tensor` that is read `offset` iterations later."""
+        self.axes.place(var, call := self._call("prefetch", tensor, var, offset))
+        if not isinstance(tensor, Tensor):
+            raise call.refusal("the first argument is a tensor that the stage reads")
+        self.prefetches.append(Note(call, (tensor, var, offset)))
 
     def tensorize(self, var: Axis, tensor_intrin: TensorIntrin) -> None:
         """Replace the nest from this axis inward by an intrinsic that computes the same."""

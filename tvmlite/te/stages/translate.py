@@ -45,6 +45,7 @@ def translate(
         _check_store_predicate(stage)
         _tensorize(stage, nests)
         _annotate(stage, nests)
+        _prefetch(translation, stage, nests)
         _mark(stage, nests, ("parallel", "vectorize", "unroll"))
     return translation.sch
 
@@ -150,6 +151,22 @@ def _annotate(stage: Stage, nests: Sequence[Nest]) -> None:
             for nest in nests:
                 loop = nest.loops.get(axis) if axis in _own_loops(stage) else None
                 nest.sch.annotate(loop or nest.block, key, value)
+
+
+def _prefetch(translation: Translation, stage: Stage, nests: Sequence[Nest]) -> None:
+    sch = translation.sch
+    for note in stage.prefetches:
+        tensor, axis, offset = note.arguments
+        with note.call.blamed():
+            source = next((other for other in translation.blocks if tensor.op in (other.origin_op, other.op)), None)
+            if source is None or (source.placement and source.placement.call.method == "compute_inline"):
+                raise ScheduleError(f"{tensor.name} has no memory in this function")
+            buffer, axis = translation.buffer(source, tensor.value_index), stage.axes.heir(axis, -1)
+            for loop in [loop for nest in nests if axis in _own_loops(stage) and (loop := nest.loop(axis))]:
+                readers = [b for b in sch.get_child_blocks(loop) if any(r.buffer is buffer for r in sch.get(b).reads)]
+                if not readers:
+                    raise ScheduleError(f"nothing inside {axis.name} reads {tensor.name}")
+                sch.prefetch(readers[0], buffer, loop, offset)
 
 
 def _check_store_predicate(stage: Stage) -> None:
