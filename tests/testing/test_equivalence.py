@@ -65,3 +65,15 @@ def test_hypothesis_is_optional():
     subprocess.run(
         [sys.executable, "-c", "import sys, tvmlite.testing; assert 'hypothesis' not in sys.modules"], check=True
     )
+
+
+def test_bfloat16_is_compared_as_numbers():
+    def shifted(amount):
+        signature = 'A: T.Buffer((8,), "bfloat16"), B: T.Buffer((8,), "bfloat16")'
+        return from_source(
+            f"@T.prim_func\ndef main({signature}):\n    for i in range(8):\n        B[i] = A[i] + T.bfloat16({amount})"
+        )
+
+    assert_equivalent(shifted(8), shifted(8.0625))
+    with pytest.raises(AssertionError, match=r"B\[0\] is \d+\.0 "):
+        assert_equivalent(shifted(8), shifted(12))

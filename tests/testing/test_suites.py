@@ -22,6 +22,36 @@ def test_fixture(kind, doubled):
     assert doubled == kind + kind
 
 
+side, area = tvmlite.testing.parameters((2, 4), (3, 9))
+
+
+def test_columns_go_together(side, area):
+    assert side * side == area
+
+
+class TestInClass:
+    one = tvmlite.testing.parameter(1)
+    low, high = tvmlite.testing.parameters((0, 2))
+
+    def test_parameters(self, one, low, high):
+        assert low < one < high
+
+
+@tvmlite.testing.uses_gpu
+@tvmlite.testing.parametrize_targets("llvm", "cuda")
+def test_targets(target, dev):
+    assert [(target, dev)] == tvmlite.testing.enabled_targets()
+
+
+@tvmlite.testing.skip_if_32bit(reason="large")
+@tvmlite.testing.parametrize_targets
+def test_expressions(target):
+    n = tvmlite.te.var("n")
+    tvmlite.testing.assert_prim_expr_equal(n + n, n * 2)
+    with pytest.raises(ValueError, match="not equal"):
+        tvmlite.testing.assert_prim_expr_equal(n, 2)
+
+
 @tvmlite.testing.requires_cuda
 def test_skipped():
     raise AssertionError
@@ -64,6 +94,6 @@ if __name__ == "__main__":
 def test_each_case_passes_or_fails_by_its_merits(tmp_path):
     (tmp_path / "test_theirs.py").write_text(FILE)
     run = subprocess.run([sys.executable, "test_theirs.py", "-rf"], cwd=tmp_path, capture_output=True, text=True)
-    assert "2 failed, 5 passed, 1 skipped" in run.stdout
+    assert "2 failed, 10 passed, 2 skipped" in run.stdout
     assert "TestResult::test_compare[two]" in run.stdout and "TestRefusal::test_compare[four]" in run.stdout
     assert run.returncode == 1

@@ -11,7 +11,11 @@ from tvmlite.testing.intrinsics import assert_implements
 __all__ = ["ExecutionError", "assert_allclose", "assert_equivalent", "assert_implements", "interpret"]
 
 # Public too, but not in __all__, since only these need pytest.
-_FOR_PYTEST = ("CompareBeforeAfter", "fixture", "main", "parameter", "requires_cuda", "requires_gpu", "requires_llvm")
+_FOR_PYTEST = (
+    "CompareBeforeAfter", "assert_prim_expr_equal", "device_enabled", "enabled_targets", "fixture", "main", "parameter",
+    "parameters", "parametrize_targets", "requires_cuda", "requires_gpu", "requires_llvm", "requires_tensorcore",
+    "requires_x86", "skip_if_32bit", "uses_gpu",
+)  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:

@@ -14,11 +14,12 @@ from tvmlite.interpreter.statements import interpret, main_function
 from tvmlite.ir import dtypes
 from tvmlite.ir.expr import Var
 from tvmlite.ir.function import IRModule, PrimFunc
+from tvmlite.ir.numpy_types import to_numbers
 from tvmlite.ir.traversal import all_expressions
 
 Case = tuple[list[Any], list[Any]]  # arguments, and what the original leaves in them
 
-_TOLERANCE = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-10}
+TOLERANCE = {"bfloat16": 1e-1, "float16": 2e-2, "float32": 1e-4, "float64": 1e-10}
 _UNEVEN_SIZES = (7, 5, 11, 3)  # no split divides these
 _FALLBACK_SIZES = (8, 16, 4, 32, 2, 1)  # for a function that assumes more of its sizes
 
@@ -117,27 +118,39 @@ def _telling_case(func: PrimFunc, sizes: Mapping[Var, int], rng: np.random.Gener
         except ExecutionError as fault:
             faults.append(fault)
             continue
-        if _count_nonfinite(case) == 0 or len(cases) == 2:
+        if _count_nonfinite(func, case) == 0 or len(cases) == 2:
             break
     if not cases:
         raise faults[-1]
-    return min(cases, key=_count_nonfinite)
+    return min(cases, key=lambda case: _count_nonfinite(func, case))
 
 
-def _count_nonfinite(case: Case) -> int:
-    return sum(int(np.count_nonzero(~np.isfinite(result))) for result in case[1])
+def _count_nonfinite(func: PrimFunc, case: Case) -> int:
+    return sum(int(np.count_nonzero(~np.isfinite(result))) for result in _as_numbers(func, case[1]))
+
+
+def _as_numbers(func: PrimFunc, arguments: Sequence[Any]) -> list[Any]:
+    """An array of bfloat16 may hold bits, which NumPy would compare as integers."""
+    return [
+        to_numbers(argument, dtypes.element(func.buffer_map[param].dtype))
+        if param in func.buffer_map and isinstance(argument, np.ndarray)
+        else argument
+        for param, argument in zip(func.params, arguments, strict=True)
+    ]
 
 
 def _compare(before: PrimFunc, cases: Sequence[Case], how: str, run: Callable[..., object]) -> None:
     used = {dtypes.element(expr.dtype) for expr in all_expressions(before.body)}
-    tolerance = max([_TOLERANCE[dtype] for dtype in used if dtype in _TOLERANCE], default=0.0)
+    tolerance = max([TOLERANCE.get(dtype, 0.0) for dtype in used], default=0.0)
     for arguments, expected in cases:
         actual = [copy_of(argument) for argument in arguments]
         try:
             run(*actual)
         except ExecutionError as fault:
             raise AssertionError(f"the new function fails when {how}: {fault}") from None
-        for param, got, wanted in zip(before.params, actual, expected, strict=True):
+        for param, got, wanted in zip(
+            before.params, _as_numbers(before, actual), _as_numbers(before, expected), strict=True
+        ):
             if isinstance(wanted, np.ndarray) and len(wrong := np.argwhere(_differs(got, wanted, tolerance))):
                 at = tuple(wrong[0])
                 raise AssertionError(

@@ -16,14 +16,15 @@ from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import BufferRegion, Range, decl_buffer
 from tvmlite.ir.expr import Var
 from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.numpy_types import from_numbers, to_numbers
 from tvmlite.ir.stmt import BlockRealize, root_block
 from tvmlite.ir.traversal import substitute
 from tvmlite.legality.intrinsics import applied_to
 from tvmlite.schedule.intrinsics import TensorIntrin, intrinsic_named
+from tvmlite.testing.equivalence import TOLERANCE
 
 _SYMBOLIC_SIZE = 7
 _ROUNDS = 4
-_TOLERANCE = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-10}
 
 
 def assert_implements(intrinsic: str | TensorIntrin, *, sizes: Mapping[str, int] | None = None, seed: int = 0) -> None:
@@ -35,14 +36,15 @@ def assert_implements(intrinsic: str | TensorIntrin, *, sizes: Mapping[str, int]
     intrinsic = intrinsic if isinstance(intrinsic, TensorIntrin) else intrinsic_named(intrinsic)
     windows = _windows(intrinsic.desc, sizes or {})
     described, kernel = _on_windows(intrinsic.desc, windows), build(_on_windows(intrinsic.impl, windows))
-    tolerance = max([_TOLERANCE.get(dtypes.element(window.buffer.dtype), 0.0) for window in windows], default=0.0)
+    tolerance = max([TOLERANCE.get(dtypes.element(window.buffer.dtype), 0.0) for window in windows], default=0.0)
     rng = np.random.default_rng(seed)
     for _ in range(_ROUNDS):
         expected = [_drawn(window, rng) for window in windows]
         actual = [array.copy() for array in expected]
         interpret(described, *expected)
         kernel(*actual)
-        for window, got, wanted in zip(windows, actual, expected, strict=True):
+        for window, *arrays in zip(windows, actual, expected, strict=True):
+            got, wanted = (to_numbers(array, dtypes.element(window.buffer.dtype)) for array in arrays)
             is_float = got.dtype.kind == "f"
             agrees = np.isclose(got, wanted, tolerance, tolerance, equal_nan=True) if is_float else got == wanted
             if len(wrong := np.argwhere(~agrees)):
@@ -78,5 +80,5 @@ def _drawn(window: BufferRegion, rng: np.random.Generator) -> NDArray[Any]:
     dtype, lanes = dtypes.element(window.buffer.dtype), dtypes.lanes(window.buffer.dtype)
     shape = [ops.as_int(size) or 0 for size in window.buffer.shape] + [lanes] * (lanes > 1)
     if dtypes.is_float(dtype):
-        return np.array(rng.uniform(-2, 2, shape), dtype)
+        return from_numbers(rng.uniform(-2, 2, shape), dtype)
     return np.array(rng.integers(*dtypes.integer_range(dtype), shape, np.dtype(dtype), endpoint=True), dtype)
