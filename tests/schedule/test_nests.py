@@ -172,3 +172,11 @@ def test_a_piece_of_a_piece_declares_what_it_spans():
     sch.loop_partition(sch.get_loops("B_i1")[1], [4])
     assert str(sch.get("B_i1_j1").writes[0]) == "B[2:12, 4:10]"
     check(func, sch)
+
+
+@pytest.mark.parametrize("rows", [6, te.var("rows")], ids=str)
+@pytest.mark.parametrize("factor", [1 << 30, -(1 << 30), 1 << 40])
+def test_a_skew_that_could_overflow_is_refused(rows, factor):
+    sch = schedule(matmul(rows, 4, 3))
+    i, j, _ = sch.get_loops("C")
+    assert "past the range of int32" in refusal(sch, sch.skew, j, i, factor).cause

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.stmt import For, ForKind
+from tvmlite.ir.stmt import Block, BufferStore, For, ForKind
+from tvmlite.ir.traversal import loads_in, walk
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.sref import child_blocks, root_sref
-from tvmlite.schedule.state import State, block_source, loop_source
+from tvmlite.schedule.state import State, block_source
 
 _THREAD_AXES = (*[f"{name}.{axis}" for name in ("blockIdx", "threadIdx", "vthread") for axis in "xyz"], "vthread")
+_MAX_CUTS = 4  # each suggestion is tried, and a refusal has only so many trials
 
 
 @primitive("Parallel")
@@ -52,13 +54,32 @@ def mark(state: State, loop: LoopRV, kind: ForKind, call: str, thread: str | Non
 
 
 def _alternatives(func: PrimFunc, loop: For, call: str) -> Iterator[str]:
-    """Give each iteration a sum of its own, or else mark another loop of the nest."""
-    for realize in child_blocks(loop)[:1]:
-        loops = next(root_sref(func).find(realize.block.uid)).loops
-        position = [other.uid for other in loops].index(loop.uid)
-        yield call.format(f"sch.get_loops(sch.rfactor({loop_source(func, loop)}, 0))[{position}]")
-        yield from (
-            call.format(f"sch.get_loops({block_source(realize.block, func)})[{n}]")
-            for n in range(len(loops))
-            if n != position
-        )
+    """Give each iteration a sum of its own, cut the loop in two, mark another loop of the nest, or skew the nest."""
+    if not (inside := [realize.block for realize in child_blocks(loop)]):
+        return
+    loops = next(root_sref(func).find(inside[0].uid)).loops
+    position, nest = [other.uid for other in loops].index(loop.uid), f"sch.get_loops({block_source(inside[0], func)})"
+    cuts = [f"sch.fission({block_source(block, func)}, {nest}[{position}])" for block in inside[1 : 1 + _MAX_CUTS]]
+    yield call.format(f"sch.get_loops(sch.rfactor({nest}[{position}], 0))[{position}]")
+    yield from (f"for half in {cut}: {call.format('half')}" for cut in cuts)
+    yield from (call.format(f"{nest}[{n}]") for n in range(len(loops)) if n != position)
+    if len(loops) > 1 and _is_wavefront(inside[0]):
+        n = min(position, len(loops) - 2)
+        for factor in (1, 2):
+            turn = f"sch.reorder(sch.skew(inner, outer, {factor}), outer)"
+            yield f"outer, inner = {nest}[{n}:{n + 2}]; {turn}; {call.format('outer')}"
+    yield from (call.format(f"{cut}[{half}]") for cut in cuts for half in (0, 1))
+
+
+def _is_wavefront(block: Block) -> bool:
+    """Whether a block reads its own results from neighbours along two dimensions or more."""
+    shifted = {
+        dimension
+        for store in walk(block)
+        if isinstance(store, BufferStore)
+        for load in loads_in(store.value)
+        if load.buffer is store.buffer
+        for dimension, (read, written) in enumerate(zip(load.indices, store.indices, strict=True))
+        if read is not written
+    }
+    return len(shifted) > 1

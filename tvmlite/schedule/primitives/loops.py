@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from tvmlite.analysis.memory import touched, with_sources
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import For, ForKind, Stmt, nest, serial
 from tvmlite.ir.traversal import Rewriter
 from tvmlite.schedule.errors import ScheduleError
@@ -16,9 +17,10 @@ from tvmlite.schedule.handles import IntLike, LoopRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite.bindings import tidy_bindings
 from tvmlite.schedule.rewrite.blocks import guard_leaves
-from tvmlite.schedule.sref import StmtSRef
-from tvmlite.schedule.state import State
+from tvmlite.schedule.sref import StmtSRef, child_blocks
+from tvmlite.schedule.state import State, loop_source
 
+_TRUSTED_SKEW = 16
 _USER_FRAME = 6  # as seen from `replaceable`
 
 
@@ -55,6 +57,13 @@ def split(
     return [state.loop_handle(new) for new in loops]
 
 
+def _split_where_short(func: PrimFunc, loop: For, factors: Sequence[PrimExpr]) -> Iterator[str]:
+    """The factors do cover a variant of the loop for small sizes."""
+    if loop.extent.vars and child_blocks(loop):
+        test, sizes = f"{loop.extent} <= {ops.product(factors)}", [ops.as_int(factor) for factor in factors]
+        yield f"sch.split(sch.specialize({loop_source(func, loop)}, {test!r})[0], {sizes})"
+
+
 def _extents(state: State, sref: StmtSRef[For], factors: Sequence[IntLike | None]) -> list[PrimExpr]:
     loop = sref.stmt
     if not isinstance(factors, list | tuple) or not factors or sum(factor is None for factor in factors) > 1:
@@ -64,12 +73,18 @@ def _extents(state: State, sref: StmtSRef[For], factors: Sequence[IntLike | None
     given = [state.integer(factor, "a factor") for factor in factors if factor is not None]
     if not all(factor.vars or sref.known.can_prove(factor > 0) for factor in given):
         raise ScheduleError(f"the factors must be positive, but they are {list(factors)}", at=[loop])
+    given = [factor if factor.vars else sref.known.simplify(factor) for factor in given]
     covered = ops.product(ops.cast(factor, _counter_type(loop.extent.dtype, given)) for factor in given)
     if len(given) == len(factors) and not sref.known.can_prove(covered >= loop.extent):
+        for n, factor in enumerate(given):  # one may be what None would stand for, as in [ceildiv(n, lanes), lanes]
+            others = ops.product(given[:n] + given[n + 1 :])
+            if ops.as_int(others) is None and sref.known.can_prove_equal(factor, ops.ceildiv(loop.extent, others)):
+                return _extents(state, sref, [*given[:n], None, *given[n + 1 :]])
         raise ScheduleError(
             f"the factors multiply to {covered}, which may be less than the extent {loop.extent}; put None for "
             "one of them",
             at=[loop],
+            instead=lambda: _split_where_short(state.before, loop, given),
         )
     if len(given) < len(factors):
         if not sref.known.assuming(loop.extent > 0).can_prove(covered > 0):
@@ -170,7 +185,23 @@ def skew(state: State, inner: LoopRV, outer: LoopRV, factor: IntLike = 1) -> Loo
             f"loop {sref.stmt.loop_var} must stand inside loop {around.loop_var}", at=[sref.stmt, around]
         )
     old = replaceable(state, sref.stmt, "skew")
-    shift = ops.cast(around.loop_var, old.loop_var.dtype) * state.constant(factor, "the factor")
+    slope = state.constant(factor, "the factor")
+    if not _stays_in_type(sref, around, slope):
+        raise ScheduleError(
+            f"with the factor {slope}, loop {old.loop_var} may count past the range of {old.loop_var.dtype}", at=[old]
+        )
+    shift = ops.cast(around.loop_var, old.loop_var.dtype) * slope
     new = For(old.loop_var.fresh("_skewed"), sref.known.simplify(old.min + shift), old.extent, ForKind.SERIAL, old.body)
     _replace_loops(state, sref, [new], old.body, {old.loop_var: new.loop_var - shift}, keep_units=True)
     return state.loop_handle(new)
+
+
+def _stays_in_type(sref: StmtSRef[For], around: For, slope: int) -> bool:
+    """A small multiple of a symbolic size is trusted to fit, as it is in `range(n * 4)`."""
+    loop, (lowest, highest) = sref.stmt, dtypes.integer_range(sref.stmt.loop_var.dtype)
+    if (loop.extent.vars or around.extent.vars) and abs(slope) <= _TRUSTED_SKEW:
+        return True
+    shift = ops.cast(around.loop_var, "int64") * slope
+    start = ops.cast(loop.min, "int64") + shift
+    ends = shift, start, start + ops.cast(loop.extent, "int64")
+    return all(sref.known.can_prove(test) for end in ends for test in (end >= lowest, end <= highest))

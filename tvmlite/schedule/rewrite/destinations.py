@@ -12,7 +12,10 @@ from tvmlite.schedule.state import block_source
 
 
 def other_destinations(func: PrimFunc, block: Block, is_producer: bool, first: For | None = None) -> Iterator[str]:
-    """Calls that move `block` into each loop of its consumers, or of its producers; to `first` before the others."""
+    """Calls that move `block` into each loop of its consumers, or of its producers; to `first` before the others.
+
+    A reduction may also roll into the reduce loops of an earlier one, which no plain move can enter.
+    """
     root = root_sref(func)
     scope = next(root.find(block.uid)).scope
     flows = [d for d in (block_scope(scope.stmt)[block.uid] if scope else ()) if d.kind == DepKind.RAW]
@@ -22,3 +25,19 @@ def other_destinations(func: PrimFunc, block: Block, is_producer: bool, first: F
             places.setdefault(loop.uid, f"sch.get_loops({block_source(other, func)})[{n}]")
     for uid in sorted(places, key=lambda uid: first is None or uid is not first.uid):
         yield f"sch.{'' if is_producer else 'reverse_'}compute_at({block_source(block, func)}, {places[uid]})"
+    if is_producer or block.init is None:
+        return
+    for source in _sources(scope.stmt, block) if scope else ():
+        sref = next(root.find(source.uid))
+        summed = {var for axis in source.iter_vars if axis.is_reduce for var in sref.realize.bindings[axis.var].vars}
+        for n in [n for n, loop in enumerate(sref.loops) if loop.loop_var in summed]:
+            yield f"sch.rolling_update({block_source(block, func)}, sch.get_loops({block_source(source, func)})[{n}])"
+
+
+def _sources(scope: Block, block: Block) -> list[Block]:
+    """The blocks whose results reach `block`, directly or through others, nearest first."""
+    dependences, found = block_scope(scope), [block]
+    for reader in found:
+        writers = [d.src for d in dependences[reader.uid] if d.kind == DepKind.RAW and d.dst.uid is reader.uid]
+        found += [writer for writer in dict.fromkeys(writers) if writer not in found]
+    return found[1:]
