@@ -22,6 +22,7 @@ from tvmlite.testing.strategies.scene import RULES
 from tvmlite.testing.strategies.steps import DrawnSchedule, draw_step, weighted_rules
 
 PRIMITIVES = sorted(rule.__name__ for rule in RULES)
+TYPES = {"rolling_update": ["float32"], "widen": ["int8", "int32"]}
 SLIPS = {
     "a loop ends early": (For, lambda s: replace(s, extent=s.extent - 1)),
     "a loop ends late": (For, lambda s: replace(s, extent=s.extent + 1)),
@@ -43,11 +44,7 @@ def accepted_step(primitive):
     for seed in range(600):
         pick = random.Random(f"{primitive} {seed}").randrange
         sch = DrawnSchedule(
-            from_source(
-                draw_script(
-                    pick, max_stages=2, dtypes=["float32" if primitive == "rolling_update" else "int32"], symbolic=False
-                )
-            )
+            from_source(draw_script(pick, max_stages=2, dtypes=TYPES.get(primitive, ["int32"]), symbolic=False))
         )
         with suppress(ScheduleError):
             first = draw_step(sch, weighted_rules(["annotate" if primitive == "unannotate" else "split"]), pick)

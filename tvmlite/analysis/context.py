@@ -8,6 +8,7 @@ from functools import cached_property
 
 from tvmlite.analysis.memory import allocated_by, pointers, touched
 from tvmlite.arith.analyzer import Analyzer, negated
+from tvmlite.arith.parameters import plain_parameters
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range
 from tvmlite.ir.expr import BufferLoad, Call, Mul, Operand, PrimExpr, Ramp, StringImm, Var
@@ -157,7 +158,7 @@ class Context:
         layout += zip(view.shape, [span.extent for span in spans[lead:]], strict=True)
         layout += zip(view.strides, source.buffer.effective_strides()[lead:], strict=False)
         if isinstance(view.elem_offset, Var):
-            layout.append((view.elem_offset, source.buffer.offset_of([span.min for span in spans])))
+            layout.append((view.elem_offset, source.buffer.element_offset([span.min for span in spans])))
         symbols = {
             symbol: ops.cast(self.resolve(value), symbol.dtype)
             for symbol, value in layout
@@ -226,7 +227,9 @@ class Context:
             case Call(op="address_of", args=[BufferLoad(buffer=source, indices=at)]) if (
                 source.dtype == view.dtype and all(index.is_pure for index in at)
             ):
-                return replace(view, data=source.data, elem_offset=view.elem_offset + source.offset_of(at)), indices
+                return replace(
+                    view, data=source.data, elem_offset=view.elem_offset + source.element_offset(at)
+                ), indices
         somewhere = unknown("int32", let.value, view.elem_offset)
         return replace(view, data=next(iter(pointers(let)), let.var), elem_offset=somewhere), indices
 
@@ -243,7 +246,7 @@ def _moved(index: PrimExpr, start: PrimExpr) -> PrimExpr:
 
 
 def _indices_in(owner: Buffer, view: Buffer, indices: Sequence[PrimExpr]) -> list[PrimExpr]:
-    offset = view.offset_of(indices) - owner.elem_offset
+    offset = view.element_offset(indices) - owner.elem_offset
     if owner.strides or dtypes.size_in_bytes(owner.dtype) != dtypes.size_in_bytes(view.dtype):
         return [unknown("int32", StringImm(view.dtype), n, offset) for n in range(len(owner.shape))]
     return [
@@ -267,7 +270,7 @@ def _overlaps_itself(buffer: Buffer, is_argument: bool) -> bool:
 
 def function_context(func: PrimFunc) -> Context:
     return Context(
-        Analyzer().assuming(*[size >= 0 for size in shape_vars(func)]),
+        Analyzer().with_plain(plain_parameters(func)).assuming(*[size >= 0 for size in shape_vars(func)]),
         owners=({buffer.data: buffer for buffer in func.buffers},),
         owner_depths=(0,),
         root=func.body,

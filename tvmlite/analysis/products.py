@@ -24,6 +24,17 @@ def is_exponential(expr: PrimExpr) -> bool:
     return isinstance(expr, Call) and expr.op in ("exp", "exp2", "exp10")
 
 
+def is_widening(expr: PrimExpr) -> bool:
+    """Whether this is a cast that changes no number."""
+    if not isinstance(expr, Cast) or dtypes.lanes(expr.dtype) > 1:
+        return False
+    source, target = expr.value.dtype, expr.dtype
+    if dtypes.is_integer(source) and dtypes.is_integer(target):
+        (low, high), (least, most) = dtypes.integer_range(source), dtypes.integer_range(target)
+        return least <= low and high <= most
+    return dtypes.is_float(source) and dtypes.is_float(target) and dtypes.bits(source) < dtypes.bits(target)
+
+
 def addends(expr: PrimExpr, mentions: Mentions) -> list[Addend]:
     """The parts of a sum, with scalings multiplied in. A part that mentions nothing stays whole."""
     if mentions(expr):
@@ -64,8 +75,8 @@ def factored(expr: PrimExpr, mentions: Mentions) -> Product:
         powers = _joined((sign, {expr.with_operands([part]): 1}) for sign, part in parts if mentions(part))
         return Product(expr.with_operands([total(others)]) if others else one, powers)
     is_choice = isinstance(expr, Select) or (isinstance(expr, Call) and expr.op == "if_then_else")
-    is_widening = isinstance(expr, Cast) and all(dtypes.is_float(e.dtype) for e in (expr, expr.value))
-    if isinstance(expr, Add | Sub) or is_widening or (is_choice and not mentions(expr.operands[0])):
+    is_float_cast = isinstance(expr, Cast) and all(dtypes.is_float(e.dtype) for e in (expr, expr.value))
+    if isinstance(expr, Add | Sub) or is_float_cast or (is_choice and not mentions(expr.operands[0])):
         sides = [factored(side, mentions) for side in expr.operands[is_choice:]]
         common = [
             side.powers for side in sides if not (isinstance(side.rest, FloatImm | IntImm) and not side.rest.value)

@@ -128,7 +128,8 @@ class Query:
     def _small(self, part: _Part) -> _Part:
         """The time of a difference or a merge grows far faster with pieces and divisions than isl's count shows."""
         sets: list[isl.Set] = []
-        (part.wrap() if isinstance(part, self.isl.UnionMap) else part).foreach_set(sets.append)
+        points: Any = part
+        (points.wrap() if hasattr(points, "wrap") else points).foreach_set(sets.append)
         if sum(1 + piece.dim(self.isl.dim_type.div) for own in sets for piece in own.get_basic_sets()) > _MAX_SIZE:
             raise BudgetError
         return part
@@ -161,19 +162,15 @@ class Query:
         """The points of a set at given values of all the parameters, in order."""
         fixed = " and ".join(f"{self.parameters[atom]} = {value}" for atom, value in sizes.items())
         points = points.intersect_params(self._read(f"[] -> [] : {fixed}").params()) if fixed else points
-        found: list[tuple[int, ...]] = []
-
         if not points.is_empty() and self.isl.Set.from_union_set(points.project_out_all_params()).count_val() > most:
             raise UndecidedError("there are too many points")
-
-        def take(point: isl.Point) -> None:
-            kind = self.isl.dim_type.set
-            found.append(
-                tuple(point.get_coordinate_val(kind, n).to_python() for n in range(point.get_space().dim(kind)))
-            )
-
-        points.foreach_point(take)
-        return sorted(found)
+        found: list[isl.Point] = []
+        points.foreach_point(found.append)
+        kind = self.isl.dim_type.set
+        return sorted(
+            tuple(point.get_coordinate_val(kind, n).to_python() for n in range(point.get_space().dim(kind)))
+            for point in found
+        )
 
     def point(self, name: str, coordinates: Sequence[int]) -> isl.UnionSet:
         return self.union([f"[] -> {name}[{', '.join(map(str, coordinates))}]"]).range()

@@ -26,6 +26,9 @@ def _instructions(cpu: Cpu, sums: int) -> dict[tuple[bool, bool], str]:
 
 def add_dot_products(f: Function, total: Value, a: Value, b: Value) -> Value:
     cpu, sums = f.module.cpu, total.lanes
+    if a.lanes == 2 * sums:  # lowering asks for pairs too, of which LLVM makes pmaddwd
+        products = f.binary("mul", arithmetic.cast(f, a, "int32"), arithmetic.cast(f, b, "int32"))
+        return f.binary("add", total, _pair_sums(f, products))
     width = next((n for n in _WIDTHS if sums % n == 0 and _instructions(cpu, n)), None)
     if width is None:
         return (_by_halves if cpu.is_x86 else _by_widening)(f, total, a, b)

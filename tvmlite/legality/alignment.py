@@ -53,8 +53,8 @@ def _closed(init: Assignment, update: Assignment) -> Assignment | None:
     if (
         not summed
         or depth < 0
-        or getattr(perfect_nest(update.loops[depth])[1], "block", None) is not block  # others run between its terms
-        or not all(isinstance(part, s.BufferStore) for part in block.children)
+        or perfect_nest(update.loops[depth])[1].children != (block,)  # others run between its terms
+        or not all(isinstance(part, s.BufferStore) for part in (block.init, block.body))
         or len(set(own)) < len(own)
         or not all(
             loop and ops.as_int(loop.min) == 0 == ops.as_int(a.dom.min) and (ops.as_int(loop.extent) or 0) > 0

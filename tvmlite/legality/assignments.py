@@ -100,3 +100,13 @@ def with_shared_variables(access: Access, role: object) -> Access:
 def made_for(expr: PrimExpr) -> dict[object, Any]:
     """Names that were made up for an expression, so that it gets the same ones in any program."""
     return {}
+
+
+def is_same_call(a: Call, b: Call) -> bool:
+    """Equal numbers of different types are different arguments to a function that sees their bits."""
+    sees_bits = a.op == "reinterpret" or a.op.startswith("call_")
+    return (
+        a.op == b.op
+        and len(a.args) == len(b.args)
+        and not (sees_bits and [x.dtype for x in a.args] != [x.dtype for x in b.args])
+    )

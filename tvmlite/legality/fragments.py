@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, cast
 
-from tvmlite.analysis.context import Context, function_context, shape_vars
+from tvmlite.analysis.context import Context, function_context, ranges_of, shape_vars
 from tvmlite.analysis.memory import hands_out_pointers, touched, with_sources
 from tvmlite.ir.expr import LE, LT, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
@@ -78,7 +78,9 @@ def narrowed(change: Change) -> Change | None:
                 break
         if isinstance(new, IfThenElse) and new.else_case is old and new.condition.is_pure:  # a special case was added
             old_context, new_context = old_context.guarded(new.condition), new_context.guarded(new.condition)
-            outside.append(old)
+            outside += (
+                [] if new.condition.vars.isdisjoint([*old_context.values, *ranges_of(old_context.loops)]) else [old]
+            )
             new = new.then_case
             continue
         pairs = list(zip(old.children, new.children, strict=False))

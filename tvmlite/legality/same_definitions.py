@@ -15,6 +15,7 @@ from tvmlite.analysis.bounds import may_leave_bounds
 from tvmlite.analysis.context import Access, ranges_of
 from tvmlite.analysis.dependences import fills, is_one_sum, separating_loops
 from tvmlite.analysis.operations import shared_depth
+from tvmlite.analysis.products import is_widening
 from tvmlite.analysis.reductions import accumulation
 from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer
 from tvmlite.arith.intervals import Interval
@@ -24,7 +25,7 @@ from tvmlite.ir.buffer import Buffer, Range, decl_buffer
 from tvmlite.ir.expr import BufferLoad, Call, FloorDiv, FloorMod, PrimExpr, Var
 from tvmlite.ir.stmt import BufferStore
 from tvmlite.ir.traversal import subexpressions, substitute, unchanged
-from tvmlite.legality.assignments import Assignment, ranges_in
+from tvmlite.legality.assignments import Assignment, is_same_call, ranges_in
 from tvmlite.legality.pairing import Comparison, Program
 from tvmlite.legality.verdict import UnprovedError, require
 
@@ -65,7 +66,8 @@ class _Definition:
 
     @property
     def has_terms(self) -> list[PrimExpr]:
-        return [span.extent > 0 for span in self.terms.values() if span.extent.vars]
+        tests = [span.extent > 0 for span in self.terms.values() if span.extent.vars]
+        return [test for test in tests if not self.last.context.outermost.can_prove(test)]
 
 
 def _point(target: Access, terms: Mapping[Var, Range], keys: Sequence[PrimExpr]) -> Access:
@@ -202,7 +204,7 @@ def _spellings(write: Access, read: Access) -> Iterator[tuple[Access, Access]]:
         write_flat, read_flat = (
             Access(
                 flat,
-                (row.offset_of([a.indices[n] for n in order]), *[a.indices[n] for n in rest]),
+                (row.element_offset([a.indices[n] for n in order]), *[a.indices[n] for n in rest]),
                 a.guards,
                 a.inner_ranges,
             )
@@ -299,12 +301,16 @@ class _Prover:
                 return is_same_element and self.same_contents(a, b, x.buffer.data)
             if is_same_element and self.agree(old, new):
                 return True
+        if x.dtype != y.dtype and is_widening(y):  # under a cast, a number may be held in a wider type
+            return self.same(a, b._replace(expr=y.operands[0]), known)
+        if x.dtype != y.dtype and new and not new.update:
+            return self.unfolded((a, None), (b, new), known)
         if old or new:
             return self.unfolded((a, old), (b, new), known)
         if type(x) is not type(y) or x.dtype != y.dtype or isinstance(x, BufferLoad) or not x.operands:
             return False
         if isinstance(x, Call) and isinstance(y, Call):
-            if x.op != y.op or len(x.args) != len(y.args):
+            if not is_same_call(x, y):
                 return False
             if x.op == "every":
                 ranges = {var.fresh(): span for var, span in ranges_in(x).items()}  # a formula may bind these too

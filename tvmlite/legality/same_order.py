@@ -135,13 +135,20 @@ class _Matcher:
         same = _Equality(self, old, new, scope, guards[0])
         targets = [Call("void", "every", _target(own)) for own in (old, new)]
         pairs = [targets, (old.value, new.value), *zip(old.data_guards, new.data_guards, strict=True)]
-        return all(same(sides[0].expr(x), sides[1].expr(y)) for x, y in pairs)
+        return all(same.holds(sides[0].expr(x), sides[1].expr(y)) for x, y in pairs)
 
     def buffers(self, old: tuple[Assignment, Buffer], new: tuple[Assignment, Buffer], scope: _Scope) -> bool:
         """Memory that a fragment allocates may have another name, and may last longer, if it has one partner."""
         (a, x), (b, y) = old, new
         outer = [side.context.owner(own.data) for side, own in ((self.change.before, x), (self.change.after, y))]
         inner = a.context.owner(x.data), b.context.owner(y.data)
+        is_scratch = all(outer) and not (
+            self.change.repeats or self.change.is_visible(x.data) or self.change.is_visible(y.data)
+        )
+        if is_scratch and y.data in self.change.reallocated and not self.relayout:
+            return self._are_partners(x, y)
+        if is_scratch and not self._are_partners(x, y):
+            return False
         if any(outer) or not (inner[0] and inner[1]):
             return x.data is y.data and bool(outer[0]) == bool(outer[1]) and bool(inner[0]) == bool(inner[1])
         lifetimes = [levels.get(owner[1]) for levels, owner in zip(scope.levels, inner, strict=True) if owner]
@@ -149,9 +156,12 @@ class _Matcher:
             lifetimes[0] is not None
             and lifetimes[1] is not None
             and lifetimes[1] <= lifetimes[0]
-            and self.partners.setdefault((0, x.data), y.data) is y.data
-            and self.partners.setdefault((1, y.data), x.data) is x.data
+            and self._are_partners(x, y)
         )
+
+    def _are_partners(self, old: Buffer, new: Buffer) -> bool:
+        a, b = old.data, new.data
+        return self.partners.setdefault((0, a), b) is b and self.partners.setdefault((1, b), a) is a
 
     @property
     def change(self) -> Change:
@@ -297,7 +307,7 @@ class _Equality:
         self.bound: dict[Var, PrimExpr] = {}  # the new side's variables of `every`, as the old side's
         self.known, self.done = scope.known, set[tuple[PrimExpr, PrimExpr]]()
 
-    def __call__(self, a: PrimExpr, b: PrimExpr) -> bool:
+    def holds(self, a: PrimExpr, b: PrimExpr) -> bool:
         if (a, b) not in self.done and not self.compare(a, b):
             return False
         self.done.add((a, b))
@@ -322,7 +332,10 @@ class _Equality:
                 self.known = self.known.with_ranges(ranges_in(a).items()) if len(a.args) > 1 else self.known
             if a.op == "assert":  # all the stores before it are the same, so it sees the same parameters
                 operands = a.args[:3], b.args[:3]
-        return (bool(a.operands) or a is b) and all(map(self, *operands))
+        for x, y in zip(*operands, strict=True):  # plain calls, since some Pythons limit recursion through C
+            if not self.holds(x, y):
+                return False
+        return bool(a.operands) or a is b
 
     def are_equal(self, a: PrimExpr, b: PrimExpr) -> bool:
         return self.known.can_prove_equal(a, b) or self.known.assuming(*self.guards).can_prove_equal(a, b)
@@ -335,14 +348,14 @@ class _Equality:
             indices = relayout.place(indices)
         elif a.buffer is not b.buffer and not (
             len(a.indices) == len(b.indices)
-            and all(map(self, layout_expressions(a.buffer), layout_expressions(b.buffer)))
+            and all(map(self.holds, layout_expressions(a.buffer), layout_expressions(b.buffer)))
         ):
             return False
         return self.matcher.buffers((self.old, a.buffer), (self.new, b.buffer), self.scope) and all(
-            self(x, y) or (x.dtype in INDEX_TYPES and y.dtype in INDEX_TYPES and self.are_same_number(x, y))
+            self.holds(x, y) or (x.dtype in INDEX_TYPES and y.dtype in INDEX_TYPES and self.are_same_number(x, y))
             for x, y in zip(indices, b.indices, strict=True)
         )
 
     def are_same_number(self, a: PrimExpr, b: PrimExpr) -> bool:
         """Indices may differ in type. One that loads is compared whole, once the loads are known to be alike."""
-        return all(self(load, load) for load in loads_in(a, b)) and self.are_equal(a, substitute(b, self.bound))
+        return all(self.holds(load, load) for load in loads_in(a, b)) and self.are_equal(a, substitute(b, self.bound))

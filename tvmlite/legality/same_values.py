@@ -11,11 +11,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from tvmlite.analysis.products import is_widening
 from tvmlite.analysis.relations import element_text, memory_name
 from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer
 from tvmlite.arith.integer_sets import NotAffineError, Query, Space
 from tvmlite.ir.expr import EQ, NE, Add, BufferLoad, Call, Max, Min, Mul, PrimExpr
-from tvmlite.legality.assignments import ASSERTED, EFFECTS
+from tvmlite.legality.assignments import ASSERTED, EFFECTS, is_same_call
 from tvmlite.legality.dataflow import Dataflow, Domain, Kind, Value
 from tvmlite.legality.pairing import Comparison
 from tvmlite.legality.sums import unequal_sums
@@ -160,10 +161,12 @@ class Prover:
             return self.none
         if all(e.dtype in INDEX_TYPES and e.is_pure for e in (x, y)) and old.is_affine(x) and new.is_affine(y):
             return self._without(pairs, old.to("Is", [x]).apply_range(new.to("Is", [y]).reverse()))
+        if x.dtype != y.dtype and is_widening(y):  # under a cast, a number may be held in a wider type
+            return self.unequal(a, new.value(y.operands[0]), pairs)
         if x.dtype != y.dtype or type(x) is not type(y) or len(x.operands) != len(y.operands):
             return pairs
         if isinstance(x, Call) and isinstance(y, Call):
-            if x.op != y.op:
+            if not is_same_call(x, y):
                 return pairs
             if x.op == "every":
                 return self._every(old, x, new, y, pairs)

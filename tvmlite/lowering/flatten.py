@@ -58,7 +58,7 @@ class _Flattener(Rewriter):
     def access(self, buffer: Buffer, indices: tuple[PrimExpr, ...]) -> tuple[Buffer, tuple[PrimExpr, ...]]:
         if indices and isinstance(ramp := indices[-1], Ramp):
             step = ops.cast(ramp.stride, "int64") * buffer.effective_strides("int64")[-1]
-            offset: PrimExpr = Ramp(buffer.offset_of((*indices[:-1], ramp.base), "int64"), step, ramp.lanes)
+            offset: PrimExpr = Ramp(buffer.element_offset((*indices[:-1], ramp.base), "int64"), step, ramp.lanes)
         else:
-            offset = buffer.offset_of(indices, "int64")
+            offset = buffer.element_offset(indices, "int64")
         return self.declare_buffer(buffer), (offset,)

@@ -119,7 +119,7 @@ class _CallSite:
         data, offset, dtype = pointer, ops.const(0), None
         match pointer:
             case Call(op="address_of", args=[BufferLoad() as load]):
-                data, offset, dtype = load.buffer.data, load.buffer.offset_of(load.indices, "int64"), load.dtype
+                data, offset, dtype = load.buffer.data, load.buffer.element_offset(load.indices, "int64"), load.dtype
             case Call(op="tvm_access_ptr", args=[element, data, offset, *_]):
                 dtype = element.dtype
         if data in self.windows:
@@ -177,7 +177,7 @@ def _same_layout(a: Buffer, b: Buffer) -> bool:
 
 
 def _end(buffer: Buffer) -> PrimExpr:
-    return buffer.offset_of([size - 1 for size in buffer.shape], "int64") + 1
+    return buffer.element_offset([size - 1 for size in buffer.shape], "int64") + 1
 
 
 def _may_overlap(a: Buffer, b: Buffer) -> bool:

@@ -85,6 +85,8 @@ def _cut(loop: For, cpu: Cpu) -> Stmt:
     native = cpu.vector_bytes // max(4, *sizes, 0)
     extent = ops.as_int(loop.extent)
     is_short = extent is not None and 0 < extent <= native * _REGISTERS_PER_VALUE
+    is_whole_vectors = extent is not None and is_short and extent % native == 0 and extent.bit_count() > 1
+    is_short = is_short and not is_whole_vectors  # three vectors would be padded to four
     width = extent if extent is not None and is_short else native
     outer, lane = serial(loop.loop_var.fresh("_o"), ops.ceildiv(loop.extent, width)), loop.loop_var.fresh()
     position = lane if is_short else outer.loop_var * width + lane
@@ -92,7 +94,7 @@ def _cut(loop: For, cpu: Cpu) -> Stmt:
     if not is_short and (extent is None or extent % width):
         body = IfThenElse(position < loop.extent, body)
     lanes = replace(loop, loop_var=lane, min=ops.const(0), extent=ops.const(width), body=body)
-    return lanes if is_short else replace(outer, body=lanes)
+    return lanes if is_short else replace(outer, body=lanes, kind=ForKind.UNROLLED if is_whole_vectors else outer.kind)
 
 
 class _LaneIndexer(Rewriter):

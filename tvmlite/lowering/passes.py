@@ -3,8 +3,10 @@
 from tvmlite.analysis.annotations import choices_by_store
 from tvmlite.ir.function import PrimFunc
 from tvmlite.lowering.checks import check_program
+from tvmlite.lowering.dot_products import use_dot_products
 from tvmlite.lowering.edges import separate_edges
 from tvmlite.lowering.flatten import flatten_buffers
+from tvmlite.lowering.idle_lanes import run_idle_lanes
 from tvmlite.lowering.imports import gather_imports
 from tvmlite.lowering.jam import jam_register_tiles
 from tvmlite.lowering.lanes import fit_vector_loops
@@ -25,9 +27,10 @@ from tvmlite.lowering.windows import honour_window_layouts
 from tvmlite.target import Cpu
 
 
-def settle_schedule(func: PrimFunc, cpu: Cpu) -> PrimFunc:
+def settle_schedule(func: PrimFunc, cpu: Cpu, pads: bool = False) -> PrimFunc:
     """The first passes, which decide sizes, threads and lanes while the blocks still stand."""
     func = gather_imports(func)
+    func = run_idle_lanes(func) if pads else func
     func = place_temporaries(func)
     func = settle_loop_kinds(func)
     return fit_vector_loops(func, cpu)
@@ -36,7 +39,7 @@ def settle_schedule(func: PrimFunc, cpu: Cpu) -> PrimFunc:
 def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     check_program(func)
     func, choices = clear_marks(func), choices_by_store(func.body)
-    func = settle_schedule(func, cpu)
+    func = settle_schedule(func, cpu, pads=True)
     func = hoist_lane_sums(func)
     func = honour_window_layouts(func)
     func = remove_blocks(func)
@@ -50,4 +53,5 @@ def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     func = mark_streams(func, cpu, choices)
     func = insert_prefetches(func)
     func = unroll_loops(func, cpu)
+    func = use_dot_products(func)
     return check_extents(func)

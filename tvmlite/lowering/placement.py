@@ -124,7 +124,7 @@ def _compacted(buffer: Buffer, users: Sequence[Operation], depth: int, may_merge
 
 def _offset(buffer: Buffer, order: Sequence[int], indices: Indices) -> PrimExpr:
     """An element's row-major position among these dimensions."""
-    return buffer.like("", shape=[buffer.shape[n] for n in order]).offset_of([indices[n] for n in order], "int64")
+    return buffer.like("", shape=[buffer.shape[n] for n in order]).element_offset([indices[n] for n in order], "int64")
 
 
 def _position_in_run(buffer: Buffer, order: Sequence[int], start: PrimExpr, indices: Indices) -> Indices:

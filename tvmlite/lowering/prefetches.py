@@ -10,7 +10,6 @@ from tvmlite.analysis.context import ranges_of
 from tvmlite.analysis.memory import allocated_by
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import dtypes, ops
-from tvmlite.ir.buffer import READ_MASK
 from tvmlite.ir.expr import BufferLoad, Call, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Evaluate, For, ForKind, LetStmt, Stmt, nest, sequence, serial
@@ -68,9 +67,7 @@ def _fetch(load: BufferLoad, offset: PrimExpr, loops: Sequence[For]) -> tuple[ob
     lines = serial(Var("line", "int64"), known.simplify(ops.ceildiv(run, per_line)))
     values = {loop.loop_var: loop.loop_var.fresh() for loop in kept}
     at = known.simplify(substitute(offset, values) + lines.loop_var * per_line)
-    address = Call(
-        "handle", "tvm_access_ptr", (Call(load.buffer.dtype, "type_annotation", ()), load.buffer.data, at, 1, READ_MASK)
-    )
+    address = load.buffer.access_ptr("r", offset=at, extent=1)
     outer = [
         For(values[o.loop_var], substitute(o.min, values), substitute(o.extent, values), ForKind.SERIAL, o.body)
         for o in kept
@@ -81,4 +78,7 @@ def _fetch(load: BufferLoad, offset: PrimExpr, loops: Sequence[For]) -> tuple[ob
     ]
     form = known.exact(offset)
     key = load.buffer, frozenset(form.varying(ranges_of(loops).keys())[1].terms.items()), form.constant // per_line
-    return key, nest(all_loops, Evaluate(Call("void", "call_llvm_intrin", ("llvm.prefetch", address, 0, 3, 1))))
+    return key, nest(
+        all_loops,
+        Evaluate(Call("void", "call_llvm_intrin", tuple(map(ops.convert, ("llvm.prefetch", address, 0, 3, 1))))),
+    )

@@ -75,7 +75,7 @@ class _Unblocker(Rewriter):
         extents = self.exprs([part.extent for part in window.source.region])[
             len(window.source.region) - len(view.shape) :
         ]
-        offset = source.offset_of(pinned, "int64")
+        offset = source.element_offset(pinned, "int64")
         layout = [
             *zip(view.shape, extents, strict=True),
             *zip(view.strides, strides, strict=False),

@@ -74,7 +74,7 @@ def _true_layout(window: MatchBufferRegion, beneath: dict[Buffer, Buffer]) -> Bu
         window.buffer,
         shape=tuple(part.extent for part in region[lead:]),
         strides=source.effective_strides()[lead:],
-        elem_offset=source.offset_of([part.min for part in region]),
+        elem_offset=source.element_offset([part.min for part in region]),
     )
 
 

@@ -51,6 +51,8 @@ def _objection(state: State, is_unsafe: bool) -> Objection | None:
     if calls and isinstance(state.hint, Relayout) and state.hint.old in state.before.buffers:
         return Objection(f"{calls[0][0]} calls {state.name}, and would still pass {state.hint.old.name} as it was")
     for (before, _), (after, hint) in pairwise([(state.before, None), *state.waypoints, (state.func, state.hint)]):
+        if before is after:
+            continue
         verdict = judge(before, after, hint, may_alias=_may_get_aliases(state.name, state.original))
         if isinstance(verdict, Objection):
             return verdict

@@ -41,12 +41,12 @@ class ScheduleError(TVMError):
         self._func: PrimFunc | None = None
         self._schedule: Any = None
 
-    @property
+    @cached_property
     def cause(self) -> str:
         with room_to_recurse():
             return self._explain()[0]
 
-    @property
+    @cached_property
     def args(self) -> tuple[str]:  # type: ignore[override]
         return (self.cause,)
 

@@ -43,6 +43,7 @@ from tvmlite.schedule.primitives import (
     storage,
     tensorize,
     tile_caches,
+    widen,
 )
 from tvmlite.script.display import Listing
 
@@ -177,6 +178,7 @@ class Schedule(Steps):
     set_axis_separator = storage.set_axis_separator
     storage_align = storage.storage_align
     set_scope = storage.set_scope
+    widen = widen.widen
     unsafe_set_dtype = storage.unsafe_set_dtype
 
     pad_einsum = pad_einsum.pad_einsum

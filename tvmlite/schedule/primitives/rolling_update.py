@@ -204,7 +204,8 @@ class _Roll:
     def _with_bases(self, extreme: Extreme, term: Repairable) -> tuple[PrimFunc, list[Buffer]]:
         """The function as it is, but for a sum that first copies each changing value that its terms use."""
         used = [load for load in loads_in(term.as_written) if load.buffer.data in self.changing]
-        sources = {**({term.base: extreme.value} if term.weights else {}), **dict(zip(used, used, strict=True))}
+        sources: dict[PrimExpr, BufferLoad] = {term.base: extreme.value} if term.weights else {}
+        sources.update(zip(used, used, strict=True))
         held = {
             part: self.running.buffer.like(f"{load.buffer.name}_held", dtype=load.dtype)[self.running.indices]
             for part, load in sources.items()
@@ -314,13 +315,13 @@ class _Roll:
         for realize in child_blocks(self.state.sref(self.loop).stmt):
             store = formula_of(realize.block)
             if store and len(store.indices) == len(used) and Expander([store]).expr(store.buffer[element]) is value:
-                return store.buffer[element]
+                return BufferLoad(store.buffer, element)
         name = f"{self.lead.stmt.name_hint}_{role}"
         name += f"_{self.name}" * bool(self.state.find(name))
         buffer = self.read.buffer.like(name, shape=[axis.dom.extent for axis in used], dtype=value.dtype)
         self._insert_in_loop(tile.nest(name, used, BufferStore(buffer, value, element))[0], before_lead)
         self.state.allocate(self.scope.stmt, buffer)
-        return buffer[element]
+        return BufferLoad(buffer, element)
 
     def _insert_in_loop(self, stmt: Stmt, before_lead: bool) -> None:
         loop = self.state.sref(self.loop)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tvmlite.analysis.memory import hands_out_pointers, touched
 from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.error import DiagnosticError
 from tvmlite.ir import ops
+from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import PrimExpr, Var
-from tvmlite.ir.stmt import Block, BlockRealize, Evaluate, For, IfThenElse, Stmt
+from tvmlite.ir.stmt import Block, BlockRealize, Evaluate, For, IfThenElse, Stmt, sequence
 from tvmlite.ir.traversal import Renewer, map_statements, substitute, walk, with_children
 from tvmlite.ir.verify import size_vars
 from tvmlite.schedule.errors import ScheduleError
@@ -23,7 +25,8 @@ from tvmlite.script.text import from_source
 def specialize(state: State, loop: LoopRV, condition: PrimExpr | str) -> list[LoopRV]:
     """Two copies of a loop: for when a test on sizes or outer loops holds, and for when it does not.
 
-    Each knows its case. The blocks of the first get `_special` after their names. The test may be given as text.
+    Each knows its case. The blocks of the first get `_special` after their names, and so do its copies of the
+    temporaries that only the loop uses. The test may be given as text.
     """
     sref = state.loop(loop)
     names = {var.name: var for var in (*size_vars(state.func), *state.func.params) if var.dtype != "handle"}
@@ -35,12 +38,27 @@ def specialize(state: State, loop: LoopRV, condition: PrimExpr | str) -> list[Lo
     def renamed(stmt: Stmt) -> Stmt:
         return stmt.fresh(name_hint=f"{stmt.name_hint}_special") if isinstance(stmt, Block) else stmt.fresh()
 
-    special = map_statements(Renewer().stmt(sref.stmt), renamed)
-    state.pass_through(state.func.with_body(sref.replaced(IfThenElse(test, special, sref.stmt))))
-    cases = [_in_case(own, sref.known.assuming(fact)) for own, fact in ((special, test), (sref.stmt, negated(test)))]
-    state.pass_through(state.func.with_body(sref.replaced(IfThenElse(test, cases[0], sref.stmt))))
-    state.replace(sref, IfThenElse(test, *cases))
+    is_for_whole_call = not sref.context.loops and sref.scope is not None
+    own = {b: b.like(f"{b.name}_special") for b in _scratch_of(sref) if is_for_whole_call}
+    special = map_statements(Renewer(buffers=own).stmt(sref.stmt), renamed)
+    cases = [_in_case(case, sref.known.assuming(fact)) for case, fact in ((special, test), (sref.stmt, negated(test)))]
+    for branches in ((special, sref.stmt), (cases[0], sref.stmt), cases):
+        state.replace(sref, IfThenElse(test, *branches))
+        if own:
+            state.allocate(state.scope_of(sref).stmt, *own.values())
+        state.pass_through(state.func)
     return [state.loop_handle(case) for case in cases if isinstance(case, For)]
+
+
+def _scratch_of(sref: StmtSRef[For]) -> list[Buffer]:
+    """The temporaries that nothing but the loop uses."""
+    if sref.scope is None:
+        return []
+    unused = touched(sref.stmt).all - touched(sref.replaced(sequence())).all
+    is_plain = not (touched(sref.stmt).windows or hands_out_pointers(sref.stmt))
+    return [
+        buffer for buffer in sref.scope.stmt.alloc_buffers if buffer.data in unused and is_plain and not buffer.strides
+    ]
 
 
 def _test(condition: PrimExpr | str, names: dict[str, Var], sref: StmtSRef[For]) -> PrimExpr:

@@ -26,10 +26,10 @@ def with_bounds_for_order(old: Sequence[For], new: Sequence[For], known: Analyze
         return new
     variables, facts = {loop.loop_var for loop in old}, []
     for loop in old:
-        var, start = Linear.of(loop.loop_var), known.exact(loop.min)
+        at, start = Linear.of(loop.loop_var), known.exact(loop.min)
         facts += [
             own
-            for fact in (var - start, start + known.exact(loop.extent) - 1 - var)
+            for fact in (at - start, start + known.exact(loop.extent) - 1 - at)
             for own in _linear(fact, variables, known, loop)
         ]
     bounds = {}

@@ -55,8 +55,7 @@ class _Privatizer(Rewriter):
             return super().stmt(stmt)
         axis, block = self.axis(AxisKind.SPATIAL), stmt.block
         self.part, self._done = axis.var, {}
-        block = block.with_children([Rewriter.stmt(self, child) for child in block.children])
-        assert isinstance(block, Block)
+        block = replace(block, init=block.init and super().stmt(block.init), body=super().stmt(block.body))
         name = block.name_hint + "_rf" * any(buffer.data in used.writes for buffer in self.copies)
         block = with_inferred_regions(replace(block, iter_vars=(axis, *block.iter_vars), name_hint=name))
         return BlockRealize((self.loop.loop_var - self.loop.min, *stmt.iter_values), stmt.predicate, block)
@@ -158,7 +157,8 @@ class _Total:
         (realize,) = [stmt for stmt in walk(self.start) if isinstance(stmt, BlockRealize)]
         start, part = formula_of(realize.block), self.private.axis(AxisKind.REDUCE)
         assert start is not None and isinstance(self.block.body, BufferStore)
-        element, init = start.target, None
+        element = start.target
+        init: Stmt | None = None
         term: PrimExpr = self.private.element(element, part.var)
         if own := self.rolled:
             here = Replacer(dict(zip(own.update.indices, element.indices, strict=True)))

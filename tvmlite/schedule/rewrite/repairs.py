@@ -30,7 +30,7 @@ class Extreme(NamedTuple):
     @property
     def finite(self) -> PrimExpr:
         """While all terms so far are masked the value is infinite, and a weight would be NaN."""
-        lowest, highest = dtypes.finite_range(self.value.dtype)
+        lowest, highest = (ops.const(end, self.value.dtype) for end in dtypes.finite_range(self.value.dtype))
         return Max(self.value, lowest) if self.combiner is Max else Min(self.value, highest)
 
 
@@ -50,7 +50,7 @@ class Repairable(NamedTuple):
             change = Sub(new, old) if power > 0 else Sub(old, new)
             ratios += [factor.with_operands([substitute(factor.operands[0], {self.base: change})])] * abs(power)
         ratio = reduce(Mul, [ops.cast(part, self.rolling.dtype) for part in ratios])
-        return Min(ratio, dtypes.finite_range(ratio.dtype)[1])
+        return Min(ratio, ops.const(dtypes.finite_range(ratio.dtype)[1], ratio.dtype))
 
 
 def repairable(term: PrimExpr, extreme: Extreme | None, changing: Set[Var], summed: Set[Var]) -> Repairable:

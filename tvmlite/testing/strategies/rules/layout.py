@@ -5,8 +5,9 @@ from __future__ import annotations
 from tvmlite.analysis.memory import allocated_by
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
-from tvmlite.ir.expr import Add, Call, Select, Sub
+from tvmlite.ir.expr import Add, BufferLoad, Call, Cast, Select, Sub
 from tvmlite.ir.stmt import Block, BufferStore, For
+from tvmlite.ir.traversal import all_expressions
 from tvmlite.schedule.sref import StmtSRef
 from tvmlite.testing.strategies.scene import Scene, rule
 
@@ -109,3 +110,17 @@ def fuse_reduction_epilogue(scene: Scene) -> str:
 
     pairs = [(sref, consumer) for sref in scene.blocks if sref.stmt.init for consumer in scene.consumers(sref)]
     return scene.call("fuse_reduction_epilogue", *scene.prefer(pairs, adds_a_term))
+
+
+@rule(1)
+def widen(scene: Scene) -> str:
+    """Of a copy of something that a block casts."""
+    casts = [
+        (sref, part.value.buffer)
+        for sref in scene.blocks
+        for part in all_expressions(sref.stmt)
+        if isinstance(part, Cast) and isinstance(part.value, BufferLoad) and part.value.dtype[-2:] != "64"
+    ]
+    sref, buffer = scene.choose(casts)
+    wide = "float64" if "float" in buffer.dtype else "int64"
+    return f"{scene.call('cache_read', sref, buffer.name, 'global')}\n{scene.call('widen', f'{buffer.name}_global', 0, wide)}"

@@ -1,0 +1,101 @@
+"""Lanes past the end of a temporary run too, into padding that nothing else uses, so that edge tiles need no masks.
+
+Where such a lane would load from outside a buffer, it gets zero. The lanes that read the padding later then see
+ordinary numbers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tvmlite.analysis.bounds import may_leave_bounds
+from tvmlite.analysis.context import Access, ranges_of
+from tvmlite.analysis.memory import allocated_by, hands_out_pointers, touched
+from tvmlite.analysis.operations import Operation, operations
+from tvmlite.arith.intervals import Sweep
+from tvmlite.ir import ops
+from tvmlite.ir.buffer import Buffer
+from tvmlite.ir.expr import LT, PrimExpr, Var
+from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, DeclBuffer, For, ForKind, Stmt
+from tvmlite.ir.traversal import Rewriter, map_statements, walk
+
+
+def run_idle_lanes(func: PrimFunc) -> PrimFunc:
+    parts = list(walk(func.body))
+    guarded = {part.block: part for part in parts if isinstance(part, BlockRealize) and part.predicate.vars}
+    has_views = touched(func.body).windows or any(isinstance(part, DeclBuffer) for part in parts)
+    if not guarded or has_views or hands_out_pointers(func.body):
+        return func
+    temporaries = {memory for part in parts for memory, buffer in allocated_by(part).items() if not buffer.strides}
+    writers: dict[Var, list[Operation]] = {}
+    for op in operations(func, temporaries):
+        for write in op.writes:
+            writers.setdefault(write.buffer.data, []).append(op)
+    padded: dict[Buffer, Buffer] = {}
+    dropped: dict[object, tuple[PrimExpr, bool]] = {}  # by a block's uid: its test, and whether it must yield zero
+    for memory in [memory for memory in writers if memory in temporaries]:
+        edges = [_edge(op, guarded) for op in writers[memory]]
+        buffer, found = writers[memory][0].writes[0].buffer, [edge for edge in edges if edge]
+        if len(found) < len(edges) or len({dimension for _, dimension, _ in found}) > 1:
+            continue
+        shape = list(buffer.shape)
+        for _, dimension, size in found:
+            shape[dimension] = writers[memory][0].context.outermost.simplify(ops.maximum(shape[dimension], size))
+        trial = {**padded, buffer: replace(buffer, shape=tuple(shape))}
+        is_unsafe = [_loads_outside(op, test, trial) for op, (test, _, _) in zip(writers[memory], found, strict=True)]
+        if not any(unsafe and op.reads_from(memory) for op, unsafe in zip(writers[memory], is_unsafe, strict=True)):
+            padded = trial
+            for op, (test, _, _), unsafe in zip(writers[memory], found, is_unsafe, strict=True):
+                uid = op.context.block.uid if op.context.block else None
+                dropped[uid] = test, unsafe or dropped.get(uid, (test, False))[1]
+
+    def unguarded(stmt: Stmt) -> Stmt:
+        if not isinstance(stmt, BlockRealize) or stmt.block.uid not in dropped:
+            return stmt
+        (test, yields_zero), block = dropped[stmt.block.uid], stmt.block
+
+        def zeroed(store: Stmt) -> Stmt:
+            if not (yields_zero and isinstance(store, BufferStore) and store.buffer.data not in touched(store).reads):
+                return store
+            return replace(store, value=ops.if_then_else(test, store.value, ops.const(0, store.value.dtype)))
+
+        predicate = ops.all_of(clause for clause in ops.conjuncts(stmt.predicate) if clause is not test)
+        return replace(stmt, predicate=predicate).with_children([map_statements(block, zeroed)])
+
+    return func.with_body(Rewriter(buffers=padded).stmt(map_statements(func.body, unguarded))) if padded else func
+
+
+def _edge(op: Operation, guarded: Mapping[Block, BlockRealize]) -> tuple[PrimExpr, int, PrimExpr] | None:
+    """The test that only keeps a store's lanes inside its buffer, its dimension, and the size that would hold them."""
+    block, write = op.context.block, op.writes[0]
+    lanes = [loop.loop_var for loop in op.loops if loop.kind == ForKind.VECTORIZED]
+    if block not in guarded or not lanes or not all(isinstance(part, BufferStore) for part in block.children):
+        return None
+    if len({part.buffer for part in block.children if isinstance(part, BufferStore)}) > 1:
+        return None
+    known = op.context.known_at(len(op.loops))
+    for test in ops.conjuncts(guarded[block].predicate):
+        is_bound = (
+            isinstance(test, LT) and test.is_pure and lanes[-1] in test.vars and test.vars.isdisjoint(op.context.values)
+        )
+        for n, (index, size) in enumerate(zip(write.indices, write.buffer.shape, strict=True)) if is_bound else ():
+            if index.is_pure and known.can_prove_equal(size - index, test.operands[1] - test.operands[0]):
+                last = Sweep(ranges_of(op.loops), op.context.outermost).interval(index).high
+                return (test, n, last + 1) if last is not None and last.is_pure and _are_fixed(op.loops, last) else None
+    return None
+
+
+def _are_fixed(loops: Sequence[For], size: PrimExpr) -> bool:
+    return size.vars.isdisjoint(ranges_of(loops)) and all(loop.extent.is_pure and loop.min.is_pure for loop in loops)
+
+
+def _loads_outside(op: Operation, test: PrimExpr, padded: Mapping[Buffer, Buffer]) -> bool:
+    context = op.context.changed(guards=tuple(guard for guard in op.context.guards if guard is not test))
+    freed = replace(op, context=context)
+
+    def is_outside(read: Access) -> bool:
+        return may_leave_bounds(freed, replace(read, buffer=padded.get(read.buffer, read.buffer)))
+
+    return any(map(is_outside, op.reads))
