@@ -19,7 +19,8 @@ def narrow_offsets(func: PrimFunc) -> PrimFunc:
 class _Narrower(Rewriter):
     def declare_buffer(self, buffer: Buffer) -> Buffer:
         (size,) = buffer.shape
-        if isinstance(size, IntImm) and dtypes.wrap(size.value, "int32") == size.value:
+        is_new = buffer not in self.buffers  # the copies of a loop declare one buffer several times
+        if is_new and isinstance(size, IntImm) and dtypes.wrap(size.value, "int32") == size.value:
             self.buffers[buffer] = replace(buffer, shape=(ops.const(size.value),), elem_offset=ops.const(0))
         return super().declare_buffer(buffer)
 

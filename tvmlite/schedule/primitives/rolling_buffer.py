@@ -66,7 +66,8 @@ def rolling_buffer(state: State, block: BlockLike, write_buffer_index: int | str
     ]
     assert sref.above is not None
     state.replace(sref.above, replace(sref.realize, predicate=ops.all_of([sref.realize.predicate, *is_new])))
-    state.pass_through(state.func)
+    if state.choice([True, False]):  # either the two halves or the whole may be the easier to prove
+        state.pass_through(state.func)
 
     def wrapped(values: tuple[PrimExpr, ...]) -> list[PrimExpr]:
         return [index % rolled.width if n == rolled.dimension else index for n, index in enumerate(values)]

@@ -17,7 +17,7 @@ from tvmlite.schedule.state import State
 
 @primitive("Widen")
 def widen(state: State, block: BlockLike, buffer_index: int | str | Buffer, dtype: str) -> None:
-    """Store the temporary that `block` writes as `dtype`, which holds all its values. Each read must be under a cast."""
+    """Store the temporary that `block` writes as `dtype`, which holds all its values. Reads must be casts."""
     sref = state.nested_block(block)
     old = written_temporary(state, sref, buffer_index, "type")
     blocks.require_plain_accesses(state.func.body, old, "change its type")

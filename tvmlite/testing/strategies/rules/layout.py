@@ -123,4 +123,5 @@ def widen(scene: Scene) -> str:
     ]
     sref, buffer = scene.choose(casts)
     wide = "float64" if "float" in buffer.dtype else "int64"
-    return f"{scene.call('cache_read', sref, buffer.name, 'global')}\n{scene.call('widen', f'{buffer.name}_global', 0, wide)}"
+    copy = scene.call("cache_read", sref, buffer.name, "global")
+    return f"{copy}\n{scene.call('widen', f'{buffer.name}_global', 0, wide)}"
