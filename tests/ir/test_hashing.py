@@ -1,10 +1,11 @@
-"""What TVM's scripts ask of the IR in Python: hashes and types."""
+"""What TVM's scripts ask of the IR in Python: hashes, types and offsets."""
 
 import pickle
 
 from programs import blur, matmul, script, softmax
 
 from tvmlite.ir import DataType, ops, structural_equal, structural_hash
+from tvmlite.ir.buffer import decl_buffer
 from tvmlite.ir.expr import Var
 from tvmlite.script import from_source
 
@@ -38,3 +39,7 @@ def test_a_data_type_is_its_name():
     dtype = DataType("bfloat16").with_lanes(4)
     assert (dtype, dtype.bits, dtype.lanes, dtype.itemsize, dtype.type_code) == ("bfloat16x4", 16, 4, 8, 4)
     assert Var("x", dtype).dtype == "bfloat16x4"
+
+
+def test_an_offset_comes_in_a_list():
+    assert list(map(int, decl_buffer((4, 10), strides=(16, 1), elem_offset=5).offset_of([2, 3]))) == [40]

@@ -94,6 +94,7 @@ def retyped(f: Function, value: Value) -> Value:
 def binary(f: Function, kind: Combiner, a: Value, b: Value) -> Value:
     if isinstance(kind, str):
         return intrinsic(f, kind, [a, b])
+    assert isinstance(kind, type)  # lowering never leaves a user's own combiner across lanes
     if _is_half(a):
         result = binary(f, kind, cast(f, a, "float32"), cast(f, b, "float32"))
         return result if issubclass(kind, e.Comparison) else cast(f, result, dtypes.element(a.dtype))

@@ -125,8 +125,9 @@ class Buffer(Node):
         sizes = [ops.cast(size, dtype or size.dtype) for size in self.strides or self.shape]
         return tuple(sizes if self.strides else [ops.product(sizes[n + 1 :]) for n in range(len(sizes))])
 
-    def offset_of(self, indices: Sequence[PrimExpr], dtype: str | None = None) -> PrimExpr:
-        return self.element_offset(indices, dtype)
+    def offset_of(self, indices: Sequence[Operand]) -> list[PrimExpr]:
+        """As in TVM, an element's offset along each axis of memory. A CPU's memory has one."""
+        return [self.element_offset(self.checked_indices(indices))]
 
     def element_offset(self, indices: Sequence[PrimExpr], dtype: str | None = None) -> PrimExpr:
         """How many elements past `data` an element lies, worked out in `dtype`."""
