@@ -279,7 +279,7 @@ def _leading_side(old: Sequence[For], new: Sequence[For], known: Analyzer) -> tu
             running.can_prove_equal(loop.extent, ops.ceildiv(needed, rest))
             and all(running.can_prove(own.extent > 0) for own in longer if own is not loop)
             for loop in longer
-            if (rest := ops.product(own.extent for own in longer if own is not loop)).vars
+            if ops.as_int(rest := ops.product(own.extent for own in longer if own is not loop)) is None
         ]
         if any(rounded_up) or running.can_prove(_count(longer, running) >= needed):
             return side, True

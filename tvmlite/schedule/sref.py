@@ -16,7 +16,8 @@ from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir.expr import Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.stmt import Allocate, Block, BlockRealize, DeclBuffer, For, LetStmt, SeqStmt, Stmt
+from tvmlite.ir.stmt import Allocate, Block, BlockRealize, DeclBuffer, For, LetStmt, SeqStmt, Stmt, statements
+from tvmlite.ir.traversal import walk
 
 S = TypeVar("S", bound=Stmt, covariant=True)
 
@@ -109,6 +110,15 @@ class StmtSRef(Generic[S]):
             elif isinstance(stmt, Allocate | DeclBuffer) and stmt.buffer.data in used:
                 names.append(stmt.buffer.name)
         return names
+
+    def inner_body(self) -> StmtSRef[Stmt]:
+        """The body of this loop or block, inside any allocations and views that it starts with, such as a table."""
+        body = self.child(len(self.stmt.children) - 1)
+        while isinstance((parts := statements(body.stmt) or [body.stmt])[-1], Allocate | DeclBuffer):
+            if any(isinstance(stmt, Block) for part in parts[:-1] for stmt in walk(part)):
+                break
+            body = body.child(len(body.stmt.children) - 1)
+        return body
 
     def path_from(self, outer: Stmt) -> StmtSRef[Stmt]:
         """The statement in the body of `outer` that holds this sref."""

@@ -21,7 +21,7 @@ from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, BlockRV
 from tvmlite.schedule.primitive import primitive
 from tvmlite.schedule.rewrite import blocks, copies
-from tvmlite.schedule.sref import StmtSRef, child_blocks
+from tvmlite.schedule.sref import StmtSRef, child_blocks, keys_within
 from tvmlite.schedule.state import State
 
 
@@ -89,7 +89,7 @@ def cache_write(
         if memory in touched(other).all and other not in direct
     ]
     holder, position = (
-        _meeting_point(state, sref.stmt, later) if later else (scope.stmt, len(statements(scope.stmt.body)))
+        _meeting_point(state, sref.stmt, later) if later else (scope.stmt, len(statements(scope.inner_body().stmt)))
     )
     holder, position = _before_bare_use(sref, memory, holder, position)
     earlier = [state.sref(other) for other in siblings[: siblings.index(sref.stmt)] if memory in touched(other).writes]
@@ -142,8 +142,7 @@ def _before_bare_use(sref: StmtSRef[Block], memory: Var, holder: For | Block, po
     """The same place, or an earlier one if a statement outside any block comes between `sref` and it."""
     for around in sref.outward():
         if isinstance(around.stmt, For | Block):
-            body, part = statements(around.stmt.body), sref.path_from(around.stmt)
-            start = body.index(part.stmt) + 1
+            body, start = statements(around.inner_body().stmt), _position(around, sref.stmt) + 1
             for n in range(start, position if around.stmt is holder else len(body)):
                 if _is_used_outside_blocks(memory, body[n]):
                     return around.stmt, n
@@ -160,8 +159,11 @@ def _is_used_outside_blocks(memory: Var, stmt: Stmt) -> bool:
 
 
 def _position_in(state: State, holder: Stmt, block: Block) -> int:
-    part = state.sref(block).path_from(holder)
-    return part.position if part.above and part.above.stmt.uid is not holder.uid else 0
+    return _position(state.sref(holder), block)
+
+
+def _position(holder: StmtSRef[Stmt], block: Block) -> int:
+    return next((n for n, part in enumerate(statements(holder.inner_body().stmt)) if block.uid in keys_within(part)), 0)
 
 
 def _region(
@@ -175,18 +177,13 @@ def _region(
     inside = [op for op in users if isinstance(holder, Block) or op.depth_of(holder)]
     depth = inside[0].depth_of(holder) if inside and isinstance(holder, For) else 0
     chosen = [(op, access) for op in inside for access in accesses(op, buffer.data)]
-    return copies.box_around(buffer, chosen, depth, _body_sref(state, holder).known)
-
-
-def _body_sref(state: State, holder: For | Block) -> StmtSRef[Stmt]:
-    sref = state.sref(holder)
-    return sref.child(len(sref.stmt.children) - 1)
+    return copies.box_around(buffer, chosen, depth, state.sref(holder).inner_body().known)
 
 
 def _insert_copy(
     state: State, holder: For | Block, position: int, name: str, source: Buffer, target: Buffer, region: Sequence[Range]
 ) -> Block:
-    sref = _body_sref(state, holder)
+    sref = state.sref(holder).inner_body()
     scope, known = state.scope_of(sref), sref.known
     if scope.stmt.iter_vars and copies.stays_in_domain(scope):  # an sref knows only constant bounds of the axes
         known = known.assuming(*[axis.var < axis.dom.stop for axis in scope.stmt.iter_vars])

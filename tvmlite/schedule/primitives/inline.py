@@ -56,7 +56,7 @@ def _formula(block: Block, purpose: str, instead: Advice) -> BufferStore:
 
 
 def _require_closed(sref: StmtSRef[Block], scope: StmtSRef[Block]) -> None:
-    if free := sref.left_behind(scope.child(0), vars_used(sref.stmt) | touched(sref.stmt).all):
+    if free := sref.left_behind(scope.inner_body(), vars_used(sref.stmt) | touched(sref.stmt).all):
         raise ScheduleError(
             f"block {sref.stmt.name_hint} uses {', '.join(free)} directly, and would leave the place where that "
             "is defined",

@@ -19,7 +19,8 @@ from tvmlite.legality.verdict import Relayout
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockLike, ExprRV
 from tvmlite.schedule.index_map import IndexMap, index_dtype
-from tvmlite.schedule.primitive import primitive
+from tvmlite.schedule.primitive import on_state, primitive
+from tvmlite.schedule.primitives.storage import set_axis_separator
 from tvmlite.schedule.rewrite import blocks
 from tvmlite.schedule.rewrite.layout_padding import Padding, PadValue, add_padding_block, pad_function, widen_writers
 from tvmlite.schedule.sref import root_sref
@@ -43,8 +44,11 @@ def transform_layout(
     """
     sref = state.block(block)
     old, known = blocks.named_buffer(sref.stmt, buffer), sref.start.outermost
-    blocks.require_plain_accesses(state.func.body, old, "change its layout")
     mapping = one_to_one(state, index_map, old.whole().region, old.name, sref.stmt)
+    moves_nothing = not old.strides and tuple(mapping.final_indices) == tuple(mapping.initial_indices)
+    if mapping.axis_separators and moves_nothing and pad_value is None:  # so views of the buffer stay right
+        return on_state(set_axis_separator)(state, block, buffer, mapping.axis_separators)
+    blocks.require_plain_accesses(state.func.body, old, "change its layout")
     is_tight = pad_value is None and not assume_injective_transform
     shape = mapping.tight_shape(old.shape, known) if is_tight else mapping.map_shape(old.shape, known)
     new = replace(old, shape=tuple(shape), strides=(), axis_separators=mapping.axis_separators)
