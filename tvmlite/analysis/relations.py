@@ -39,7 +39,7 @@ class AccessRelation:
         self.space = space = Space(query, list(ranges), known)
         for depth, (var, span) in enumerate(ranges.items()):
             space.known = op.context.known_at(min(depth, len(op.loops)))  # inside a loop, it is taken to run
-            space.constraints.append(f"{space.index(span.min)} <= {space.names[var]} < {space.index(span.stop)}")
+            space.constraints.append(space.within(var, span))
         space.known = known
         self.unstated: list[PrimExpr] = []
         for guard in (*op.context.guards, *access.guards):

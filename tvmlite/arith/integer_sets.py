@@ -10,12 +10,13 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer, is_index_comparison, negated
+from tvmlite.arith.linear import Linear
 from tvmlite.ir import dtypes, ops
+from tvmlite.ir.buffer import Range
 from tvmlite.ir.expr import (
     EQ,
     GE,
     GT,
-    LE,
     LT,
     NE,
     And,
@@ -39,7 +40,6 @@ _Part = TypeVar("_Part", "isl.UnionSet", "isl.UnionMap")
 OPERATION_BUDGET = 2_000_000
 _MAX_SIZE = 100  # of a set, in pieces and their divisions
 
-_RELATIONS: dict[type, str] = {LT: "<", LE: "<=", GT: ">", GE: ">=", EQ: "=", NE: "!="}
 _NARROW_TYPES = ("int8", "uint8", "int16", "uint16")  # a cast to one wraps, which isl can state
 _local = threading.local()  # an isl context belongs to one thread
 
@@ -212,8 +212,29 @@ class Space:
         return f"{relation} : {' and '.join(clauses) or 'true'}"
 
     def index(self, expr: PrimExpr) -> str:
-        form = self.known.exact(expr)
+        return self._sum(self.known.exact(expr))
+
+    def _sum(self, form: Linear) -> str:
         return " + ".join([*[f"{scale}*{self._atom(atom)}" for atom, scale in form.terms.items()], str(form.constant)])
+
+    def within(self, var: Var, span: Range) -> str:
+        position, exact = Linear({var: 1}), self.known.exact
+        return (
+            f"{self._nonnegative(position - exact(span.min))} and {self._nonnegative(exact(span.stop) - position - 1)}"
+        )
+
+    def _nonnegative(self, form: Linear) -> str:
+        """With no min, max or quotient where it can do without, since isl would make a case or a variable of each."""
+        exact = self.known.exact
+        for atom, scale in form.terms.items():
+            rest = form - Linear({atom: scale})
+            match atom:
+                case Min() | Max() if atom.dtype in INDEX_TYPES:
+                    word = " and " if isinstance(atom, Min) == (scale > 0) else " or "
+                    return f"({word.join(self._nonnegative(rest + exact(side) * scale) for side in atom.operands)})"
+                case FloorDiv(b=IntImm(value=divisor)) if divisor > 0 and abs(scale) == 1 and atom.dtype in INDEX_TYPES:
+                    return self._nonnegative(rest * divisor + exact(atom.a) * scale + (divisor - 1) * (scale < 0))
+        return f"{self._sum(form)} >= 0"
 
     def _atom(self, atom: PrimExpr) -> str:
         match atom:
@@ -246,4 +267,8 @@ class Space:
             return "0 = 0" if constant else "0 = 1"
         if not is_index_comparison(test):
             raise NotAffineError(test)
-        return f"({self.index(test.operands[0])} {_RELATIONS[type(test)]} {self.index(test.operands[1])})"
+        difference = self.known.exact(test.operands[0]) - self.known.exact(test.operands[1])
+        if isinstance(test, EQ | NE):
+            return f"({self._sum(difference)} {'=' if isinstance(test, EQ) else '!='} 0)"
+        excess = difference if isinstance(test, GT | GE) else -difference
+        return f"({self._nonnegative(excess - isinstance(test, LT | GT))})"

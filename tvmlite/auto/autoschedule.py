@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tvmlite.auto.hints import Hints, Sizes
-from tvmlite.auto.rules.contraction import candidate_tiles, is_epilogue_of, schedule_tiles
+from tvmlite.auto.rules.contraction import candidate_tiles, schedule_tiles, with_terms
 from tvmlite.auto.rules.inlining import inline_cheap_stages
 from tvmlite.auto.rules.planner import Chooser, Planner
+from tvmlite.auto.rules.recurrences import schedule_recurrence
+from tvmlite.auto.rules.rolling import schedule_rolling_sums
 from tvmlite.auto.rules.streaming import schedule_stream
+from tvmlite.auto.rules.tile_model import is_epilogue_of
 from tvmlite.ir.function import IRModule, PrimFunc, as_module
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import BlockRealize, ForKind
@@ -58,14 +61,15 @@ def _is_named_once(sch: Schedule, block: str, function: str) -> bool:
 
 def _schedule_function(plan: Planner) -> None:
     blocks = plan.sch.get_child_blocks(plan.root)
-    fresh = [block for block in blocks if _is_unscheduled(plan, block)]
+    fresh = [block for block in blocks if plan.stage(block).is_unscheduled]
     for block in blocks:
         if block not in fresh:
             _mark_loops(plan, block)
     pending = inline_cheap_stages(plan, fresh)
+    schedule_rolling_sums(plan, pending)
     while pending:
         block = pending.pop()
-        if not _tile(plan, block, pending):
+        if not (schedule_recurrence(plan, block) or _tile(plan, block, pending)):
             left = list(pending)
             with plan.attempt():
                 schedule_stream(plan, block, left)
@@ -74,33 +78,23 @@ def _schedule_function(plan: Planner) -> None:
 
 def _tile(plan: Planner, block: BlockRV, pending: list[BlockRV]) -> bool:
     """Tile `block`, or the reduction that it is the epilogue of."""
+    stage = plan.stage(block)
     options: list[tuple[BlockRV, BlockRV | None]] = [(block, None)]
-    producers = {plan.sch.get(producer).uid for producer in plan.sch.get_producers(block)}
-    for other in [other for other in pending if plan.sch.get(other).uid in producers]:
-        if len(plan.sch.get_consumers(other)) == 1 and is_epilogue_of(plan.stage(block), plan.stage(other)):
+    for other in plan.producers(stage, pending):
+        source = plan.stage(other)
+        is_private = len(plan.readers(source.output.buffer)) == 1 and plan.is_temporary(source.output.buffer)
+        if is_private and is_epilogue_of(stage, source) and source.outer_loops == stage.outer_loops:
             options.append((other, block))
     for reduction, epilogue in reversed(options):
         if tiles := candidate_tiles(plan, reduction, epilogue):
             left = [other for other in pending if other is not reduction]
             with plan.attempt():
-                schedule_tiles(plan, reduction, tiles, epilogue, left)
+                if (own := with_terms(plan, reduction)) is not reduction:
+                    tiles = candidate_tiles(plan, own)
+                schedule_tiles(plan, own, tiles, epilogue, left)
                 pending[:] = left
                 return True
     return False
-
-
-def _is_unscheduled(plan: Planner, block: BlockRV) -> bool:
-    """Whether a block is a formula under plain loops of its own, one for each axis."""
-    stage, sref = plan.stage(block), next(root_sref(plan.sch.mod[block.function]).find(block.uid))
-    loops, values = sref.loops, sref.realize.iter_values
-    return (
-        stage.is_simple
-        and len(loops) == len(values) == len(plan.own_loops(block))
-        and all(
-            loop.loop_var is value and loop.kind == ForKind.SERIAL and not loop.annotations
-            for loop, value in zip(loops, values, strict=True)
-        )
-    )
 
 
 def _mark_loops(plan: Planner, block: BlockRV) -> None:

@@ -87,6 +87,17 @@ class Domain:
             return False
         return True
 
+    def reads_final(self, load: BufferLoad) -> bool:
+        """Whether a load sees the last write to memory that lasts throughout the fragment."""
+        memory, program = load.buffer.data, self.flow.program
+        return (
+            memory in program.writers
+            and bool(self.op.reads_from(memory))
+            and not (self.op.context.owner(memory) or (None, 0))[1]
+            and all(map(self.is_affine, load.indices))
+            and program.is_final_for(self.op, memory)
+        )
+
     def inside(self, call: Call) -> Domain:
         """The domain of the load in an `every`."""
         if call not in self._inner:

@@ -10,7 +10,8 @@ import difflib
 from collections.abc import Iterator, Sequence, Set
 from functools import cached_property
 
-from tvmlite.analysis.operations import by_memory
+from tvmlite.analysis.dependences import separating_loops
+from tvmlite.analysis.operations import Operation, by_memory, shared_depth
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.legality.alignment import with_loops_unfused, with_sums_closed
@@ -28,6 +29,19 @@ class Program:
         self.writers: dict[Var, list[Assignment]] = {}
         for assignment in found:
             self.writers.setdefault(assignment.memory, []).append(assignment)
+
+    def is_final_for(self, reader: Operation, memory: Var) -> bool:
+        """Whether it is plain that nothing writes an element of `memory` once `reader` has read it."""
+        return all(
+            w.order < reader.order and (not shared_depth([w, reader]) or stay_apart(w, reader, memory))
+            for w in self.writers.get(memory, [])
+        )
+
+
+def stay_apart(a: Operation, b: Operation, memory: Var) -> bool:
+    """Whether each element of `memory` is touched in just one iteration of the loops that the two share."""
+    depth = shared_depth([a, b])
+    return len(separating_loops([a, b], memory, 0, depth)) >= depth
 
 
 class Comparison:

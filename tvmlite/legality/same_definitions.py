@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tvmlite.analysis.bounds import may_leave_bounds
 from tvmlite.analysis.context import Access, ranges_of
-from tvmlite.analysis.dependences import fills, is_one_sum, separating_loops
+from tvmlite.analysis.dependences import fills, is_one_sum
 from tvmlite.analysis.operations import shared_depth
 from tvmlite.analysis.products import is_widening
 from tvmlite.analysis.reductions import accumulation
@@ -26,7 +26,7 @@ from tvmlite.ir.expr import BufferLoad, Call, FloorDiv, FloorMod, PrimExpr, Var
 from tvmlite.ir.stmt import BufferStore
 from tvmlite.ir.traversal import subexpressions, substitute, unchanged
 from tvmlite.legality.assignments import Assignment, is_same_call, ranges_in
-from tvmlite.legality.pairing import Comparison, Program
+from tvmlite.legality.pairing import Comparison, Program, stay_apart
 from tvmlite.legality.verdict import UnprovedError, require
 
 _MAX_UNFOLDINGS = 20_000
@@ -93,19 +93,13 @@ class _Side:
                 all(unchanged(read.indices, element) for read in reader.reads_from(memory))
                 and _runs_once(reader, element, 0)
                 and not any(
-                    shared_depth([reader, other]) and not _stay_apart(reader, other, memory) for other in writers[1:]
+                    shared_depth([reader, other]) and not stay_apart(reader, other, memory) for other in writers[1:]
                 )
             )
         return all(writer.order > reader.order and not shared_depth([writer, reader]) for writer in writers)
 
     def reads_final_contents(self, reader: Assignment, memory: Var) -> bool:
-        writers = self.program.writers.get(memory, [])
-        if all(
-            w.order < reader.order and (not shared_depth([w, reader]) or _stay_apart(w, reader, memory))
-            for w in writers
-        ):
-            return True
-        return bool(self.complete_definition(reader, memory))
+        return self.program.is_final_for(reader, memory) or bool(self.complete_definition(reader, memory))
 
     def complete_definition(self, reader: Assignment, memory: Var) -> _Definition:
         """The definition of `memory`, if all that `reader` reads of it is complete by then."""
@@ -128,12 +122,6 @@ def _runs_once(assignment: Assignment, indices: Sequence[PrimExpr], depth: int) 
     """Whether no two instances in one iteration of the `depth` outer loops have the same indices."""
     loops = ranges_of(assignment.loops[depth:])
     return len(determined(indices, loops, assignment.context.known)) == len(loops)
-
-
-def _stay_apart(a: Assignment, b: Assignment, memory: Var) -> bool:
-    """Whether each element of `memory` is touched in just one iteration of the loops that the two share."""
-    depth = shared_depth([a, b])
-    return len(separating_loops([a, b], memory, 0, depth)) >= depth
 
 
 def _defined_by(writers: Sequence[Assignment]) -> _Definition:

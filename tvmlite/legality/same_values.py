@@ -131,19 +131,23 @@ class Prover:
         return self._expressions(a, a.domain, b, b.domain, pairs)
 
     def _load_alike(self, a: Value, b: Value, pairs: isl.UnionMap) -> bool:
-        """Paired assignments at the same point see the same contents in all memory that was not rewritten."""
-        x, y = a.expr, b.expr
-        return (
+        """Memory that was not rewritten holds the same for paired assignments at one point, and once it is final."""
+        x, y, old, new = a.expr, b.expr, a.domain, b.domain
+        if not (isinstance(x, BufferLoad) and isinstance(y, BufferLoad) and old and new):
+            return False
+        if x.buffer is not y.buffer or x.buffer.data in self.comparison.rewritten or Kind.PAIRED in (a.kind, b.kind):
+            return False
+        if (
             a.kind is b.kind is Kind.EXPRESSION
-            and isinstance(x, BufferLoad)
-            and isinstance(y, BufferLoad)
-            and x.buffer is y.buffer
-            and x.buffer.data not in self.comparison.rewritten
-            and a.domain is not None
-            and b.domain is not None
-            and self.comparison.pairs.get(a.domain.op) is b.domain.op  # type: ignore[call-overload]
-            and len(a.domain.relation.space.names) == len(b.domain.relation.space.names)
-            and pairs.is_subset(self._in_step(a.domain, b.domain))
+            and self.comparison.pairs.get(old.op) is new.op  # type: ignore[call-overload]
+            and len(old.relation.space.names) == len(new.relation.space.names)
+            and pairs.is_subset(self._in_step(old, new))
+        ):
+            return True
+        return (
+            old.reads_final(x)
+            and new.reads_final(y)
+            and pairs.is_subset(old.to("At", x.indices).apply_range(new.to("At", y.indices).reverse()))
         )
 
     def _inputs(self, a: Value, b: Value, pairs: isl.UnionMap) -> isl.UnionMap:

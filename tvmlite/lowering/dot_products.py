@@ -13,7 +13,7 @@ from tvmlite.ir.stmt import BufferStore, For, ForKind, Stmt
 from tvmlite.ir.traversal import map_statements
 from tvmlite.target import Cpu
 
-_FACTORS = {2: ("int8", "uint8", "int16"), 4: ("int8", "uint8")}  # by the number of products
+FACTOR_TYPES = {2: ("int8", "uint8", "int16"), 4: ("int8", "uint8")}  # by the number of products
 
 
 def products_per_lane(cpu: Cpu) -> int:
@@ -35,7 +35,7 @@ def _as_dot_product(lanes: Stmt) -> Stmt:
         case _:
             return lanes
     is_product = found is not None and found.combiner is Add and isinstance(found.term, Mul)
-    if not (found and is_product and count in _FACTORS and width >= 4 and width.bit_count() == 1):
+    if not (found and is_product and count in FACTOR_TYPES and width >= 4 and width.bit_count() == 1):
         return lanes
     moving, start = Analyzer().exact(store.indices[0]).varying({lanes.loop_var, terms.loop_var})
     factors = [_vector_of(factor, lanes, terms, width, count) for factor in found.term.operands]
@@ -49,7 +49,7 @@ def _as_dot_product(lanes: Stmt) -> Stmt:
 def _vector_of(factor: PrimExpr, lanes: For, terms: For, width: int, count: int) -> PrimExpr | None:
     """A factor for all lanes and products, if they lie one after another, or if all lanes share them."""
     load = factor.value if isinstance(factor, Cast) else None
-    if not isinstance(load, BufferLoad) or load.dtype not in _FACTORS[count] or not load.indices[0].is_pure:
+    if not isinstance(load, BufferLoad) or load.dtype not in FACTOR_TYPES[count] or not load.indices[0].is_pure:
         return None
     moving, rest = Analyzer().exact(load.indices[0]).varying({lanes.loop_var, terms.loop_var})
     start, one = Analyzer().build(rest, "int64"), ops.const(1, "int64")

@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from tvmlite.analysis.context import function_context
 from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer, is_index_comparison, negated
@@ -18,12 +19,23 @@ from tvmlite.ir.buffer import Range
 from tvmlite.ir.expr import EQ, Call, Or, PrimExpr, Select, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.stmt import For, ForKind, IfThenElse, LetStmt, Stmt, sequence
+from tvmlite.ir.stmt import Allocate, For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, sequence
 from tvmlite.ir.traversal import own_expressions, subexpressions, walk, with_children
 from tvmlite.lowering.simplify import simplified
 
 _EDGE_LEVELS = 2  # an edge of an edge is not separated further, so n tails make about n * n / 2 copies
 _MAX_STATEMENTS = 400  # in a body that is still copied
+_LONG = 24  # iterations
+
+
+class _Group(NamedTuple):
+    """Facts with the same terms, under which some tests always go their usual way."""
+
+    facts: list[Linear]
+    tests: set[PrimExpr]
+
+    def concerns(self, stmt: Stmt) -> bool:
+        return any(not self.tests.isdisjoint(ops.conjuncts(test)) for test, _ in _tests(stmt, {}))
 
 
 def separate_edges(func: PrimFunc) -> PrimFunc:
@@ -46,10 +58,10 @@ def _loop(loop: For, known: Analyzer, levels: int) -> Stmt:
     is_worth_it = loop.kind != ForKind.UNROLLED and sum(1 for _ in walk(loop)) <= _MAX_STATEMENTS
     groups = _full_tile_conditions(loop, inside) if is_worth_it else []
     start, extent = ops.as_int(loop.min), ops.as_int(loop.extent)
-    own = next((group for group in groups if all(fact.terms.keys() == {loop.loop_var} for fact in group)), None)
+    own = next((group for group in groups if all(fact.terms.keys() == {loop.loop_var} for fact in group.facts)), None)
     if own is None or start is None or extent is None or loop.kind != ForKind.SERIAL:
         return replace(loop, body=_branches(loop.body, groups[:3], inside, levels))
-    low, high = inside.assuming(_test(own, inside)).bounds_of(loop.loop_var)
+    low, high = inside.assuming(_test(own.facts, inside)).bounds_of(loop.loop_var)
     pieces = []
     for first, stop in itertools.pairwise([start, int(low), int(high) + 1, start + extent]):
         piece = simplified(loop.fresh(min=ops.const(first), extent=ops.const(stop - first)), known)
@@ -58,12 +70,14 @@ def _loop(loop: For, known: Analyzer, levels: int) -> Stmt:
     return sequence(pieces)
 
 
-def _branches(body: Stmt, groups: list[list[Linear]], known: Analyzer, levels: int) -> Stmt:
+def _branches(body: Stmt, groups: list[_Group], known: Analyzer, levels: int) -> Stmt:
     if not groups or not levels:
         return _separated(body, known, levels)
-    test = known.simplify(_test(groups[0], known))
-    if ops.as_int(test) is not None:
+    test = known.simplify(_test(groups[0].facts, known))
+    if ops.as_int(test) is not None or not groups[0].concerns(body):
         return _branches(body, groups[1:], known, levels)
+    if _has_long_part_beside(body, groups[0]):  # which need not be copied
+        return with_children(body, [_branches(child, groups, known, levels) for child in body.children])
     full, edge = known.assuming(test), known.assuming(negated(test))
     return IfThenElse(
         test,
@@ -72,35 +86,53 @@ def _branches(body: Stmt, groups: list[list[Linear]], known: Analyzer, levels: i
     )
 
 
+def _has_long_part_beside(stmt: Stmt, group: _Group) -> bool:
+    if isinstance(stmt, Allocate):
+        return _has_long_part_beside(stmt.body, group)
+    return isinstance(stmt, SeqStmt) and any(_is_long(part) and not group.concerns(part) for part in stmt.seq)
+
+
+@cached_on_node
+def _is_long(stmt: Stmt) -> bool:
+    """Whether it has a loop beside which a branch costs nothing."""
+    is_loop = isinstance(stmt, For) and stmt.kind == ForKind.SERIAL
+    return (is_loop and (ops.as_int(stmt.extent) or _LONG) >= _LONG) or any([_is_long(c) for c in stmt.children])
+
+
 def _test(facts: list[Linear], known: Analyzer) -> PrimExpr:
     sides = [fact.partition(lambda _, scale: scale < 0) for fact in facts]
     return ops.all_of(known.build(-negative, "int64") <= known.build(rest, "int64") for negative, rest in sides)
 
 
-def _full_tile_conditions(loop: For, known: Analyzer) -> list[list[Linear]]:
+def _full_tile_conditions(loop: For, known: Analyzer) -> list[_Group]:
     """Facts about an iteration under which guards within it always go one way, grouped by their terms."""
     groups: dict[frozenset[PrimExpr], dict[bool, Linear]] = {}
     unborn = {part.var for part in walk(loop.body) if isinstance(part, LetStmt)}  # when an iteration starts
+    tests: dict[frozenset[PrimExpr], set[PrimExpr]] = {}
+    later = [part for part in walk(loop.body) if isinstance(part, For) and part.kind == ForKind.SERIAL]
+    deciding = {part.loop_var for part in later if _is_long(part.body)}  # they can test for themselves
     for test, running in _tests(loop.body, {}):
         sweep = Sweep(running, known)
-        for fact in _usual_facts(test, sweep.inside):
+        for clause, fact in [(own, f) for own in ops.conjuncts(test) for f in _usual_facts(own, sweep.inside)]:
             worst = sweep.extreme(fact, upper=False)
             moving = worst.varying({loop.loop_var})[0] if worst else Linear()
             if (
                 worst is None
                 or not moving.terms
+                or not deciding.isdisjoint(fact.terms)
                 or known.bounds(worst)[1] < 0
                 or not all(atom.is_pure and atom.vars.isdisjoint(unborn) for atom in worst.terms)
             ):
                 continue
             sides, is_upper = groups.setdefault(frozenset(worst.terms), {}), next(iter(moving.terms.values())) < 0
+            tests.setdefault(frozenset(worst.terms), set()).add(clause)
             if known.bounds(worst)[0] < 0 and (is_upper not in sides or known.is_nonnegative(sides[is_upper] - worst)):
                 sides[is_upper] = worst
-    found = [list(sides.values()) for sides in groups.values() if sides]
+    found = [_Group(list(sides.values()), tests[terms]) for terms, sides in groups.items() if sides]
     return [
-        facts
-        for facts in found
-        if ops.as_int(known.assuming(_test(facts[:1], known)).simplify(_test(facts, known))) != 0
+        own
+        for own in found
+        if ops.as_int(known.assuming(_test(own.facts[:1], known)).simplify(_test(own.facts, known))) != 0
     ]
 
 

@@ -21,6 +21,7 @@ from tvmlite.lowering.streams import mark_streams
 from tvmlite.lowering.sums import hoist_lane_sums
 from tvmlite.lowering.tiles import pad_register_tiles
 from tvmlite.lowering.transposes import cut_into_squares
+from tvmlite.lowering.trim import trim_loops
 from tvmlite.lowering.unblock import remove_blocks
 from tvmlite.lowering.unroll import unroll_loops
 from tvmlite.lowering.windows import honour_window_layouts
@@ -40,6 +41,7 @@ def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     check_program(func)
     func, choices = clear_marks(func), choices_by_store(func.body)
     func = settle_schedule(func, cpu, pads=True)
+    func = trim_loops(func)
     func = hoist_lane_sums(func)
     func = honour_window_layouts(func)
     func = remove_blocks(func)

@@ -20,7 +20,7 @@ from tvmlite.lowering.marks import STREAM
 from tvmlite.target import Cpu
 
 STREAM_ALIGNMENT = 16  # in bytes; the instruction needs it, and large NumPy arrays have it
-_LEAST_RUN_BYTES = 2048  # the lines at a run's ends are written in part, which is slow
+LEAST_RUN_BYTES = 2048  # the lines at a run's ends are written in part, which is slow
 
 
 def is_worth_streaming(func: PrimFunc, output: Buffer, cpu: Cpu) -> bool:
@@ -37,7 +37,7 @@ def mark_streams(func: PrimFunc, cpu: Cpu, choices: Choices) -> PrimFunc:
             case For(body=For(kind=ForKind.VECTORIZED, body=BufferStore() as store) as lanes):
                 asked = choices.get(store.uid, {}).get(STREAM_STORES)
                 is_wanted = store.buffer.data in outputs and (outputs[store.buffer.data] if asked is None else asked)
-                if is_wanted and _writes_run(loop, lanes, store, 0 if asked else _LEAST_RUN_BYTES):
+                if is_wanted and _writes_run(loop, lanes, store, 0 if asked else LEAST_RUN_BYTES):
                     return replace(loop, body=replace(lanes, annotations={**lanes.annotations, STREAM: True}))
         return loop
 

@@ -170,9 +170,7 @@ class IndexMap:
             return None
         with query() as q:
             space = Space(q, self.initial_indices, known)
-            inside = [
-                f"{space.index(r.min)} <= {space.names[var]} < {space.index(r.stop)}" for var, r in ranges.items()
-            ]
+            inside = [space.within(var, r) for var, r in ranges.items()]
             image = q.union([space.piece("Old", "New", [space.index(index) for index in self.final_indices], inside)])
             pairs = image.apply_range(image.reverse()).subtract(image.domain().identity())
             if pairs.is_empty():

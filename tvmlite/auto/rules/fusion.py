@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tvmlite.analysis.memory import touched
 from tvmlite.auto.rules.planner import Planner
-from tvmlite.auto.rules.tile_model import has_reuse
+from tvmlite.auto.rules.stage import Stage
+from tvmlite.auto.rules.tile_model import has_reuse, is_epilogue_of
 from tvmlite.auto.rules.vectors import vectorize_stage
 from tvmlite.schedule.handles import BlockRV, LoopRV
 
@@ -17,23 +19,40 @@ def attach_producers(plan: Planner, loops: Sequence[LoopRV], pending: list[Block
 
     Returns the work that they bring, in scalar instructions.
     """
-    sch, brought = plan.sch, 0.0
-    inside = {sch.get(block).uid for block in sch.get_child_blocks(loops[0])} if loops else set()
-    for block in reversed(pending.copy() if loops else []):
-        stage, readers = plan.stage(block), {plan.sch.get(c).uid for c in plan.sch.get_consumers(block)}
-        if not readers or not readers <= inside or not stage.is_simple or has_reuse(stage):
-            continue
-        spare = plan.choose(stage, "recompute", _SPARE_PERCENT) / 100
-        for loop in reversed(loops) if spare >= 0 else ():
-            before = plan.sch.copy()
-            with plan.attempt():
-                plan.sch.compute_at(block, loop, preserve_unit_loops=True)
-                work = plan.extent(*plan.sch.get_loops(block)) * stage.cost
-                if work - stage.instances * stage.cost <= spare * max(consumer_work, stage.instances * stage.cost):
-                    vectorize_stage(plan, block, plan.own_loops(block))
-                    inside.add(stage.block.uid)
-                    pending.remove(block)
-                    brought += work
-                    break
-            plan.sch = before
+    brought, moved, tried = 0.0, list[BlockRV](), set[object]()
+    while loops:
+        nest = plan.sch.get(loops[0])
+        wanted = touched(nest).reads
+        fresh = [b for b in plan.writers(wanted - touched(nest).writes, pending) if b.uid not in tried]
+        if not fresh:
+            break
+        tried.add((block := fresh[-1]).uid)
+        stage = plan.stage(block)
+        is_private = all(reader.sref.is_within(nest) for reader in plan.readers(stage.output.buffer))
+        if is_private and may_move(plan, stage, pending) and (work := _attach(plan, block, loops, consumer_work)):
+            pending.remove(block)
+            moved.append(block)
+            brought += work
+    for block in moved:
+        vectorize_stage(plan, block)
     return brought
+
+
+def may_move(plan: Planner, stage: Stage, pending: Sequence[BlockRV]) -> bool:
+    """Constants are computed once. A product gets loops of its own, in which its epilogue comes nearly free."""
+    sources = [plan.stage(block) for block in plan.producers(stage, pending)]
+    is_epilogue = any(has_reuse(source) and is_epilogue_of(stage, source) for source in sources)
+    return not (has_reuse(stage) or plan.is_constant(stage) or is_epilogue)
+
+
+def _attach(plan: Planner, block: BlockRV, loops: Sequence[LoopRV], consumer_work: float) -> float:
+    stage = plan.stage(block)
+    spare, own_work = plan.choose(stage, "recompute", _SPARE_PERCENT) / 100, stage.work
+    for loop in reversed(loops) if spare >= 0 else ():
+        before = plan.sch.copy()
+        with plan.attempt():
+            plan.sch.compute_at(block, loop, preserve_unit_loops=True)
+            if (work := plan.stage(block).work) - own_work <= spare * max(consumer_work, own_work):
+                return work / stage.repeats
+        plan.sch = before
+    return 0

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import math
+
+from tvmlite.analysis.memory import touched
 from tvmlite.auto.rules.planner import Planner
 from tvmlite.auto.rules.stage import Stage
+from tvmlite.auto.rules.tile_model import has_reuse, is_epilogue_of
 from tvmlite.schedule.handles import BlockRV
 
 _ROUND_TRIP = 8  # instructions that storing an element and loading it again are worth
 _MAX_COST = 400  # of a formula that is still inlined, which bounds code size
+_FEW_USES = 4
 
 
 def inline_cheap_stages(plan: Planner, blocks: list[BlockRV]) -> list[BlockRV]:
-    """Returns the blocks that are left."""
-    outputs = {plan.sch.get(block).uid for block in plan.sch.get_output_blocks(plan.root)}
-    left = []
+    """Returns the blocks that are left, and notes which of them depend on constants alone."""
+    left: list[BlockRV] = []
     for block in blocks:
         stage = plan.stage(block)
-        if stage.is_simple and not stage.reduced and stage.block.uid not in outputs and stage.cost <= _MAX_COST:
-            readers = [plan.stage(consumer) for consumer in plan.sch.get_consumers(block)]
-            if readers and all(reader.is_simple for reader in readers) and _is_worth_inlining(plan, stage, readers):
+        output, used = stage.output.buffer, touched(stage.block)
+        if used.reads - used.writes <= plan.constants and plan.is_temporary(output) and _is_fixed(stage):
+            plan.constants = plan.constants | {output.data} if stage.inputs else plan.constants
+        if not stage.reduced and plan.is_temporary(output) and stage.cost <= _MAX_COST:
+            readers = plan.readers(output)
+            if readers and all(own.is_simple for own in readers) and _is_worth_inlining(plan, stage, readers, left):
                 with plan.attempt():
                     plan.sch.compute_inline(block)
                     continue
@@ -26,9 +33,20 @@ def inline_cheap_stages(plan: Planner, blocks: list[BlockRV]) -> list[BlockRV]:
     return left
 
 
-def _is_worth_inlining(plan: Planner, stage: Stage, readers: list[Stage]) -> bool:
-    uses = sum(reader.instances for reader in readers for read in reader.inputs if read.buffer is stage.output.buffer)
-    extra = (uses / stage.instances - 1) * (stage.cost - 1)
+def _is_fixed(stage: Stage) -> bool:
+    return not (stage.outer_loops or any(axis.is_symbolic for axis in stage.axes))
+
+
+def _is_worth_inlining(plan: Planner, stage: Stage, readers: list[Stage], earlier: list[BlockRV]) -> bool:
+    reads = [reader for reader in readers for read in reader.inputs if read.buffer is stage.output.buffer]
+    if plan.is_constant(stage):  # it is computed once, so only what it would take to read matters
+        fewest = sum(math.prod(plan.sizes_of(axis)[0] for axis in reader.axes) for reader in reads)
+        grows = stage.bytes_of(stage.output) > 1.5 * sum(map(stage.bytes_of, stage.inputs))
+        return (grows and fewest <= _FEW_USES * stage.instances) or (stage.cost <= 2 and not any(map(has_reuse, reads)))
+    uses = sum(reader.instances * reader.repeats for reader in reads) / (stage.instances * stage.repeats)
+    extra = (uses - 1) * (stage.cost - 1)
     if extra <= 0 or extra > 3 * _ROUND_TRIP:
         return extra <= 0
-    return bool(plan.choose(stage, "inline", [1, 0] if extra <= _ROUND_TRIP + 4 else [0, 1]))
+    sources = [plan.stage(block) for block in plan.producers(stage, earlier)]
+    is_free = any(has_reuse(source) and is_epilogue_of(stage, source) for source in sources)
+    return bool(plan.choose(stage, "inline", [1, 0] if extra <= _ROUND_TRIP + 4 and not is_free else [0, 1]))

@@ -3,30 +3,44 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from typing import TypeVar
 
+from tvmlite.analysis.memory import touched
 from tvmlite.auto.hints import Hints
-from tvmlite.auto.rules.stage import Stage, estimate
+from tvmlite.auto.rules.stage import Axis, Stage
 from tvmlite.ir import ops
-from tvmlite.ir.stmt import For
+from tvmlite.ir.buffer import Buffer
+from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.stmt import Block, ForKind, Stmt
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockRV, LoopRV
 from tvmlite.schedule.schedule import Schedule
+from tvmlite.schedule.sref import StmtSRef, root_sref
 from tvmlite.target import Cpu
 
 Chooser = Callable[[str, Sequence[int]], int]
 X = TypeVar("X")
 
 WORTH_A_THREAD = 12_000  # cycles; below this, starting the pool costs more than it saves
+_UNKNOWN_SIZES = (1, 20, 250)  # that a number of rows may take, for all we know
 
 
 class Planner:
     def __init__(self, sch: Schedule, root: BlockRV, cpu: Cpu, threads: int, choose: Chooser, hints: Hints) -> None:
-        self.sch, self.cpu, self.threads, self._choose, self.hints = sch, cpu, threads, choose, hints
-        self._asked: dict[str, int] = {}
-        self.root = root
+        self.sch, self.root, self.cpu, self.threads = sch, root, cpu, threads
+        self._choose, self._asked = choose, dict[str, int]()
+        self._sizes: Mapping[str, Sequence[int]] = hints.sizes
+        self._stages: dict[object, Stage] = {}
+        self.constants = {buffer.data for buffer in self.func.buffers if buffer.name in hints.constants}
+
+    @property
+    def func(self) -> PrimFunc:
+        return self.sch.mod[self.root.function]
+
+    # Decisions
 
     def choose(self, stage: Stage, question: str, options: Sequence[int]) -> int:
         """One of the options, which come best first."""
@@ -47,46 +61,109 @@ class Planner:
         except ScheduleError:
             self.sch = before
 
+    @contextmanager
+    def assuming(self, sizes: Mapping[str, Sequence[int]] | None = None, threads: int | None = None) -> Iterator[None]:
+        """For a part of the program that sees other sizes, or that one thread runs."""
+        before = self._sizes, self.threads, self._stages
+        self._sizes, self.threads, self._stages = {**self._sizes, **(sizes or {})}, threads or self.threads, {}
+        try:
+            yield
+        finally:
+            self._sizes, self.threads, self._stages = before
+
+    # Facts
+
     def stage(self, block: BlockRV) -> Stage:
-        return Stage(self.sch.get(block))
+        sref = next(root_sref(self.func).find(block.uid))
+        return self._stage_at(sref)  # type: ignore[arg-type]
+
+    def _stage_at(self, sref: StmtSRef[Block]) -> Stage:
+        key = sref.loops[0] if sref.loops else None, sref.realize
+        if key not in self._stages:
+            self._stages[key] = Stage(sref, {name: max(values) for name, values in self._sizes.items()})
+        return self._stages[key]
+
+    def readers(self, buffer: Buffer) -> list[Stage]:
+        """The blocks that read a buffer which they do not write."""
+
+        def below(sref: StmtSRef[Stmt]) -> Iterator[Stage]:
+            for n, child in enumerate(sref.stmt.children):
+                if buffer.data not in touched(child).reads:
+                    continue
+                if not isinstance(child, Block):
+                    yield from below(sref.child(n))
+                elif buffer.data not in touched(child).writes:
+                    yield self._stage_at(sref.child(n))  # type: ignore[arg-type]
+
+        return list(below(root_sref(self.func).child(0)))
+
+    def writers(self, memories: Set[Var], blocks: Sequence[BlockRV]) -> list[BlockRV]:
+        """Those of `blocks` that write any of this memory."""
+        found, pending = set[object](), [self.func.body]
+        while pending:
+            if not memories.isdisjoint(touched(stmt := pending.pop()).writes):
+                found.add(stmt.uid)
+                pending += stmt.children
+        return [block for block in blocks if block.uid in found]
+
+    def producers(self, stage: Stage, blocks: Sequence[BlockRV]) -> list[BlockRV]:
+        return self.writers(touched(stage.block).reads - touched(stage.block).writes, blocks)
+
+    def is_temporary(self, buffer: Buffer) -> bool:
+        return buffer not in self.func.buffers
+
+    def is_constant(self, stage: Stage) -> bool:
+        return stage.output.buffer.data in self.constants
+
+    def sizes_of(self, axis: Axis) -> Sequence[int]:
+        """The values that an axis is likely to take, from the least."""
+        return self._sizes.get(axis.extent.name, _UNKNOWN_SIZES) if isinstance(axis.extent, Var) else [axis.size]
 
     def lanes(self, stage: Stage) -> int:
         return self.cpu.vector_bytes // stage.element_bytes
 
     def extent(self, *loops: LoopRV) -> int:
+        estimate = self.stage(self.root).estimate
         return math.prod(estimate(self.sch.get(loop).extent) for loop in loops)
+
+    def loops(self, block: BlockRV, stage: Stage) -> dict[Axis, LoopRV]:
+        around = self.sch.get_loops(block)
+        return dict(zip(stage.axes, around[len(around) - len(stage.axes) :], strict=True))
+
+    # Steps
 
     def split(self, loop: LoopRV, factor: int) -> tuple[LoopRV, LoopRV]:
         """Split off at most `factor` iterations."""
         outer, inner = self.sch.split(loop, [None, min(factor, ops.as_int(self.sch.get(loop).extent) or factor)])
         return outer, inner
 
-    def own_loops(self, block: BlockRV) -> list[LoopRV]:
-        """The loops that hold this block and nothing else."""
-        loops = self.sch.get_loops(block)
-        inner, count = self.sch.get(block), 0
-        for loop in map(self.sch.get, reversed(loops)):
-            if (loop.body if isinstance(loop.body, For) else getattr(loop.body, "block", None)) is not inner:
-                break
-            inner, count = loop, count + 1
-        return loops[len(loops) - count :]
+    def variants(self, blocks: Sequence[BlockRV], condition: PrimExpr) -> list[BlockRV]:
+        """Copies of a block and its followers, which run in their place when a test on sizes holds."""
+        sch, stage = self.sch, self.stage(blocks[0])
+        whole = sch.add_unit_loop(next(iter(self.loops(blocks[0], stage).values())))
+        for block in blocks[1:]:
+            sch.reverse_compute_at(block, whole, preserve_unit_loops=True)
+        return sch.get_child_blocks(sch.specialize(whole, condition)[0])
 
     def parallelize(self, stage: Stage, loops: Sequence[LoopRV], cycles: float) -> None:
         """Spread as many of these outer loops over the threads as balance calls for, if the work is worth it."""
         if self.threads == 1 or not loops or cycles < WORTH_A_THREAD / 4:
             return
+        if any(loop.kind != ForKind.SERIAL for loop in stage.outer_loops):
+            return
         if not self.choose(stage, "parallel", [1, 0] if cycles >= WORTH_A_THREAD else [0, 1]):
             return
         count = 1
-        while (
-            count < len(loops)
-            and self.extent(*loops[:count]) < 16 * self.threads
-            and self._is_only_child(*loops[count - 1 : count + 1])
-        ):
+        while count < len(loops) and self._is_too_few(loops[:count]) and self._is_only_child(*loops[count - 1 :][:2]):
             count += 1
-        if self.extent(*loops[:count]) > 1:
+        for taken in range(count, 0, -1) if self.extent(*loops[:count]) > 1 else ():
             with self.attempt():
-                self.sch.parallel(self.sch.fuse(*loops[:count]) if count > 1 else loops[0])
+                self.sch.parallel(self.sch.fuse(*loops[:taken]) if taken > 1 else loops[0])
+                return
+
+    def _is_too_few(self, loops: Sequence[LoopRV]) -> bool:
+        tasks = self.extent(*loops)
+        return tasks < 16 * self.threads and (tasks % self.threads != 0 or tasks < 4 * self.threads)
 
     def _is_only_child(self, outer: LoopRV, inner: LoopRV) -> bool:
         return self.sch.get(outer).body is self.sch.get(inner)

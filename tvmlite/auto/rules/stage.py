@@ -1,30 +1,91 @@
-"""What the rules know about one block: its axes, how its accesses move along them, and what an instance costs."""
+"""What the rules know about one block: its own loops, how its accesses move along them, and what an instance costs."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tvmlite.analysis.context import Access
-from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import dtypes, ops
-from tvmlite.ir.expr import BinaryOp, BufferLoad, Call, Div, PrimExpr, Var
-from tvmlite.ir.stmt import Block, BufferStore, IterVar
+from tvmlite.ir.buffer import Buffer
+from tvmlite.ir.expr import BinaryOp, BufferLoad, Call, Div, FloorDiv, FloorMod, PrimExpr, Var
+from tvmlite.ir.stmt import Block, BufferStore, For, ForKind
 from tvmlite.ir.traversal import all_expressions, substitute, walk
+from tvmlite.schedule.primitives.reduction import loop_roles
 from tvmlite.schedule.rewrite.blocks import own_operations
+from tvmlite.schedule.sref import StmtSRef
 
-ASSUMED_SIZE = 256  # of a symbolic extent
+ASSUMED_SIZE = 256  # of a symbolic extent for which there is no hint
 FAR = 1 << 20  # the stride of an access that moves irregularly
 
 
-def estimate(extent: PrimExpr) -> int:
-    return max(1, ops.as_int(substitute(extent, dict.fromkeys(extent.vars, ASSUMED_SIZE))) or 1)
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A loop that holds one block and nothing else."""
+
+    var: Var
+    extent: PrimExpr
+    size: int  # typically
+    is_reduce: bool
+
+    @property
+    def is_symbolic(self) -> bool:
+        return bool(self.extent.vars)
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    block: Block
+    """A block as one run of its own loops sees it. The variables of the loops that it shares count as fixed."""
+
+    sref: StmtSRef[Block]
+    typical: Mapping[str, int]  # values of symbolic sizes, by name
+
+    @property
+    def block(self) -> Block:
+        return self.sref.stmt
+
+    def estimate(self, size: PrimExpr) -> int:
+        values = {var: ops.const(self.typical.get(var.name, ASSUMED_SIZE), var.dtype) for var in size.vars}
+        return max(1, ops.as_int(substitute(size, values)) or 1)
+
+    @cached_property
+    def own_loops(self) -> list[For]:
+        own, used = self.sref.loops[len(self.sref.alone().loops) :], set().union(*loop_roles(self.sref.realize))
+        is_wrapper = len(own) > len(self.block.iter_vars) and own[0].loop_var not in used
+        return own[1:] if is_wrapper and ops.as_int(own[0].extent) == 1 else own
+
+    @property
+    def outer_loops(self) -> list[For]:
+        return self.sref.loops[: len(self.sref.loops) - len(self.own_loops)]
+
+    @cached_property
+    def axes(self) -> list[Axis]:
+        summing = loop_roles(self.sref.realize)[1]
+        known = self.sref.context.known  # in a variant for few rows, a guard cuts a loop short
+        sizes = [min(self.estimate(o.extent), known.bounds_of(o.loop_var - o.min)[1] + 1) for o in self.own_loops]
+        return [
+            Axis(own.loop_var, own.extent, max(1, int(size)), own.loop_var in summing)
+            for own, size in zip(self.own_loops, sizes, strict=True)
+        ]
+
+    @property
+    def spatial(self) -> list[Axis]:
+        return [axis for axis in self.axes if not axis.is_reduce]
+
+    @property
+    def reduced(self) -> list[Axis]:
+        return [axis for axis in self.axes if axis.is_reduce]
+
+    @property
+    def instances(self) -> int:
+        return size_of(*self.axes)
+
+    @property
+    def repeats(self) -> int:
+        """How often the stage's own loops run."""
+        return math.prod(self.estimate(loop.extent) for loop in self.outer_loops)
 
     @cached_property
     def is_simple(self) -> bool:
@@ -38,27 +99,36 @@ class Stage:
         )
 
     @property
-    def spatial(self) -> list[IterVar]:
-        return [axis for axis in self.block.iter_vars if not axis.is_reduce]
-
-    @property
-    def reduced(self) -> list[IterVar]:
-        return [axis for axis in self.block.iter_vars if axis.is_reduce]
-
-    @property
-    def instances(self) -> int:
-        return size_of(*self.block.iter_vars)
+    def is_unscheduled(self) -> bool:
+        """Whether it is a formula under plain loops, each of its own being one axis."""
+        values = self.sref.realize.iter_values
+        return (
+            self.is_simple
+            and all(loop.kind == ForKind.SERIAL and not loop.annotations for loop in self.sref.loops)
+            and all(any(value is axis.var for value in values) for axis in self.axes)
+            and all(isinstance(value, Var) or not value.vars.intersection(a.var for a in self.axes) for value in values)
+        )
 
     @cached_property
     def output(self) -> Access:
-        return next(op for op in reversed(own_operations(self.block)) if op.writes).writes[0]
+        return self._by_loops(next(op for op in reversed(own_operations(self.block)) if op.writes).writes[0])
 
     @cached_property
     def inputs(self) -> list[Access]:
         """The reads of the body, less those of what it writes."""
+        return [read for read in self.reads if read.buffer not in self._written]
+
+    @cached_property
+    def reads(self) -> list[Access]:
         found = own_operations(self.block)[self.block.init is not None :]
-        written = {write.buffer for op in found for write in op.writes}
-        return [read for op in found for read in op.reads if read.buffer not in written]
+        return [self._by_loops(read) for op in found for read in op.reads]
+
+    @cached_property
+    def _written(self) -> set[Buffer]:
+        return {write.buffer for op in own_operations(self.block) for write in op.writes}
+
+    def _by_loops(self, access: Access) -> Access:
+        return replace(access, indices=tuple(substitute(index, self.sref.realize.bindings) for index in access.indices))
 
     @cached_property
     def is_one_store(self) -> bool:
@@ -71,6 +141,10 @@ class Stage:
         in_indices = {part for e in exprs if isinstance(e, BufferLoad) for part in e.indices}
         return sum(_cost(e) for e in exprs if e not in in_indices) + 1
 
+    @property
+    def work(self) -> int:
+        return self.repeats * self.instances * self.cost
+
     @cached_property
     def calls_maths(self) -> bool:
         return any(isinstance(e, Call) and e.op in ops.FLOAT_INTRINSICS for e in all_expressions(self.block.body))
@@ -78,41 +152,55 @@ class Stage:
     @cached_property
     def element_bytes(self) -> int:
         """The width that arithmetic is done in."""
-        widths = [dtypes.size_in_bytes(access.buffer.dtype) for access in (self.output, *self.inputs)]
-        has_floats = any(dtypes.is_float(access.buffer.dtype) for access in (self.output, *self.inputs))
-        return max(*widths, 4 if has_floats else 1)
+        types = [e.dtype for e in all_expressions(self.block.body) if dtypes.is_float(e.dtype)]
+        types += [access.buffer.dtype for access in (self.output, *self.inputs)]
+        return max(max(dtypes.size_in_bytes(dtype), 4 * dtypes.is_float(dtype)) for dtype in types)
 
-    def stride(self, access: Access, axis: IterVar) -> int:
+    def periods(self, axis: Axis) -> list[int]:
+        """The constants by which the formula divides an axis, from the largest."""
+        bindings = self.sref.realize.bindings
+        divisions = [e for e in all_expressions(self.block.body) if isinstance(e, FloorDiv | FloorMod)]
+        found = {ops.as_int(e.b) or 0 for e in divisions if substitute(e.a, bindings) is axis.var}
+        return sorted((period for period in found if 1 < period < axis.size), reverse=True)
+
+    def stride(self, access: Access, axis: Axis) -> int:
         """How many elements an access moves by for one step of an axis; 0 if it does not move."""
-        return _stride(access, axis.var)
+        if (key := (access, axis.var)) not in self._strides:
+            self._strides[key] = self._stride(access, axis.var)
+        return self._strides[key]
 
-    def contiguous_axis(self, access: Access) -> IterVar | None:
+    @cached_property
+    def _strides(self) -> dict[tuple[Access, Var], int]:
+        return {}
+
+    def _stride(self, access: Access, var: Var) -> int:
+        known, offset, step, least = self.sref.context.known, ops.const(0, "int64"), 1, 0
+        for index, size in zip(reversed(access.indices), reversed(access.buffer.shape), strict=True):
+            if var in index.vars:
+                offset, least = offset + ops.cast(index, "int64") * step, least or step
+            step *= self.estimate(size)
+        moving = known.keeping_unit_loops().exact(offset).varying({var})[0].terms if least else {}
+        return abs(moving.get(var, 0)) if moving.keys() <= {var} else FAR * least
+
+    def contiguous_axis(self, access: Access) -> Axis | None:
         """The axis along which an access moves least."""
-        moving = [axis for axis in self.block.iter_vars if self.stride(access, axis) and size_of(axis) > 1]
+        moving = [axis for axis in self.axes if self.stride(access, axis) and axis.size > 1]
         return min(reversed(moving), key=lambda axis: self.stride(access, axis), default=None)
 
     def footprint(self, access: Access) -> int:
-        return min(
-            size_of(*[axis for axis in self.block.iter_vars if self.stride(access, axis)]),
-            estimate(access.buffer.span("int64")),
-        )
+        """In elements."""
+        moving = [axis for axis in self.axes if self.stride(access, axis)]
+        return min(size_of(*moving), math.prod(map(self.estimate, access.buffer.shape)))
+
+    def bytes_of(self, access: Access) -> int:
+        return self.footprint(access) * dtypes.size_in_bytes(access.buffer.dtype)
 
 
-def size_of(*axes: IterVar) -> int:
-    return math.prod(estimate(axis.dom.extent) for axis in axes)
+def size_of(*axes: Axis) -> int:
+    return math.prod(axis.size for axis in axes)
 
 
 def _cost(expr: PrimExpr) -> int:
     if isinstance(expr, Call):
         return 16 if expr.op in ops.FLOAT_INTRINSICS else 2
     return 6 if isinstance(expr, Div) else int(isinstance(expr, BinaryOp | BufferLoad))
-
-
-def _stride(access: Access, var: Var) -> int:
-    total, step = 0, 1
-    for index, size in zip(reversed(access.indices), reversed(access.buffer.shape), strict=True):
-        if var in index.vars:
-            moving = Analyzer().exact(index).varying({var})[0]
-            total += step * abs(moving.terms[var]) if moving.terms.keys() == {var} else FAR * step
-        step *= estimate(size)
-    return total

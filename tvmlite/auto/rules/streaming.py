@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from tvmlite.auto.rules.fusion import attach_producers
+from tvmlite.auto.rules.fusion import attach_producers, may_move
 from tvmlite.auto.rules.planner import WORTH_A_THREAD, Planner
-from tvmlite.auto.rules.stage import Stage, size_of
+from tvmlite.auto.rules.stage import Axis, Stage, size_of
 from tvmlite.auto.rules.vectors import summed_axis, vectorize_stage
 from tvmlite.schedule.handles import BlockRV, LoopRV
 
-_STRIP_ROWS = (16, 32, 8, 64)
+_STRIP_ROWS = (32, 16, 8, 64)
 
 
 def schedule_stream(plan: Planner, block: BlockRV, pending: list[BlockRV]) -> None:
@@ -19,45 +19,60 @@ def schedule_stream(plan: Planner, block: BlockRV, pending: list[BlockRV]) -> No
         stage = plan.stage(block)
     elif stage.reduced and not stage.is_one_store and _lanes_of_results(plan, block, stage):
         return
-    loops = plan.own_loops(block)
-    producers = {plan.sch.get(producer).uid for producer in plan.sch.get_producers(block)}
-    rows = 0
-    if any(plan.sch.get(other).uid in producers for other in pending):
-        rows = len(stage.spatial) if stage.reduced else max(len(stage.spatial) - 1, 0)
-    if rows and not any(axis.is_reduce for axis in stage.block.iter_vars[:rows]):
+    rows = stage.spatial if stage.reduced else stage.spatial[:-1]
+    can_fuse = any(may_move(plan, plan.stage(other), pending) for other in plan.producers(stage, pending))
+    if can_fuse and rows and rows == stage.axes[: len(rows)] and not plan.is_constant(stage):
         before, count = plan.sch.copy(), len(pending)
-        outer, loops_left = _strips(plan, stage, loops, rows)
+        outer = _strips(plan, stage, plan.loops(block, stage), rows, pending)
         work += attach_producers(plan, outer, pending, work)
         if len(pending) < count:
-            vectorize_stage(plan, block, loops_left)
+            vectorize_stage(plan, block)
             plan.parallelize(stage, outer, work / plan.lanes(stage))
             return
         plan.sch = before
-    outer = vectorize_stage(plan, block, loops)
-    plan.parallelize(stage, outer, work / plan.lanes(stage))
+    plan.parallelize(stage, vectorize_stage(plan, block), work / plan.lanes(stage))
 
 
-def _strips(plan: Planner, stage: Stage, loops: list[LoopRV], rows: int) -> tuple[list[LoopRV], list[LoopRV]]:
-    """Loops over rows, or over strips of them where neighbouring rows share inputs; and a loop for each axis within."""
-    last = stage.block.iter_vars[rows - 1]
-    indices = [
-        {read.indices[n] for read in stage.inputs if read.buffer is own.buffer}
-        for own in stage.inputs
-        for n, index in enumerate(own.indices)
-        if last.var in index.vars
-    ]
-    has_halo = any(len(seen) > 1 or len(next(iter(seen)).vars) > 1 for seen in indices)
-    height = plan.choose(stage, "strip", _STRIP_ROWS) if has_halo else 1
-    pieces = [plan.split(loop, height if n == rows - 1 else 1) for n, loop in enumerate(loops[:rows])]
-    outer, inner = [piece[0] for piece in pieces], [piece[1] for piece in pieces]
-    plan.sch.reorder(*outer, *inner)
-    return outer, [*inner, *loops[rows:]]
+def _strips(
+    plan: Planner, stage: Stage, loops: dict[Axis, LoopRV], rows: list[Axis], pending: list[BlockRV]
+) -> list[LoopRV]:
+    """The loops over rows, or over tiles where neighbouring rows share inputs."""
+    haloed = [axis for axis in rows if _has_halo(plan, stage, axis, pending)]
+    if not haloed:
+        return [loops[axis] for axis in rows]
+    down, height = haloed[0], plan.choose(stage, "strip", _STRIP_ROWS)
+    outer = [loops[axis] for axis in rows[: rows.index(down)]]
+    strips, row = plan.split(loops[down], height)
+    across = stage.axes[stage.axes.index(down) + 1 :][:1]
+    row_bytes = size_of(*stage.spatial[stage.spatial.index(down) + 1 :]) * stage.element_bytes
+    counts = [-(-row_bytes * height // (plan.cpu.l2_bytes // share)) for share in (8, 16, 4, 32)]
+    if not across or across[0].is_reduce or (count := plan.choose(stage, "columns", [*counts, 1])) == 1:
+        return [*outer, strips]
+    step = 4 * plan.lanes(stage)
+    tiles, _ = plan.split(loops[across[0]], -(-across[0].size // (count * step)) * step)
+    plan.sch.reorder(tiles, row)
+    return [*outer, strips, tiles]
+
+
+def _has_halo(plan: Planner, stage: Stage, axis: Axis, pending: list[BlockRV]) -> bool:
+    """Whether a stage, or one that feeds it, reads neighbouring rows of another."""
+    for block in plan.producers(stage, pending):
+        source = plan.stage(block)
+        reads = [read for read in stage.inputs if read.buffer is source.output.buffer]
+        for n, own in enumerate(source.output.indices):
+            seen = {read.indices[n] for read in reads if axis.var in read.indices[n].vars}
+            if len(seen) > 1 or any(len(index.vars) > 1 for index in seen):
+                return True
+            along = [other for other in source.spatial if other.var is own]
+            if seen and along and not source.reduced and _has_halo(plan, source, along[0], pending):
+                return True
+    return False
 
 
 def _lanes_of_results(plan: Planner, block: BlockRV, stage: Stage) -> bool:
     """An argmax cannot be combined across lanes in one step, so each lane keeps a result of its own."""
-    axis, loops = summed_axis(stage), plan.own_loops(block)
-    if axis is not stage.block.iter_vars[-1] or len(stage.reduced) > 1 or size_of(axis) < 4 * plan.lanes(stage):
+    axis, loops = summed_axis(stage), list(plan.loops(block, stage).values())
+    if axis is not stage.axes[-1] or len(stage.reduced) > 1 or axis.size < 4 * plan.lanes(stage):
         return False
     with plan.attempt():
         sch = plan.sch
@@ -75,16 +90,12 @@ def _lanes_of_results(plan: Planner, block: BlockRV, stage: Stage) -> bool:
 
 def _partial_results(plan: Planner, block: BlockRV, stage: Stage) -> BlockRV:
     """With too few results to go round, each thread reduces a part of the terms."""
-    loops = dict(zip(stage.block.iter_vars, plan.own_loops(block), strict=True))
-    axis = next((own for own in stage.reduced if size_of(own) >= 4 * plan.threads), None)
+    axis = next((own for own in stage.reduced if own.size >= 4 * plan.threads), None)
     if axis is not None:
         with plan.attempt():
-            lanes = 4 * plan.lanes(stage) if axis is stage.reduced[-1] else 1
-            part = -(-size_of(axis) // (4 * plan.threads * lanes)) * lanes
-            parts, _ = plan.split(loops[axis], part)
+            loops, lanes = plan.loops(block, stage), 4 * plan.lanes(stage) if axis is stage.reduced[-1] else 1
+            parts, terms = plan.split(loops[axis], -(-axis.size // (4 * plan.threads * lanes)) * lanes)
             partial = plan.sch.rfactor(parts, 0)
-            plan.sch.reorder(
-                parts, *[loop for loop in plan.own_loops(partial) if plan.sch.get(loop) is not plan.sch.get(parts)]
-            )
+            plan.sch.reorder(parts, *[terms if own is axis else loop for own, loop in loops.items()])
             return partial
     return block

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+import statistics
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tvmlite.analysis.context import Access
-from tvmlite.auto.rules.stage import Stage, size_of
+from tvmlite.analysis.memory import touched
+from tvmlite.analysis.reductions import accumulation
+from tvmlite.auto.rules.planner import Planner
+from tvmlite.auto.rules.stage import Axis, Stage, size_of
 from tvmlite.ir import dtypes
-from tvmlite.ir.stmt import IterVar
+from tvmlite.ir.expr import Add, BufferLoad, Cast, Mul, Var
+from tvmlite.ir.stmt import BufferStore
+from tvmlite.ir.traversal import unchanged
+from tvmlite.lowering.dot_products import FACTOR_TYPES, products_per_lane
 from tvmlite.target import Cpu
 
 _ISSUE = 2  # vector multiply-adds, and vector loads, that a core starts in a cycle
 _LATENCY = 4
-_L2_BYTES_PER_CYCLE = 32
+_L2_BYTES_PER_CYCLE, _L3_BYTES_PER_CYCLE = 32, 14
 _COPY, _TRANSPOSE = 3.0, 8.0  # cycles to move one vector through memory
 _HORIZONTAL_SUM = 20
 _TILE_OVERHEAD = 12
@@ -29,69 +36,142 @@ _ROWS, _VECTORS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 14), (1, 2, 3, 4, 6, 8)
 class Tile:
     """`rows` x `vectors` accumulators. Their lanes run along one spatial axis, and their rows along another."""
 
-    lane_axis: IterVar
-    row_axis: IterVar | None
+    lane_axis: Axis
+    row_axis: Axis | None
     rows: int
     vectors: int
     packs: bool  # whether the operands that move along the lanes are first copied into dense panels
+    terms: int  # that each lane takes in one step
     row_tasks: int  # how many tasks share each panel's rows
     cycles: float
 
 
 def has_reuse(stage: Stage) -> bool:
     """Whether this is a contraction: each input serves many results."""
-    is_long = size_of(*stage.reduced) > 1 and len(stage.inputs) > 1
-    return is_long and all(
-        any(not stage.stride(read, axis) and size_of(axis) > 1 for axis in stage.spatial) for read in stage.inputs
+    serves_many = [any(not stage.stride(read, a) and a.size > 1 for a in stage.spatial) for read in stage.inputs]
+    return size_of(*stage.reduced) > 1 and len(serves_many) > 1 and all(serves_many)
+
+
+def is_epilogue_of(follower: Stage, stage: Stage) -> bool:
+    """Whether `follower` is a formula that reads each result of `stage` once."""
+    if not (follower.is_simple and stage.is_simple) or follower.reduced:
+        return False
+    reads = {read.indices: read for read in follower.inputs if read.buffer is stage.output.buffer}
+    moving = {axis.var for axis in follower.spatial if axis.size > 1}
+    return (
+        follower.instances == size_of(*stage.spatial)
+        and len(reads) == 1
+        and all(_is_one_to_one(read, moving) for read in reads.values())
     )
+
+
+def _is_one_to_one(read: Access, moving: set[Var]) -> bool:
+    used = [var for index in read.indices for var in index.vars & moving]
+    is_direct = all(index.is_pure and len(index.vars & moving) <= 1 for index in read.indices)
+    return is_direct and sorted(map(id, used)) == sorted(map(id, moving))
 
 
 def is_read_once_by_rows(stage: Stage, cpu: Cpu) -> bool:
     """Whether the terms lie in long rows that each serve once. Those are best read whole, one after another."""
     largest = max(stage.inputs, key=stage.footprint)
     along = stage.contiguous_axis(largest)
-    is_long = along is not None and not along.is_reduce and size_of(along) * stage.element_bytes >= _PAGE // 2
+    is_long = along is not None and not along.is_reduce and along.size * stage.element_bytes >= _PAGE // 2
     is_large = size_of(*stage.reduced) * _PAGE > cpu.l2_bytes // 8
     return is_long and is_large and stage.footprint(largest) == stage.instances
 
 
-def streamed_axis(stage: Stage, cpu: Cpu) -> IterVar | None:
+def streamed_axis(plan: Planner, stage: Stage) -> Axis | None:
     """The axis along the rows of a large operand that serves too few results to be worth packing, if there is one."""
     largest = max(stage.inputs, key=stage.footprint)
-    along, elements = stage.contiguous_axis(largest), stage.footprint(largest)
-    if along is None or along.is_reduce or any(axis.dom.extent.vars for axis in stage.block.iter_vars):
+    along = stage.contiguous_axis(largest)
+    if (
+        along is None
+        or along.is_reduce
+        or any(a.is_symbolic for a in stage.axes)
+        or is_packed_once(plan, stage, largest)
+    ):
         return None
     is_dense = stage.stride(largest, along) == stage.stride(stage.output, along) == 1
-    is_large = size_of(along) * stage.element_bytes >= _PAGE // 2 and elements * stage.element_bytes > 2 * cpu.l2_bytes
-    is_thin = len(stage.reduced) == 1 and has_reuse(stage) and stage.instances <= _FEW_ROWS * elements
+    is_large = along.size * stage.element_bytes >= _PAGE // 2 and stage.bytes_of(largest) > 2 * plan.cpu.l2_bytes
+    is_thin = len(stage.reduced) == 1 and has_reuse(stage) and stage.instances <= _FEW_ROWS * stage.footprint(largest)
     return along if is_dense and is_large and is_thin else None
 
 
-def lane_operands(stage: Stage, axis: IterVar) -> list[Access]:
+def is_packed_once(plan: Planner, stage: Stage, read: Access) -> bool:
+    """Whether an operand is a constant, or the same in each of many runs of the stage, as under a time loop."""
+    around = {loop.loop_var for loop in stage.outer_loops}
+    return read.buffer.data in plan.constants or (
+        stage.repeats >= _FEW_ROWS
+        and all(index.vars.isdisjoint(around) for index in read.indices)
+        and read.buffer.data not in touched(stage.outer_loops[0]).writes
+    )
+
+
+def terms_per_lane(stage: Stage, cpu: Cpu) -> int:
+    """More than one for products of narrow integers, of which one instruction adds up several."""
+    found = accumulation(stage.block.body) if isinstance(stage.block.body, BufferStore) else None
+    if not (found and found.combiner is Add and isinstance(found.term, Mul) and found.term.dtype == "int32"):
+        return 1
+    loads = [own.value for own in found.term.operands if isinstance(own, Cast) and isinstance(own.value, BufferLoad)]
+    last = stage.reduced[-1]
+    for count in range(products_per_lane(cpu), 1, -2):
+        is_narrow = len(loads) == 2 and all(load.dtype in FACTOR_TYPES[count] for load in loads)
+        if is_narrow and not last.is_symbolic and last.size % count == 0:
+            return count
+    return 1
+
+
+def lane_operands(stage: Stage, axis: Axis) -> list[Access]:
     return [read for read in stage.inputs if stage.stride(read, axis)]
 
 
-def panel_axes(stage: Stage, lane_axis: IterVar) -> list[IterVar]:
+def panel_axes(stage: Stage, lane_axis: Axis) -> list[Axis]:
     """The other spatial axes that choose among panels, such as a batch."""
     moving = lane_operands(stage, lane_axis)
-    return [
-        axis for axis in stage.spatial if axis is not lane_axis and any(stage.stride(read, axis) for read in moving)
-    ]
+    return [a for a in stage.spatial if a is not lane_axis and any(stage.stride(read, a) for read in moving)]
 
 
-def dot_cycles(stage: Stage, axis: IterVar, lanes: int, threads: int) -> float:
+def dot_cycles(plan: Planner, stage: Stage, axis: Axis) -> float:
     """With the lanes along the reduce axis `axis`, one result at a time."""
+    lanes = plan.lanes(stage)
     loads = sum(1 if stage.stride(read, axis) <= 1 else lanes for read in stage.inputs)
-    steps = size_of(*stage.reduced) // size_of(axis) * math.ceil(size_of(axis) / lanes)
-    return size_of(*stage.spatial) * (steps * max(loads, _arithmetic(stage)) / _ISSUE * 1.3 + _HORIZONTAL_SUM) / threads
+    steps = size_of(*stage.reduced) // axis.size * math.ceil(axis.size / lanes)
+    each = steps * max(loads, _arithmetic(stage)) / _ISSUE * 1.3 + _HORIZONTAL_SUM
+    varied = _varied_axis(plan, stage)
+    sizes, results = plan.sizes_of(varied) if varied else [1], size_of(*[a for a in stage.spatial if a is not varied])
+    times = [_with_fetching(plan, stage, results * size * each) * sizes[-1] / size for size in sizes]
+    return statistics.geometric_mean(times) / plan.threads
 
 
-def tiles(stage: Stage, result: Access, cpu: Cpu, threads: int) -> list[Tile]:
+def _varied_axis(plan: Planner, stage: Stage) -> Axis | None:
+    """A symbolic number of results for each weight. Each number that it is likely to be counts alike."""
+    largest = max(stage.inputs, key=stage.footprint)
+    unknown = [axis for axis in stage.spatial if axis.is_symbolic and not stage.stride(largest, axis)]
+    return unknown[0] if unknown and not any(size.vars for size in largest.buffer.shape) else None
+
+
+def _with_fetching(plan: Planner, stage: Stage, cycles: float) -> float:
+    """Arithmetic mostly overlaps the fetching of an operand that is too large for L2."""
+    largest = max(map(stage.bytes_of, stage.inputs))
+    fetching = largest / _L3_BYTES_PER_CYCLE if largest > plan.cpu.l2_bytes else 0
+    return max(cycles, fetching) + 0.1 * min(cycles, fetching)
+
+
+def tiles(plan: Planner, stage: Stage, result: Access) -> list[Tile]:
     """The candidates, best first. `result` is where the results finally go, in terms of the stage's axes."""
-    axes = [axis for axis in stage.spatial if size_of(axis) > 1]
-    pairs: list[tuple[IterVar, IterVar | None]] = [*itertools.permutations(axes, 2)] or [(axis, None) for axis in axes]
-    found = [tile for pair in pairs for tile in _Orientation(stage, result, *pair, cpu).tiles(threads)]
+    axes = [axis for axis in stage.spatial if axis.size > 1]
+    pairs: list[tuple[Axis, Axis | None]] = [*itertools.permutations(axes, 2)] or [(axis, None) for axis in axes]
+    found = [tile for pair in pairs for tile in _Orientation(plan, stage, result, *pair).tiles()]
     return sorted(found, key=lambda tile: tile.cycles)
+
+
+def tiles_in_cache(plan: Planner, stage: Stage, lane_axis: Axis) -> list[Tile]:
+    """Likewise for a part of a larger tile, whose operands lie close together and in cache."""
+    others: Sequence[Axis | None] = [axis for axis in stage.spatial if axis is not lane_axis and axis.size > 1] or [
+        None
+    ]
+    ways = [_Orientation(plan, stage, stage.output, lane_axis, axis, in_cache=True) for axis in others]
+    return sorted((tile for way in ways for tile in way.tiles()), key=lambda tile: tile.cycles)
 
 
 def _arithmetic(stage: Stage) -> int:
@@ -102,14 +182,23 @@ def _arithmetic(stage: Stage) -> int:
 class _Orientation:
     """One choice of the axes that a tile's lanes and rows run along."""
 
-    def __init__(self, stage: Stage, result: Access, lane_axis: IterVar, row_axis: IterVar | None, cpu: Cpu) -> None:
-        self.stage, self.lane_axis, self.row_axis, self.cpu = stage, lane_axis, row_axis, cpu
-        self.lanes = cpu.vector_bytes // stage.element_bytes
-        self.height = size_of(row_axis) if row_axis else 1
-        self.width = math.ceil(size_of(lane_axis) / self.lanes)
+    def __init__(
+        self,
+        plan: Planner,
+        stage: Stage,
+        result: Access,
+        lane_axis: Axis,
+        row_axis: Axis | None,
+        in_cache: bool = False,
+    ) -> None:
+        self.plan, self.cpu, self.stage, self.in_cache = plan, plan.cpu, stage, in_cache
+        self.lane_axis, self.row_axis, self.lanes = lane_axis, row_axis, plan.lanes(stage)
+        self.height = row_axis.size if row_axis else 1
+        self.width = math.ceil(lane_axis.size / self.lanes)
         self.depth = size_of(*stage.reduced)
         self.moving, self.choosing = lane_operands(stage, lane_axis), panel_axes(stage, lane_axis)
         self.sharing = size_of(*stage.spatial) // size_of(lane_axis, *self.choosing)  # the rows that one panel serves
+        self.to_pack = [read for read in self.moving if not is_packed_once(plan, stage, read)]
         self.operands = [
             (stage.stride(read, lane_axis), bool(row_axis and stage.stride(read, row_axis)), self._is_dense(read))
             for read in stage.inputs
@@ -118,27 +207,34 @@ class _Orientation:
         self.store = (
             _COPY if stage.stride(result, lane_axis) == 1 else _TRANSPOSE * 1.5 if is_transposed else 3 * self.lanes
         )
+        fixed = [read for read in stage.inputs if not stage.stride(read, lane_axis)]
+        is_in_order = all(stage.stride(read, stage.reduced[-1]) == 1 for read in fixed) and len(fixed) == 1
+        self.terms = terms_per_lane(stage, self.cpu) if is_in_order else 1
+        self.row_bytes = sum(map(stage.bytes_of, fixed)) // size_of(*self.choosing)
+        self.varied = _varied_axis(plan, stage)
 
-    def tiles(self, threads: int) -> Iterator[Tile]:
-        can_pack = self.sharing > 1 and all(map(self._is_packable, self.moving))
+    def tiles(self) -> Iterator[Tile]:
+        threads = self.plan.threads
+        can_pack = (self.sharing > 1 or not self.to_pack) and all(map(self._is_packable, self.moving))
         shares_loads = self.row_axis is not None and self.row_axis not in self.choosing
-        for rows, vectors, packs in itertools.product(_ROWS, _VECTORS, [False, True] if can_pack else [False]):
-            room = self.cpu.vector_registers - 2 - vectors if shares_loads else _UNSHARED_SUMS
+        spare = (
+            1
+            if _arithmetic(self.stage) == 1 and self.cpu.has_fma and dtypes.is_float(self.stage.output.buffer.dtype)
+            else 2
+        )
+        for rows, vectors, packs in itertools.product(_ROWS, _VECTORS, [False, True][: 1 + (can_pack > self.in_cache)]):
+            room = self.cpu.vector_registers - spare - vectors if shares_loads else _UNSHARED_SUMS
             if rows > self._most_rows() or vectors > self.width or rows * vectors > room:
                 continue
             panels = size_of(*self.choosing) * math.ceil(self.width / vectors)
-            even = threads // math.gcd(threads, panels)
-            for row_tasks in sorted({1, even if shares_loads and even * rows <= self.sharing else 1}):
-                cycles = self._compute(rows, vectors, packs) + packs * row_tasks * self._packing()
+            least = math.ceil(self.row_bytes / (self.cpu.l3_bytes // 4))  # so that a task's rows stay in L3
+            even = math.lcm(least, threads // math.gcd(threads, panels))
+            for row_tasks in sorted({least or 1, even or 1} if shares_loads and even * rows <= self.sharing else {1}):
+                cycles = self._compute(rows, vectors, packs, row_tasks)
                 tasks = panels * row_tasks if shares_loads or self.row_axis is None else 64 * threads
+                cycles *= self._longest_share(tasks, threads, vectors)
                 yield Tile(
-                    self.lane_axis,
-                    self.row_axis,
-                    rows,
-                    vectors,
-                    packs,
-                    row_tasks,
-                    cycles * self._longest_share(tasks, threads, vectors),
+                    self.lane_axis, self.row_axis, rows, vectors, packs, self.terms if packs else 1, row_tasks, cycles
                 )
 
     def _most_rows(self) -> int:
@@ -150,33 +246,43 @@ class _Orientation:
         ]
         return min(self.height, _WAYS) if any(step and step % _PAGE == 0 for step in steps) else self.height
 
-    def _compute(self, rows: int, vectors: int, packs: bool) -> float:
-        repeats = size_of(*self.stage.spatial) // (self.height * size_of(self.lane_axis))
-        return repeats * sum(
-            down * across * (self.depth * self._step(r, v, packs) + r * v * self.store + _TILE_OVERHEAD)
-            for r, down in _pieces(self.height, rows)
-            for v, across in _pieces(self.width, vectors)
+    def _compute(self, rows: int, vectors: int, packs: bool, row_tasks: int) -> float:
+        sizes = self.plan.sizes_of(self.varied) if self.varied else [1]
+        times = [self._at_size(rows, vectors, packs, size) + packs * row_tasks * self._packing(size) for size in sizes]
+        return statistics.geometric_mean([time * sizes[-1] / size for time, size in zip(times, sizes, strict=True)])
+
+    def _at_size(self, rows: int, vectors: int, packs: bool, varied: int) -> float:
+        sizes = {axis: varied if axis is self.varied else axis.size for axis in self.stage.spatial}
+        height, length = sizes.pop(self.row_axis) if self.row_axis else 1, sizes.pop(self.lane_axis)
+        depth = self.depth / (self.terms if packs else 1)
+        cycles = math.prod(sizes.values()) * sum(
+            down * across * (depth * self._step(r, v, packs) + r * v * self.store + _TILE_OVERHEAD)
+            for r, down in _pieces(height, rows)
+            for v, across in _pieces(math.ceil(length / self.lanes), vectors)
         )
+        return _with_fetching(self.plan, self.stage, cycles)
 
     def _step(self, rows: int, vectors: int, packs: bool) -> float:
         """One term for every accumulator: the tightest of four limits, and a little of the next."""
         loads = traffic = 0.0
-        panel_bytes = self.depth * vectors * self.cpu.vector_bytes
+        is_long = self.depth * vectors * self.cpu.vector_bytes > self.cpu.l1_bytes // 2
+        is_beyond_l1 = (is_long or self.stage.reduced[0].is_symbolic) and not self.in_cache
         for stride, moves_down, is_dense in self.operands:
             count, is_dense = rows if moves_down else 1, is_dense or packs
             each = 1 if is_dense else 1.6 * stride if stride <= 4 else 2 * self.lanes
             loads += count * (vectors * each if stride else 1)
-            if stride and panel_bytes > self.cpu.l1_bytes // 2:
-                distance = (1.5 if panel_bytes > self.cpu.l2_bytes // 2 else 1) * (1 if is_dense else 3)
+            if stride and is_beyond_l1:
+                distance = 1 if is_dense else 3
                 traffic += count * vectors * self.cpu.vector_bytes / _L2_BYTES_PER_CYCLE * distance
         *_, second, first = sorted(
             [rows * vectors * _arithmetic(self.stage) / _ISSUE, loads / _ISSUE, traffic, _LATENCY]
         )
         return first + 0.12 * second + 0.2
 
-    def _packing(self) -> float:
-        each = sum(_TRANSPOSE if self.stage.stride(read, self.lane_axis) > 1 else _COPY for read in self.moving)
-        return size_of(*self.choosing) * self.width * self.depth * each
+    def _packing(self, varied: int) -> float:
+        each = sum(_TRANSPOSE if self.stage.stride(read, self.lane_axis) > 1 else _COPY for read in self.to_pack)
+        width = math.ceil(varied / self.lanes) if self.varied is self.lane_axis else self.width
+        return size_of(*self.choosing) * width * self.depth * each
 
     def _longest_share(self, tasks: int, threads: int, vectors: int) -> float:
         """The part of the work that the busiest thread does."""
@@ -184,17 +290,19 @@ class _Orientation:
         return min(1, dealt, 1 / threads + 0.25 / tasks if tasks >= 4 * threads else 1)
 
     def _is_packable(self, read: Access) -> bool:
-        is_alone = sum(other.buffer is read.buffer for other in self.stage.inputs) == 1
+        is_alone = all(
+            unchanged(other.indices, read.indices) for other in self.stage.inputs if other.buffer is read.buffer
+        )
         is_plain = [index is self.lane_axis.var for index in read.indices if self.lane_axis.var in index.vars] == [True]
         return is_alone and is_plain and not read.guards and all(index.is_pure for index in read.indices)
 
     def _is_dense(self, read: Access) -> bool:
         """Whether an operand is as good in place as packed: aligned, and with a panel's rows close together."""
         stage = self.stage
-        strides = [stage.stride(read, axis) for axis in stage.block.iter_vars if axis is not self.lane_axis]
-        reach = max(stage.stride(read, axis) * size_of(axis) for axis in stage.reduced) * dtypes.size_in_bytes(
-            read.buffer.dtype
-        )
+        if self.in_cache or any(size.vars for size in read.buffer.shape[1:]):
+            return self.in_cache and stage.stride(read, self.lane_axis) == 1
+        strides = [stage.stride(read, axis) for axis in stage.axes if axis is not self.lane_axis]
+        reach = max(stage.stride(read, a) * a.size for a in stage.reduced) * dtypes.size_in_bytes(read.buffer.dtype)
         is_aligned = stage.stride(read, self.lane_axis) == 1 and all(stride % self.lanes == 0 for stride in strides)
         return is_aligned and (reach <= self.cpu.l2_bytes // 8 or self.width == 1)
 

@@ -2,114 +2,166 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
 
+from tvmlite.analysis.annotations import STREAM_STORES, TRANSPOSE_SQUARES
+from tvmlite.analysis.memory import touched
 from tvmlite.auto.rules.planner import Planner
-from tvmlite.auto.rules.stage import Stage, size_of
-from tvmlite.ir.stmt import IterVar
+from tvmlite.auto.rules.stage import Axis, Stage
+from tvmlite.lowering.streams import LEAST_RUN_BYTES, is_worth_streaming
 from tvmlite.schedule.handles import BlockRV, LoopRV
 
 _NEAR = 4  # a stride that shuffles still serve well
 _TRANSPOSED_RUNS = (64, 16, 32, 128, 256)  # elements read from each row before moving on
+_UNROLLED_TERMS = 16
 
 
-def vectorize_stage(plan: Planner, block: BlockRV, loops: Sequence[LoopRV]) -> list[LoopRV]:
-    """`loops` are one for each axis. Returns the spatial loops left outside, outermost first."""
-    stage, outer = plan.stage(block), list(loops[:1])
-    if len(loops) == len(stage.block.iter_vars) and loops:
-        by_axis = dict(zip(stage.block.iter_vars, loops, strict=True))
+def vectorize_stage(plan: Planner, block: BlockRV) -> list[LoopRV]:
+    """Returns the block's own spatial loops that are left outside, outermost first."""
+    stage = plan.stage(block)
+    loops = plan.loops(block, stage)
+    outer = list(loops.values())[:1]
+    if stage.instances > 1:
         with plan.attempt():
-            outer = (_reduction if stage.reduced else _formula)(plan, stage, by_axis)
-    elif loops and not stage.reduced:
-        with plan.attempt():
-            outer = [*loops[:-1], _vectorize(plan, loops[-1], plan.lanes(stage))]
+            outer = (_reduction if stage.reduced else _formula)(plan, block, stage, loops)
     return outer
 
 
-def _vectorize(plan: Planner, loop: LoopRV, lanes: int) -> LoopRV:
-    outer, inner = plan.split(loop, lanes)
+def vectorize(plan: Planner, loop: LoopRV, lanes: int) -> list[LoopRV]:
+    """Returns the loop over vectors, if more than one is needed."""
+    is_one = not plan.sch.get(loop).extent.vars and plan.extent(loop) <= lanes
+    *outer, inner = [loop] if is_one else plan.split(loop, lanes)
     plan.sch.vectorize(inner)
     return outer
 
 
-def _formula(plan: Planner, stage: Stage, loops: dict[IterVar, LoopRV]) -> list[LoopRV]:
+def _formula(plan: Planner, block: BlockRV, stage: Stage, loops: dict[Axis, LoopRV]) -> list[LoopRV]:
     sch, lanes = plan.sch, plan.lanes(stage)
-    order = sorted(loops, key=lambda axis: (plan.extent(loops[axis]) > 1, -stage.stride(stage.output, axis)))
-    if order != list(loops):
-        sch.reorder(*[loops[axis] for axis in order])
-    runs: list[list[IterVar]] = []  # of axes that act as one, outermost first
-    for axis in reversed(order):
-        if runs and _continues(plan, stage, loops, axis, runs[0]):
-            runs[0].insert(0, axis)
-        else:
-            runs.insert(0, [axis])
-
-    def merged(run: list[IterVar]) -> list[LoopRV]:
-        """One loop for a run whose last axis does not fill whole vectors."""
-        own = [loops[axis] for axis in run]
-        return [sch.fuse(*own)] if len(run) > 1 and plan.extent(own[-1]) % lanes else own
-
+    order = sorted(loops, key=lambda axis: (axis.size > 1, -stage.stride(stage.output, axis) * (axis.size > 1)))
+    reorder(plan, loops, order)
+    runs = _runs(stage, order)
     crossing = [stage.contiguous_axis(read) for read in stage.inputs if stage.stride(read, order[-1]) > _NEAR]
-    across = next(
-        (run for run in runs[:-1] if run[-1] in crossing and plan.extent(*[loops[a] for a in run]) > _NEAR), None
-    )
+    across = next((run for run in runs[:-1] if run[-1] in crossing and math.prod(a.size for a in run) > _NEAR), None)
     outer = [loops[axis] for run in runs[:-1] if run is not across for axis in run]
-    *more, columns = merged(runs[-1])
+    *more, columns = _merged(plan, loops, runs[-1], lanes)
     if across is None:
         counts = [4, 2, 1] if stage.calls_maths else [1, 2, 4]  # a polynomial is one long chain of latencies
-        vectors = plan.choose(stage, "vectors", counts if plan.extent(columns) >= 4 * lanes else [1])
-        return [*outer, *more, _vectorize(plan, columns, lanes * vectors)]
-    *above, rows = merged(across)  # a transposition: work in squares, so that both sides move whole vectors
-    is_long = plan.extent(columns) > _TRANSPOSED_RUNS[0]
+        is_long = plan.extent(columns) >= 2 * lanes and not sch.get(columns).extent.vars
+        vectors = plan.choose(stage, "vectors", counts if is_long else [1, 2, 4])
+        _choose_stores(plan, block, stage, plan.extent(columns))
+        period = runs[-1][-1].size if len(runs[-1]) > 1 and runs[-1][-1].size <= _NEAR else 1
+        return [*outer, *more, *vectorize(plan, columns, math.lcm(lanes * vectors, period))]
+    *above, rows = _merged(plan, loops, across, lanes)  # a transposition: in squares, both sides move whole vectors
+    is_long = plan.extent(columns) > _TRANSPOSED_RUNS[0] < plan.extent(rows)
     *pieces, row = plan.split(rows, plan.choose(stage, "run", _TRANSPOSED_RUNS)) if is_long else [rows]
     blocks, column = plan.split(columns, lanes)
     outer += [*above, *more, *pieces, blocks]
     sch.reorder(*outer, row, column)
     sch.vectorize(column)
+    sch.annotate(block, TRANSPOSE_SQUARES, 1)
     return outer
 
 
-def _continues(plan: Planner, stage: Stage, loops: dict[IterVar, LoopRV], axis: IterVar, run: list[IterVar]) -> bool:
-    """Whether every access goes on along `axis` just where it ends along the axes of `run`."""
-    is_whole = all(not a.dom.extent.vars and plan.extent(loops[a]) == size_of(a) for a in (axis, *run))
-    accesses = [stage.output, *stage.inputs]
+def _moving(axes: list[Axis]) -> list[Axis]:
+    return [axis for axis in axes if axis.size > 1]
+
+
+def _choose_stores(plan: Planner, block: BlockRV, stage: Stage, run: int) -> None:
+    output = stage.output.buffer
+    if is_worth_streaming(plan.func, output, plan.cpu):
+        pays = run * stage.element_bytes >= LEAST_RUN_BYTES and not plan.readers(output)
+        plan.sch.annotate(block, STREAM_STORES, plan.choose(stage, "stream", [int(pays), 1 - pays]))
+
+
+def _runs(stage: Stage, order: list[Axis]) -> list[list[Axis]]:
+    """The axes in groups that act as one, outermost first."""
+    runs: list[list[Axis]] = []
+    for axis in reversed(order):
+        if runs and axis.size > 1 and _continues(stage, axis, runs[0]):
+            runs[0].insert(0, axis)
+        else:
+            runs.insert(0, [axis])
+    return runs
+
+
+def _continues(stage: Stage, axis: Axis, run: list[Axis]) -> bool:
+    """Whether every access goes on along `axis` just where it ends along `run`, or repeats with a short period."""
+    accesses, is_short = [stage.output, *stage.inputs], len(run) == 1 and run[0].size <= _NEAR
     return (
-        is_whole
+        not any(own.is_symbolic for own in run)
         and not any(access.guards for access in accesses)
-        and all(stage.stride(a, axis) == stage.stride(a, run[0]) * size_of(run[0]) for a in accesses)
+        and stage.sref.realize.predicate.vars.isdisjoint(own.var for own in run)
+        and all(
+            stage.stride(a, axis) == stage.stride(a, run[0]) * run[0].size or (is_short and not stage.stride(a, axis))
+            for a in accesses
+        )
     )
 
 
-def summed_axis(stage: Stage) -> IterVar | None:
+def _merged(plan: Planner, loops: dict[Axis, LoopRV], run: list[Axis], lanes: int) -> list[LoopRV]:
+    """One loop for the end of a run whose last axis does not fill whole vectors."""
+    own = [loops[axis] for axis in run]
+    if len(run) == 1 or run[-1].size % lanes == 0:
+        return own
+    count = 2 if run[-1].size <= _NEAR else len(run)
+    with plan.attempt():
+        return [*own[:-count], plan.sch.fuse(*own[-count:])]
+    return own
+
+
+def summed_axis(stage: Stage) -> Axis | None:
     """The reduce axis along which the largest input is contiguous, if there is one."""
     largest = max(stage.inputs, key=stage.footprint, default=None)
     axis = stage.contiguous_axis(largest) if largest else None
     return axis if axis is not None and axis.is_reduce else None
 
 
-def _reduction(plan: Planner, stage: Stage, loops: dict[IterVar, LoopRV]) -> list[LoopRV]:
+def has_short_rows(stage: Stage, lanes: int) -> bool:
+    """Whether the results' last axis is too short for a vector, but goes on along the next, as colours do."""
+    order = _moving(sorted(stage.spatial, key=lambda axis: -stage.stride(stage.output, axis)))
+    return len(order) > 1 and order[-1].size < min(lanes, _NEAR + 1) and len(_runs(stage, order)[-1]) > 1
+
+
+def _reduction(plan: Planner, block: BlockRV, stage: Stage, loops: dict[Axis, LoopRV]) -> list[LoopRV]:
     """Lanes run along the terms if those are contiguous, and else along the results."""
     sch, lanes, axis = plan.sch, plan.lanes(stage), summed_axis(stage)
     largest = max(stage.inputs, key=stage.footprint, default=stage.output)
-    spatial = sorted(stage.spatial, key=lambda own: -stage.stride(largest, own))
+    spatial = sorted(stage.spatial, key=lambda own: (own.size > 1, -stage.stride(largest, own) * (own.size > 1)))
     along = stage.contiguous_axis(stage.output)
-    can_span_results = along is not None and plan.extent(loops[along]) > 1
-    if axis is not None and (size_of(axis) >= lanes // 2 or not can_span_results):
-        widest = max(count for count in (1, 2, 4) if count == 1 or size_of(axis) >= 4 * count * lanes)
-        width = lanes * plan.choose(stage, "sums", [widest, 2, 4, 1])  # several sums hide each other's latency
-        sch.reorder(*[loops[own] for own in (*spatial, *[r for r in stage.reduced if r is not axis], axis)])
-        _vectorize(plan, loops[axis], width)
+    if axis is not None and (axis.size >= lanes // 2 or along is None):
+        widest = max(count for count in (1, 2, 4) if count == 1 or axis.size >= 4 * count * lanes)
+        counts = [min(widest, 2) if axis.is_symbolic else widest, 2, 4, 1]  # several sums hide each other's latency
+        reorder(plan, loops, order := [*spatial, *[own for own in stage.reduced if own is not axis], axis])
+        if stage.block.init is not None and touched(stage.block.init).reads:  # lanes cannot share a rescaling
+            sch.decompose_reduction(block, loops[next(own for own in order if own.is_reduce)])
+        vectorize(plan, loops[axis], lanes * plan.choose(stage, "sums", counts))
         return [loops[own] for own in spatial]
-    if along is None or not can_span_results:
+    if along is None:
         return [loops[own] for own in spatial]
-    share = -(-plan.extent(loops[along]) // (plan.threads * lanes)) * lanes
-    in_cache = plan.cpu.l1_bytes // 4 // stage.element_bytes
-    pieces, piece = plan.split(loops[along], max(4 * lanes, min(share, in_cache)))
-    vectors, lane = plan.split(piece, lanes)
-    *terms, last = [loops[own] for own in stage.reduced]
-    last, steps = plan.split(last, plan.choose(stage, "rows", [4, 8, 2, 1]))  # several rows for each load and store
-    outer = [*[loops[own] for own in spatial if own is not along], pieces]
-    sch.reorder(*outer, *terms, last, vectors, steps, lane)
-    sch.unroll(steps)
+    run = _runs(stage, _moving(spatial))[-1][-2:] if has_short_rows(stage, lanes) else [along]
+    outer, terms = [loops[own] for own in spatial if own not in run], [loops[own] for own in stage.reduced]
+    columns = sch.fuse(*[loops[own] for own in run]) if len(run) > 1 else loops[along]
+    if plan.extent(columns) <= 4 * lanes and not along.is_symbolic:  # the sums stay in registers
+        sch.reorder(*outer, *terms, columns)
+        sch.vectorize(columns)
+        return outer
+    if plan.extent(*terms) <= _UNROLLED_TERMS and not any(own.is_symbolic for own in stage.reduced):
+        pieces, lane = plan.split(columns, lanes)
+        inner, steps = [], terms
+    else:
+        share = -(-plan.extent(columns) // (plan.threads * lanes)) * lanes
+        in_cache = plan.cpu.l1_bytes // 4 // stage.element_bytes
+        pieces, piece = plan.split(columns, max(4 * lanes, min(share, in_cache)))
+        vectors, lane = plan.split(piece, lanes)
+        last, *steps = plan.split(terms[-1], plan.choose(stage, "rows", [4, 8, 2, 1]))  # for each load and store
+        inner = [*terms[:-1], last, vectors]
+    sch.reorder(*outer, pieces, *inner, *steps, lane)
+    for step in steps:
+        sch.unroll(step)
     sch.vectorize(lane)
-    return outer
+    return [*outer, pieces]
+
+
+def reorder(plan: Planner, loops: dict[Axis, LoopRV], order: list[Axis]) -> None:
+    if order != list(loops):
+        plan.sch.reorder(*[loops[axis] for axis in order])

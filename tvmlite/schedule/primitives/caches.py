@@ -13,6 +13,7 @@ from tvmlite.ir.stmt import (
     Block,
     BlockRealize,
     For,
+    IfThenElse,
     Stmt,
     sequence,
     statements,
@@ -92,6 +93,8 @@ def cache_write(
         _meeting_point(state, sref.stmt, later) if later else (scope.stmt, len(statements(scope.inner_body().stmt)))
     )
     holder, position = _before_bare_use(sref, memory, holder, position)
+    if (loop := _outermost_in_variant(sref, memory)) and state.sref(loop).is_within(holder):
+        holder, position = loop, _position_in(state, loop, sref.stmt) + 1
     earlier = [state.sref(other) for other in siblings[: siblings.index(sref.stmt)] if memory in touched(other).writes]
     shared = [loop for loop in sref.loops if any(loop in other.loops for other in earlier)]
     if shared and state.sref(shared[-1]).is_within(holder):  # the copies must keep pace with another writer
@@ -149,6 +152,14 @@ def _before_bare_use(sref: StmtSRef[Block], memory: Var, holder: For | Block, po
             if around.stmt is holder:
                 break
     return holder, position
+
+
+def _outermost_in_variant(sref: StmtSRef[Block], memory: Var) -> For | None:
+    """The outermost loop in a branch of an `if` whose other branch writes `memory` too, as `specialize` leaves it."""
+    for around in sref.outward():
+        if isinstance(around.stmt, IfThenElse) and sum(memory in touched(b).writes for b in around.stmt.children) > 1:
+            return next((loop for loop in sref.loops if loop.uid in keys_within(around.stmt)), None)
+    return None
 
 
 def _is_used_outside_blocks(memory: Var, stmt: Stmt) -> bool:

@@ -1,0 +1,95 @@
+"""Copies of a register tile's operands, in the order and the type in which the tile reads them."""
+
+from __future__ import annotations
+
+from tvmlite.analysis.context import Access
+from tvmlite.analysis.products import is_widening
+from tvmlite.auto.rules.planner import Planner
+from tvmlite.auto.rules.stage import Axis, Stage
+from tvmlite.auto.rules.tile_model import Tile, is_packed_once
+from tvmlite.auto.rules.vectors import vectorize_stage
+from tvmlite.ir import dtypes
+from tvmlite.ir.expr import BufferLoad, Cast, PrimExpr, Var
+from tvmlite.ir.traversal import all_expressions
+from tvmlite.schedule.handles import BlockRV, LoopRV
+from tvmlite.schedule.index_map import IndexMap
+
+_WORTH_WIDENING = 8  # uses of each element
+
+
+def pack_once(plan: Planner, block: BlockRV, stage: Stage, read: Access, tile: Tile, width: int) -> None:
+    """Lay a whole operand out as one dense panel after another, in a nest of its own."""
+    copy, indices = _copy_of(plan, block, stage, read, tile), _indices_of(read)
+    (lane,) = [index for index, own in zip(indices, read.indices, strict=True) if own is tile.lane_axis.var]
+    summed = {axis.var for axis in stage.reduced}
+    choosing = [
+        i for i, own in zip(indices, read.indices, strict=True) if i is not lane and own.vars.isdisjoint(summed)
+    ]
+    terms: list[PrimExpr] = [index for index in indices if index is not lane and index not in set(choosing)]
+    layout = [*choosing, lane // width, *_with_lanes(terms, lane % width, tile.terms)]
+    plan.sch.transform_layout(copy, ("write", 0), IndexMap(indices, layout))
+
+
+def pack_panel(plan: Planner, block: BlockRV, stage: Stage, read: Access, tile: Tile, task: LoopRV) -> BlockRV:
+    """Copy what one iteration of `task` reads of an operand, with the lanes last."""
+    panel = _copy_of(plan, block, stage, read, tile)
+    plan.sch.compute_at(panel, task, preserve_unit_loops=True)
+    move_last(plan, panel, read, tile.lane_axis)
+    return panel
+
+
+def shape_panels(plan: Planner, panel: BlockRV, tile: Tile, width: int | None) -> None:
+    """Make each panel of a group dense by itself, and put the terms that a lane takes at once side by side."""
+    *others, last = indices = _indices_of(plan.stage(panel).output)
+    if width or tile.terms > 1:
+        layout = [
+            *([last // width] if width else []),
+            *_with_lanes([*others], last % width if width else last, tile.terms),
+        ]
+        plan.sch.transform_layout(panel, ("write", 0), IndexMap(indices, layout))
+
+
+def _with_lanes(terms: list[PrimExpr], lane: PrimExpr, count: int) -> list[PrimExpr]:
+    return [*terms[:-1], terms[-1] // count, lane, terms[-1] % count] if count > 1 else [*terms, lane]
+
+
+def widen_rows(plan: Planner, block: BlockRV, stage: Stage, read: Access, tile: Tile) -> None:
+    """An operand that is broadcast is converted beforehand, a vector at a time, if it serves many results."""
+    if _wider_type(plan, stage, read, tile):
+        copy = _copy_of(plan, block, stage, read, tile)
+        own = plan.stage(copy)
+        plan.parallelize(own, vectorize_stage(plan, copy), own.instances * own.cost / plan.lanes(own))
+
+
+def _copy_of(plan: Planner, block: BlockRV, stage: Stage, read: Access, tile: Tile) -> BlockRV:
+    position = [region.buffer.data for region in plan.sch.get(block).reads].index(read.buffer.data)
+    copy = plan.sch.cache_read(block, position, "global", consumer_blocks=[block])
+    if dtype := _wider_type(plan, stage, read, tile):
+        plan.sch.widen(copy, 0, dtype)
+    return copy
+
+
+def _wider_type(plan: Planner, stage: Stage, read: Access, tile: Tile) -> str | None:
+    """The type that the tile's instructions take, if the operand has another. A weight with few uses stays small."""
+    parts = list(all_expressions(stage.block.body))
+    loads = {part for part in parts if isinstance(part, BufferLoad) and part.buffer is read.buffer}
+    casts = [part for part in parts if isinstance(part, Cast) and part.value in loads and is_widening(part)]
+    uses = stage.instances // stage.footprint(read)
+    if is_packed_once(plan, stage, read):
+        uses = min([uses, *[plan.sizes_of(a)[0] for a in stage.spatial if a.is_symbolic and not stage.stride(read, a)]])
+    if len(casts) != 1 or len(loads) != 1 or uses < _WORTH_WIDENING:
+        return None
+    dtype = f"int{32 // tile.terms}" if tile.terms > 1 else casts[0].dtype
+    return dtype if dtypes.bits(dtype) > dtypes.bits(read.buffer.dtype) else None
+
+
+def move_last(plan: Planner, block: BlockRV, access: Access, axis: Axis) -> None:
+    """Lay out what a block writes so that `axis` runs along its last dimension."""
+    indices = _indices_of(access)
+    order = sorted(range(len(indices)), key=lambda n: axis.var in access.indices[n].vars)
+    if order != sorted(order):
+        plan.sch.transform_layout(block, ("write", 0), IndexMap(indices, [indices[n] for n in order]))
+
+
+def _indices_of(access: Access) -> list[Var]:
+    return [Var(f"i{n}", size.dtype) for n, size in enumerate(access.buffer.shape)]

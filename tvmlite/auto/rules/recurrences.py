@@ -1,0 +1,76 @@
+"""Blocks whose steps wait for each other through memory: scans, and sums into elements that the data choose."""
+
+from __future__ import annotations
+
+from tvmlite.auto.rules.planner import WORTH_A_THREAD, Planner
+from tvmlite.auto.rules.stage import Axis, Stage
+from tvmlite.auto.rules.vectors import reorder, vectorize, vectorize_stage
+from tvmlite.schedule.handles import BlockRV
+
+_CHAINS = (4, 8, 2, 1)  # that run side by side, to hide each other's latency
+
+
+def schedule_recurrence(plan: Planner, block: BlockRV) -> bool:
+    """False if the block is none."""
+    stage = plan.stage(block)
+    if not all(index.is_pure for index in stage.output.indices):
+        rule = _scatter
+    elif _carrying_axes(stage):
+        rule = _scan
+    else:
+        return False
+    with plan.attempt():
+        rule(plan, block, stage)
+    return True
+
+
+def _carrying_axes(stage: Stage) -> list[Axis]:
+    """Those along which the block reads other elements of what it writes."""
+    own = [read for read in stage.reads if read.buffer is stage.output.buffer]
+    pairs = [pair for read in own for pair in zip(read.indices, stage.output.indices, strict=True)]
+    return [axis for axis in stage.spatial if any(a is not b and axis.var in a.vars | b.vars for a, b in pairs)]
+
+
+def _scan(plan: Planner, block: BlockRV, stage: Stage) -> None:
+    """Independent scans go side by side: in lanes if they are neighbours in memory, and else a few rows at a time."""
+    sch, loops, carrying = plan.sch, plan.loops(block, stage), _carrying_axes(stage)
+    free = [axis for axis in stage.spatial if axis not in carrying and axis.size > 1]
+    if not free or stage.reduced:
+        return
+    side, lanes = min(free, key=lambda axis: stage.stride(stage.output, axis)), plan.lanes(stage)
+    outer = [axis for axis in stage.axes if axis not in carrying and axis is not side]
+    reorder(plan, loops, [*outer, side, *carrying])
+    is_contiguous = stage.stride(stage.output, side) == 1
+    share = -(-side.size // (plan.threads * lanes)) * lanes
+    width = min(share, plan.cpu.l1_bytes // 4 // stage.element_bytes)
+    pieces, piece = plan.split(loops[side], width if is_contiguous else plan.choose(stage, "chains", _CHAINS))
+    sch.reorder(*[loops[axis] for axis in carrying], piece)
+    if is_contiguous:
+        vectorize(plan, piece, lanes)
+    else:
+        sch.unroll(piece)
+    cycles = stage.instances * stage.cost / (lanes if is_contiguous else 2)
+    plan.parallelize(stage, [*[loops[axis] for axis in outer], pieces], cycles)
+
+
+def _scatter(plan: Planner, block: BlockRV, stage: Stage) -> None:
+    """Each thread adds into a copy of its own. A small table gets several, since equal neighbours would wait."""
+    sch, loops, first = plan.sch, plan.loops(block, stage), next(iter(stage.axes), None)
+    table = stage.estimate(stage.output.buffer.span("int64"))
+    if first is None or not first.is_reduce or stage.instances < max(16 * plan.threads * table, WORTH_A_THREAD):
+        return
+    parts, terms = sch.split(loops[first], [plan.threads, None]) if plan.threads > 1 else (None, loops[first])
+    if parts is not None:
+        total, block = block, sch.rfactor(parts, 0)
+        vectorize_stage(plan, total)
+    fits = table * stage.element_bytes * _CHAINS[0] <= plan.cpu.l1_bytes // 2
+    if len(stage.axes) == 1 and (copies := plan.choose(stage, "copies", _CHAINS) if fits else 1) > 1:
+        with plan.attempt():
+            steps, copy = plan.split(terms, copies)
+            sch.reorder(copy, steps)
+            sch.rfactor(copy, 0)
+            _, copy = sch.fission(sch.get_child_blocks(copy)[-1], copy)
+            sch.reorder(*reversed(sch.get_loops(block)[-2:]))
+            sch.unroll(copy)
+    if parts is not None:
+        plan.sch.parallel(parts)
