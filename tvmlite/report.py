@@ -77,8 +77,8 @@ class Report:
         blocks = [
             [
                 block.name,
-                ("" if block.is_exact or block.runs is None else "<= ") + _figure(block.runs),
-                _figure(block.needed),
+                ("" if block.is_exact or block.runs is None else "<= ") + figure_text(block.runs),
+                figure_text(block.needed),
                 "?" if block.recomputation is None else f"{block.recomputation:.2f}x",
                 str(block.lanes),
                 str(block.threads),
@@ -86,9 +86,13 @@ class Report:
             ]
             for block in self.blocks
         ]
-        temporaries = [[t.name, _shape(t.declared), _shape(t.compacted), _figure(t.bytes)] for t in self.temporaries]
-        tables = [_table(["block", "runs", "needed", "ratio", "lanes", "threads", *["lowering"] * has_notes], blocks)]
-        tables += [_table(["temporary", "declared", "compacted", "bytes"], temporaries)] if temporaries else []
+        temporaries = [
+            [t.name, _shape(t.declared), _shape(t.compacted), figure_text(t.bytes)] for t in self.temporaries
+        ]
+        tables = [
+            table_text(["block", "runs", "needed", "ratio", "lanes", "threads", *["lowering"] * has_notes], blocks)
+        ]
+        tables += [table_text(["temporary", "declared", "compacted", "bytes"], temporaries)] if temporaries else []
         return "\n\n".join(tables)
 
     def show(self) -> None:
@@ -201,7 +205,7 @@ def _product(sizes: Sequence[PrimExpr]) -> int | None:
     return None if None in numbers else math.prod(number or 0 for number in numbers)
 
 
-def _figure(number: int | None) -> str:
+def figure_text(number: int | None) -> str:
     return "?" if number is None else f"{number:,}"
 
 
@@ -209,7 +213,7 @@ def _shape(buffer: Buffer) -> str:
     return f"{buffer.dtype}[{', '.join(str(ops.as_int(size) or size) for size in buffer.shape)}]"
 
 
-def _table(heading: list[str], rows: list[list[str]]) -> str:
+def table_text(heading: list[str], rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in [heading, *rows]

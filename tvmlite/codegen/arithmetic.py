@@ -26,6 +26,7 @@ _LLVM_INTRINSICS = {
     "abs": "fabs",
     "copysign": "copysign",
 }
+_SATURATED_BY_HAND = ("int8", "uint8", "int16", "uint16", "int32")
 
 
 def _is_half(value: Value) -> bool:
@@ -57,6 +58,8 @@ def cast(f: Function, value: Value, scalar: str) -> Value:
     is_wider = dtypes.bits(scalar) > dtypes.bits(source)
     if dtypes.is_float(source) and dtypes.is_float(scalar):
         return f.convert("fpext" if is_wider else "fptrunc", value, dtype)
+    if dtypes.is_float(source) and value.lanes > 1 and f.module.cpu.is_x86 and scalar in _SATURATED_BY_HAND:
+        return _saturated(f, value, dtype)
     if dtypes.is_float(source):
         return f.call(
             dtype,
@@ -248,3 +251,17 @@ def _routine(f: Function, name: str, scalar: str, *arguments: Value) -> Value:
     found = maths.routine(name, lanes, fma=cpu.has_fma, native_half=cpu.converts_half, double=scalar == "float64")
     f.module.definitions.update(found.definitions)
     return f.call(dtypes.vector(scalar, lanes), found.symbol, *arguments, declare=False)
+
+
+def _saturated(f: Function, value: Value, dtype: str) -> Value:
+    """What LLVM's saturating conversion gives, which on x86 it would work out one lane at a time."""
+    low, high = dtypes.integer_range(dtypes.element(dtype))
+    number = f.select(f.binary("fcmp ord", value, value), value, constant(0, value.dtype)) if low else value
+    number = f.select(f.binary("fcmp ogt", number, low), number, constant(low, value.dtype))
+    words = dtypes.vector("int32", value.lanes)
+    if dtype == words:  # its largest value is no float32
+        return f.select(
+            f.binary("fcmp olt", number, high + 1), f.convert("fptosi", number, words), constant(high, words)
+        )
+    number = f.select(f.binary("fcmp olt", number, high), number, constant(high, value.dtype))
+    return f.convert("trunc", f.convert("fptosi", number, words), dtype)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from tvmlite.analysis.memory import touched
@@ -15,6 +16,7 @@ from tvmlite.codegen.expressions import Scope, StackBuffer
 from tvmlite.codegen.transposes import load_square
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir import stmt as s
+from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import Var
 from tvmlite.ir.traversal import vars_used, walk
 from tvmlite.lowering.marks import SQUARE, STREAM
@@ -152,8 +154,23 @@ class Frame:
             self.store(lanes.body, inner)
 
     def iterate(self, loop: s.For, scope: Scope, first: Value, stop: Value) -> None:
-        with self.f.counting(first, stop) as counter:
-            self.stmt(loop.body, scope.binding(loop.loop_var, counter, scope.known.inside(loop)))
+        """What each iteration would take from the heap is taken once for them all."""
+        buffers, body = [], loop.body
+        while isinstance(body, s.Allocate):
+            buffers.append(body.buffer)
+            body = body.body
+        shared = [
+            b for b in buffers if not _fits_stack(b) and b.shape[0].is_pure and loop.loop_var not in b.shape[0].vars
+        ]
+        for buffer in reversed([buffer for buffer in buffers if buffer not in shared]):
+            body = s.Allocate(buffer, body)
+        with ExitStack() as around:
+            if shared:
+                around.enter_context(self.f.only_if(self.f.binary("icmp slt", first, stop)))
+            for buffer in shared:
+                scope = around.enter_context(self.on_heap(buffer, scope))
+            with self.f.counting(first, stop) as counter:
+                self.stmt(body, scope.binding(loop.loop_var, counter, scope.known.inside(loop)))
 
     def parallel(self, loop: s.For, scope: Scope, first: Value, stop: Value) -> None:
         """The body becomes a function over a range of iterations, which the thread pool calls."""
@@ -208,13 +225,29 @@ class Frame:
             f.call("void", "llvm.lifetime.end.p0", stack)
             self.stack_used -= padded
             return
+        with self.on_heap(buffer, scope) as inner:
+            self.stmt(allocation.body, inner)
+
+    @contextmanager
+    def on_heap(self, buffer: Buffer, scope: Scope) -> Iterator[Scope]:
+        f = self.f
         slot = f.binary("add", f.binary("mul", self.worker, _HEAP_SLOTS), len(self.held) % _HEAP_SLOTS)
         f.module.definitions["tvmlite_acquire"] = "declare noalias align 64 ptr @tvmlite_acquire(i32, i64)"
-        block = f.call("handle", "tvmlite_acquire", slot, scope(size))
+        block = f.call(
+            "handle",
+            "tvmlite_acquire",
+            slot,
+            scope(scope.known.simplify(buffer.shape[0] * dtypes.size_in_bytes(buffer.dtype))),
+        )
         self.fail_if(f.emit("bool", f"icmp eq {block}, null"), constant(OUT_OF_MEMORY, "int32"))
         self.held.append((slot, block))
-        self.stmt(allocation.body, scope.binding(buffer.data, block))
+        yield scope.binding(buffer.data, block)
         f.call("void", "tvmlite_release", *self.held.pop())
+
+
+def _fits_stack(buffer: Buffer) -> bool:
+    length = ops.as_int(buffer.shape[0])
+    return length is not None and length * dtypes.size_in_bytes(buffer.dtype) <= _STACK_BUFFER_BYTES
 
 
 def _packed_size(value: Value) -> int:

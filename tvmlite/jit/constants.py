@@ -104,6 +104,8 @@ def bind(
             buffer for buffer in info.signature.parameters[len(split.once_takes) :] if isinstance(buffer, Buffer)
         ]
         results = [aligned_array(*layout_for(buffer, once._parameters.known)) for buffer in buffers]
+        for result in results:
+            result.fill(0)  # idle lanes read the padding of a packed operand, and a denormal there would be slow
         once(*results)
     places = {new: old for new, old in enumerate(split.rest_takes) if old in views}
     kept = {new: views[old] for new, old in places.items()}

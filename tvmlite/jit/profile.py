@@ -18,7 +18,7 @@ from tvmlite.ir.stmt import Block, BufferStore
 from tvmlite.ir.traversal import substitute, walk
 from tvmlite.lowering.outline import Nest, Outline
 from tvmlite.lowering.pieces import cut_into_pieces
-from tvmlite.report import BlockReport, _figure, _table, report
+from tvmlite.report import BlockReport, figure_text, report, table_text
 from tvmlite.runtime.kernel import Kernel, Loaded
 from tvmlite.script.display import show
 from tvmlite.target import Cpu, Target
@@ -55,9 +55,9 @@ class Profile:
                 rows[-1] += [""] * 5
             else:
                 ratio = "?" if block.recomputation is None else f"{block.recomputation:.2f}x"
-                rows[-1] += [block.name, _figure(block.runs), ratio, str(block.lanes), str(block.threads)]
+                rows[-1] += [block.name, figure_text(block.runs), ratio, str(block.lanes), str(block.threads)]
         rows.append(["total", f"{self.seconds * 1e6:,.1f}", *[""] * 6])
-        table = _table(["nest", "us", "share", "busiest block", "runs", "ratio", "lanes", "threads"], rows)
+        table = table_text(["nest", "us", "share", "busiest block", "runs", "ratio", "lanes", "threads"], rows)
         return "\n".join(line.rstrip() for line in table.splitlines())
 
     def show(self) -> None:

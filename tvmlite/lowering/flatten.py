@@ -26,7 +26,7 @@ def flatten_buffers(func: PrimFunc) -> PrimFunc:
     return simplify_function(func.with_body(body))
 
 
-def _without_overflow(size: PrimExpr, buffer: Buffer) -> PrimExpr:
+def without_overflow(size: PrimExpr, buffer: Buffer) -> PrimExpr:
     """A size that would wrap around becomes one that no allocator grants."""
     most, known = _TOO_MANY_BYTES // dtypes.size_in_bytes(buffer.dtype), Analyzer()
     factors = (buffer.shape[0], buffer.strides[0]) if buffer.strides else buffer.shape
@@ -44,7 +44,7 @@ class _Flattener(Rewriter):
     def declare_buffer(self, buffer: Buffer) -> Buffer:
         if buffer not in self.buffers:
             size = ops.cast(buffer.span("int64") + buffer.elem_offset, "int64")
-            size = self.expr(_without_overflow(size, buffer) if buffer in self.temporaries else size)
+            size = self.expr(without_overflow(size, buffer) if buffer in self.temporaries else size)
             self.buffers[buffer] = replace(
                 buffer,
                 shape=(size,),

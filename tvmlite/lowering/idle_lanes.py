@@ -75,13 +75,22 @@ def _edge(op: Operation, guarded: Mapping[Block, BlockRealize]) -> tuple[PrimExp
         return None
     if len({part.buffer for part in block.children if isinstance(part, BufferStore)}) > 1:
         return None
+    is_row = len(op.loops) > 1 and op.loops[-2].body is op.loops[-1] and op.loops[-2].extent.vars
+    if is_row and not op.combiner and op.loops[-2].loop_var in guarded[block].predicate.vars:
+        return None  # its last vector moves back instead
     known = op.context.known_at(len(op.loops))
+    width = next(ops.as_int(loop.extent) or 1 for loop in op.loops if loop.loop_var is lanes[-1])
     for test in ops.conjuncts(guarded[block].predicate):
         is_bound = (
             isinstance(test, LT) and test.is_pure and lanes[-1] in test.vars and test.vars.isdisjoint(op.context.values)
         )
         for n, (index, size) in enumerate(zip(write.indices, write.buffer.shape, strict=True)) if is_bound else ():
-            if index.is_pure and known.can_prove_equal(size - index, test.operands[1] - test.operands[0]):
+            fills_vectors = (ops.as_int(size) or 1) % width == 0  # then a whole vector is skipped, which is cheaper
+            if (
+                not fills_vectors
+                and index.is_pure
+                and known.can_prove_equal(size - index, test.operands[1] - test.operands[0])
+            ):
                 last = Sweep(ranges_of(op.loops), op.context.outermost).interval(index).high
                 return (test, n, last + 1) if last is not None and last.is_pure and _are_fixed(op.loops, last) else None
     return None

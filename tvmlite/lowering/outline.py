@@ -26,7 +26,7 @@ from tvmlite.ir.stmt import (
     sequence,
 )
 from tvmlite.ir.traversal import Rewriter, layout_expressions, walk
-from tvmlite.lowering.placement import _alignments, _padded
+from tvmlite.lowering.placement import stride_rules, with_aligned_strides
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +102,9 @@ class Outline:
 
     def lay_out(self, memories: Iterable[Var]) -> None:
         """Give temporaries that are about to become parameters the strides that `storage_align` asked for."""
-        rules = _alignments(list(walk(self.func.body)))
+        rules = stride_rules(list(walk(self.func.body)))
         old = [self.temporaries[memory] for memory in memories if memory in rules]
-        padded = {buffer: _padded(buffer, rules[buffer.data]) for buffer in old if not buffer.strides}
+        padded = {buffer: with_aligned_strides(buffer, rules[buffer.data]) for buffer in old if not buffer.strides}
         if padded:
             self.temporaries.update({buffer.data: buffer for buffer in padded.values()})
             self.nests = [replace(nest, stmt=Rewriter(buffers=padded).stmt(nest.stmt)) for nest in self.nests]

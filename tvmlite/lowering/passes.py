@@ -17,8 +17,10 @@ from tvmlite.lowering.placement import place_temporaries
 from tvmlite.lowering.prefetches import insert_prefetches
 from tvmlite.lowering.sections import cut_into_sections
 from tvmlite.lowering.simplify import simplify_function
+from tvmlite.lowering.storage import share_storage
 from tvmlite.lowering.streams import mark_streams
 from tvmlite.lowering.sums import hoist_lane_sums
+from tvmlite.lowering.tails import shift_last_vectors
 from tvmlite.lowering.tiles import pad_register_tiles
 from tvmlite.lowering.transposes import cut_into_squares
 from tvmlite.lowering.trim import trim_loops
@@ -32,7 +34,7 @@ def settle_schedule(func: PrimFunc, cpu: Cpu, pads: bool = False) -> PrimFunc:
     """The first passes, which decide sizes, threads and lanes while the blocks still stand."""
     func = gather_imports(func)
     func = run_idle_lanes(func) if pads else func
-    func = place_temporaries(func)
+    func = place_temporaries(func, aligns_rows=pads)
     func = settle_loop_kinds(func)
     return fit_vector_loops(func, cpu)
 
@@ -47,10 +49,12 @@ def lower(func: PrimFunc, cpu: Cpu) -> PrimFunc:
     func = remove_blocks(func)
     func = cut_into_sections(func)
     func = simplify_function(func)
+    func = shift_last_vectors(func, cpu)
     func = separate_edges(func)
     func = pad_register_tiles(func, cpu)
     func = jam_register_tiles(func, cpu, choices)
     func = flatten_buffers(func)
+    func = share_storage(func)
     func = cut_into_squares(func, choices)
     func = mark_streams(func, cpu, choices)
     func = insert_prefetches(func)

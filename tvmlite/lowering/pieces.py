@@ -17,7 +17,7 @@ from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import For
 from tvmlite.ir.traversal import walk
 from tvmlite.ir.verify import size_vars
-from tvmlite.lowering.flatten import _without_overflow
+from tvmlite.lowering.flatten import without_overflow
 from tvmlite.lowering.outline import Nest, Outline, function_of, parameters_of, variable_of
 from tvmlite.target import Cpu
 
@@ -94,7 +94,7 @@ def _piece(outline: Outline, nests: Sequence[Nest], given: dict[Var, Buffer | Va
 
 def _bytes(buffer: Buffer, users: Sequence[tuple[int, Nest]]) -> PrimExpr:
     """Zero in a call that takes none of the branches that use it."""
-    count = _without_overflow(ops.cast(buffer.span("int64") + buffer.elem_offset, "int64"), buffer)
+    count = without_overflow(ops.cast(buffer.span("int64") + buffer.elem_offset, "int64"), buffer)
     guards = [guard for guard in users[0][1].guards if all(guard in nest.guards for _, nest in users)]
     size = count * dtypes.size_in_bytes(buffer.dtype)
     return ops.if_then_else(ops.all_of(guards), size, ops.const(0, "int64")) if guards else size

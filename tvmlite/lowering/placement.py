@@ -14,7 +14,7 @@ from tvmlite.analysis.memory import allocated_by, pointers
 from tvmlite.analysis.operations import Operation, by_memory, operations
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.intervals import hull
-from tvmlite.ir import ops
+from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range
 from tvmlite.ir.expr import FloorMod, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
@@ -22,6 +22,7 @@ from tvmlite.ir.stmt import Allocate, Block, DeclBuffer, For, Stmt, While
 from tvmlite.ir.traversal import Rewriter, subexpressions, walk
 
 Indices = Sequence[PrimExpr]
+_LINE_BYTES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class _Plan:
     relocate: Callable[[Indices], Indices]
 
 
-def place_temporaries(func: PrimFunc) -> PrimFunc:
+def place_temporaries(func: PrimFunc, aligns_rows: bool = False) -> PrimFunc:
     parts = list(walk(func.body))
     temporaries = {memory: buffer for part in parts for memory, buffer in allocated_by(part).items()}
     keeps_layout = {memory for part in parts for memory in pointers(part)} | {
@@ -45,7 +46,7 @@ def place_temporaries(func: PrimFunc) -> PrimFunc:
         if w.buffer.data in keeps_layout
         and any(strides.count(s) > 1 or not isinstance(s, Var) for s in w.buffer.strides[:-1])
     }
-    aligned = _alignments(parts)
+    aligned = stride_rules(parts)
     keeps_rank |= aligned.keys()
     whiles, placer = {part.uid for part in parts if isinstance(part, While)}, _Placer()
     for memory, users in by_memory(operations(func, temporaries.keys())).items():
@@ -56,14 +57,15 @@ def place_temporaries(func: PrimFunc) -> PrimFunc:
             while depth > least and users[0].loops[depth - 1].uid in whiles:
                 depth -= 1
             plan = _compacted(buffer, users, depth, may_merge=memory not in keeps_rank)
-            placer.plans[buffer] = replace(plan, buffer=_padded(plan.buffer, aligned.get(memory, {})))
+            rules = _whole_lines(plan.buffer) if aligns_rows and depth and memory not in keeps_rank else {}
+            placer.plans[buffer] = replace(plan, buffer=with_aligned_strides(plan.buffer, aligned.get(memory, rules)))
             if depth > least:
                 placer.sunk.setdefault(users[0].loops[depth - 1].uid, []).append(buffer)
     placer.moved = {buffer for buffers in placer.sunk.values() for buffer in buffers}
     return func.with_body(placer.stmt(func.body))
 
 
-def _alignments(parts: Sequence[Stmt]) -> dict[Var, dict[int, tuple[int, int]]]:
+def stride_rules(parts: Sequence[Stmt]) -> dict[Var, dict[int, tuple[int, int]]]:
     """What `storage_align` asked for: by memory and axis, a factor and an offset."""
     found: dict[Var, dict[int, tuple[int, int]]] = {}
     for block in [part for part in parts if isinstance(part, Block) and part.annotations]:
@@ -73,7 +75,14 @@ def _alignments(parts: Sequence[Stmt]) -> dict[Var, dict[int, tuple[int, int]]]:
     return found
 
 
-def _padded(buffer: Buffer, rules: dict[int, tuple[int, int]]) -> Buffer:
+def _whole_lines(buffer: Buffer) -> dict[int, tuple[int, int]]:
+    """The long rows of a tile start on cache lines, so that no vector which is stored there straddles two."""
+    per_line = _LINE_BYTES // dtypes.size_in_bytes(buffer.dtype) or 1
+    length = ops.as_int(buffer.shape[-1]) or 0 if len(buffer.shape) > 1 else 0
+    return {len(buffer.shape) - 2: (per_line, 0)} if length > 4 * per_line and length % per_line else {}
+
+
+def with_aligned_strides(buffer: Buffer, rules: dict[int, tuple[int, int]]) -> Buffer:
     """`buffer` with the least strides that obey the rules."""
     strides: list[PrimExpr] = []
     stride = ops.const(1, "int64")

@@ -70,7 +70,8 @@ def _hoisted(body: Stmt, op: Operation, lanes: For, outermost: For) -> Stmt:
     identity, has_terms = identity_of(found.combiner, dtype), ops.const(True)
     if len(runs) < len(op.context.guards) or any(loop.extent.vars for loop in op.loops if loop.loop_var in inner):
         identity = ops.const(-0.0, dtype) if found.combiner is Add and dtypes.is_float(dtype) else identity
-        has_terms = _bits(partial[last]) != _bits(identity)  # a sum of no terms must not store
+        if not _is_private(op):  # a sum of no terms must not store, where another thread or the caller could see it
+            has_terms = _bits(partial[last]) != _bits(identity)
     start = each_lane(BufferStore(partial, identity, (first,)), first)
     add = BufferStore(buffer, combine(found.combiner, buffer[element], partial[last]), element)
     total = each_lane(guarded(has_terms, add), last)
@@ -88,6 +89,11 @@ def _hoisted(body: Stmt, op: Operation, lanes: For, outermost: For) -> Stmt:
         )
 
     return map_statements(body, wrap)
+
+
+def _is_private(op: Operation) -> bool:
+    depth = (op.context.owner(op.writes[0].buffer.data) or (None, 0))[1]
+    return depth > 0 and all(loop.kind != ForKind.PARALLEL for loop in op.loops[depth:])
 
 
 def _bits(value: PrimExpr) -> PrimExpr:

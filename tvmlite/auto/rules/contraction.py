@@ -30,7 +30,9 @@ from tvmlite.schedule.handles import BlockRV, LoopRV
 
 _CANDIDATES = 16
 _STREAMS = (16, 8, 32, 64)  # rows that are read side by side; the prefetcher follows only so many
+_HIDES_FETCHING = 32  # uses of each weight
 _LONG_RUN = 64  # results in a row, of which a transposition leaves few over
+_FUSED_SHARE = 1 / 30  # a producer runs far less efficiently than a tile, so little of it may be repeated
 
 
 def candidate_tiles(plan: Planner, block: BlockRV, epilogue: BlockRV | None = None) -> list[Tile]:
@@ -84,30 +86,33 @@ def schedule_tiles(
     if epilogue is not None:
         operands.move_last(plan, block, stage.output, tile.lane_axis)
     moving = list({read.buffer: read for read in tile_model.lane_operands(stage, tile.lane_axis)}.values())
-    for read in [read for read in moving if tile.packs and is_packed_once(plan, stage, read)]:
-        operands.pack_once(plan, block, stage, read, tile, loops.width)
-        moving.remove(read)
+    packed = {r: operands.pack_once(plan, r, loops) for r in moving if tile.packs and is_packed_once(plan, stage, r)}
     for read in [read for read in stage.inputs if not stage.stride(read, tile.lane_axis)]:
         operands.widen_rows(plan, block, stage, read, tile)
 
     group = _group_size(plan, stage, tile, slab)
     tasks, inner = _outer_loops(plan, stage, tile, loops, group)
-    slabs: list[LoopRV] = []
-    if slab:
-        *slabs, loops.terms[0] = plan.split(loops.terms[0], slab)
+    slabs = [loops.split_slabs(slab)] if slab else []
     loops.nest_in([*tasks, *slabs, *inner])
     if epilogue is not None:
         depth = 0 if slab else len(inner) - (_crossing_depth(plan, stage, tile, inner) if is_crossed else 0)
         plan.sch.reverse_compute_at(epilogue, [*tasks, *inner[:depth]][-1], preserve_unit_loops=True)
     place = [*tasks, *slabs][-1]
-    panels = [operands.pack_panel(plan, block, stage, read, tile, place) for read in moving if tile.packs]
+    panels = [
+        operands.pack_panel(plan, block, stage, read, tile, place)
+        for read in moving
+        if tile.packs and read not in packed
+    ]
+    for read in [read for read in packed if stage.bytes_of(read) > plan.cpu.l2_bytes and loops.terms]:
+        if plan.fewest_uses(stage, read) < _HIDES_FETCHING:
+            loops.fetch_ahead(packed[read])
     loops.finish(slabs)
     for other in (*panels, *filter(None, [epilogue])):
         vectorize_stage(plan, other)
     for panel in panels:
         operands.shape_panels(plan, panel, tile, loops.width if group > 1 else None)
     is_streamed = tile.row_axis in tile_model.panel_axes(stage, tile.lane_axis) and len(tasks) > 1
-    attach_producers(plan, tasks[: len(tasks) - is_streamed], pending, stage.instances)
+    attach_producers(plan, tasks[: len(tasks) - is_streamed], pending, stage.instances * _FUSED_SHARE)
     plan.parallelize(stage, tasks, tile.cycles * plan.threads)
 
 

@@ -20,6 +20,7 @@ def attach_producers(plan: Planner, loops: Sequence[LoopRV], pending: list[Block
     Returns the work that they bring, in scalar instructions.
     """
     brought, moved, tried = 0.0, list[BlockRV](), set[object]()
+    places = loops[plan.task_depth(loops) - 1 :]
     while loops:
         nest = plan.sch.get(loops[0])
         wanted = touched(nest).reads
@@ -29,7 +30,11 @@ def attach_producers(plan: Planner, loops: Sequence[LoopRV], pending: list[Block
         tried.add((block := fresh[-1]).uid)
         stage = plan.stage(block)
         is_private = all(reader.sref.is_within(nest) for reader in plan.readers(stage.output.buffer))
-        if is_private and may_move(plan, stage, pending) and (work := _attach(plan, block, loops, consumer_work)):
+        if (
+            is_private
+            and may_move(plan, stage, pending)
+            and (work := _attach(plan, block, places, consumer_work + brought / 8))
+        ):
             pending.remove(block)
             moved.append(block)
             brought += work

@@ -43,8 +43,8 @@ def _is_worth_inlining(plan: Planner, stage: Stage, readers: list[Stage], earlie
         fewest = sum(math.prod(plan.sizes_of(axis)[0] for axis in reader.axes) for reader in reads)
         grows = stage.bytes_of(stage.output) > 1.5 * sum(map(stage.bytes_of, stage.inputs))
         return (grows and fewest <= _FEW_USES * stage.instances) or (stage.cost <= 2 and not any(map(has_reuse, reads)))
-    uses = sum(reader.instances * reader.repeats for reader in reads) / (stage.instances * stage.repeats)
-    extra = (uses - 1) * (stage.cost - 1)
+    uses = sum(reader.instances * reader.repeats * reader.loads_of(stage.output.buffer) for reader in readers)
+    extra = (uses / (stage.instances * stage.repeats) - 1) * (stage.cost - 1)
     if extra <= 0 or extra > 3 * _ROUND_TRIP:
         return extra <= 0
     sources = [plan.stage(block) for block in plan.producers(stage, earlier)]

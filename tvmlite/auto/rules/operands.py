@@ -5,10 +5,12 @@ from __future__ import annotations
 from tvmlite.analysis.context import Access
 from tvmlite.analysis.products import is_widening
 from tvmlite.auto.rules.planner import Planner
+from tvmlite.auto.rules.register_tiles import TileLoops
 from tvmlite.auto.rules.stage import Axis, Stage
 from tvmlite.auto.rules.tile_model import Tile, is_packed_once
 from tvmlite.auto.rules.vectors import vectorize_stage
 from tvmlite.ir import dtypes
+from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import BufferLoad, Cast, PrimExpr, Var
 from tvmlite.ir.traversal import all_expressions
 from tvmlite.schedule.handles import BlockRV, LoopRV
@@ -17,17 +19,24 @@ from tvmlite.schedule.index_map import IndexMap
 _WORTH_WIDENING = 8  # uses of each element
 
 
-def pack_once(plan: Planner, block: BlockRV, stage: Stage, read: Access, tile: Tile, width: int) -> None:
+def pack_once(plan: Planner, read: Access, loops: TileLoops) -> Buffer:
     """Lay a whole operand out as one dense panel after another, in a nest of its own."""
-    copy, indices = _copy_of(plan, block, stage, read, tile), _indices_of(read)
+    tile, width, indices = loops.tile, loops.width, _indices_of(read)
+    copy = _copy_of(plan, loops.block, loops.stage, read, tile)
     (lane,) = [index for index, own in zip(indices, read.indices, strict=True) if own is tile.lane_axis.var]
-    summed = {axis.var for axis in stage.reduced}
-    choosing = [
-        i for i, own in zip(indices, read.indices, strict=True) if i is not lane and own.vars.isdisjoint(summed)
+    depths = {
+        index: max([n for n, axis in enumerate(loops.order) if axis.var in own.vars], default=-1)
+        for index, own in zip(indices, read.indices, strict=True)
+        if index is not lane
+    }
+    terms: list[PrimExpr] = sorted([index for index in depths if depths[index] >= 0], key=depths.__getitem__)
+    layout = [
+        *[index for index in depths if depths[index] < 0],
+        lane // width,
+        *_with_lanes(terms, lane % width, tile.terms),
     ]
-    terms: list[PrimExpr] = [index for index in indices if index is not lane and index not in set(choosing)]
-    layout = [*choosing, lane // width, *_with_lanes(terms, lane % width, tile.terms)]
     plan.sch.transform_layout(copy, ("write", 0), IndexMap(indices, layout))
+    return plan.stage(copy).output.buffer
 
 
 def pack_panel(plan: Planner, block: BlockRV, stage: Stage, read: Access, tile: Tile, task: LoopRV) -> BlockRV:
@@ -74,9 +83,9 @@ def _wider_type(plan: Planner, stage: Stage, read: Access, tile: Tile) -> str | 
     parts = list(all_expressions(stage.block.body))
     loads = {part for part in parts if isinstance(part, BufferLoad) and part.buffer is read.buffer}
     casts = [part for part in parts if isinstance(part, Cast) and part.value in loads and is_widening(part)]
-    uses = stage.instances // stage.footprint(read)
-    if is_packed_once(plan, stage, read):
-        uses = min([uses, *[plan.sizes_of(a)[0] for a in stage.spatial if a.is_symbolic and not stage.stride(read, a)]])
+    uses = (
+        plan.fewest_uses(stage, read) if is_packed_once(plan, stage, read) else stage.instances // stage.footprint(read)
+    )
     if len(casts) != 1 or len(loads) != 1 or uses < _WORTH_WIDENING:
         return None
     dtype = f"int{32 // tile.terms}" if tile.terms > 1 else casts[0].dtype

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from typing import TypeVar
 
+from tvmlite.analysis.context import Access
 from tvmlite.analysis.memory import touched
 from tvmlite.auto.hints import Hints
 from tvmlite.auto.rules.stage import Axis, Stage
@@ -44,7 +45,7 @@ class Planner:
 
     def choose(self, stage: Stage, question: str, options: Sequence[int]) -> int:
         """One of the options, which come best first."""
-        options = list(dict.fromkeys(options))
+        options = list(dict.fromkeys(map(int, options)))
         name = f"{stage.block.name_hint}.{question}"
         self._asked[name] = repeat = self._asked.get(name, 0) + 1
         return options[0] if len(options) == 1 else self._choose(name if repeat == 1 else f"{name}.{repeat}", options)
@@ -119,6 +120,10 @@ class Planner:
         """The values that an axis is likely to take, from the least."""
         return self._sizes.get(axis.extent.name, _UNKNOWN_SIZES) if isinstance(axis.extent, Var) else [axis.size]
 
+    def fewest_uses(self, stage: Stage, read: Access) -> int:
+        """Of each element that a stage reads, at the smallest sizes that are likely."""
+        return math.prod(self.sizes_of(axis)[0] for axis in stage.axes if not stage.stride(read, axis))
+
     def lanes(self, stage: Stage) -> int:
         return self.cpu.vector_bytes // stage.element_bytes
 
@@ -153,17 +158,24 @@ class Planner:
             return
         if not self.choose(stage, "parallel", [1, 0] if cycles >= WORTH_A_THREAD else [0, 1]):
             return
-        count = 1
-        while count < len(loops) and self._is_too_few(loops[:count]) and self._is_only_child(*loops[count - 1 :][:2]):
-            count += 1
+        count = self.task_depth(loops)
         for taken in range(count, 0, -1) if self.extent(*loops[:count]) > 1 else ():
             with self.attempt():
                 self.sch.parallel(self.sch.fuse(*loops[:taken]) if taken > 1 else loops[0])
                 return
 
+    def task_depth(self, loops: Sequence[LoopRV]) -> int:
+        """How many of these loops the threads would share. No producer may come between those."""
+        count = 1
+        while count < len(loops) and self._is_too_few(loops[:count]) and self._is_only_child(*loops[count - 1 :][:2]):
+            count += 1
+        return count
+
     def _is_too_few(self, loops: Sequence[LoopRV]) -> bool:
         tasks = self.extent(*loops)
-        return tasks < 16 * self.threads and (tasks % self.threads != 0 or tasks < 4 * self.threads)
+        return (
+            self.threads > 1 and tasks < 16 * self.threads and (tasks % self.threads != 0 or tasks < 4 * self.threads)
+        )
 
     def _is_only_child(self, outer: LoopRV, inner: LoopRV) -> bool:
         return self.sch.get(outer).body is self.sch.get(inner)

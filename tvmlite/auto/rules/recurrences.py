@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from tvmlite.auto.rules.planner import WORTH_A_THREAD, Planner
 from tvmlite.auto.rules.stage import Axis, Stage
-from tvmlite.auto.rules.vectors import reorder, vectorize, vectorize_stage
+from tvmlite.auto.rules.vectors import reorder, vectorize
 from tvmlite.schedule.handles import BlockRV
 
 _CHAINS = (4, 8, 2, 1)  # that run side by side, to hide each other's latency
+_SMALL_TABLE = 1024  # elements, of which copies cost little even where the terms turn out to be few
 
 
 def schedule_recurrence(plan: Planner, block: BlockRV) -> bool:
@@ -57,20 +58,18 @@ def _scatter(plan: Planner, block: BlockRV, stage: Stage) -> None:
     """Each thread adds into a copy of its own. A small table gets several, since equal neighbours would wait."""
     sch, loops, first = plan.sch, plan.loops(block, stage), next(iter(stage.axes), None)
     table = stage.estimate(stage.output.buffer.span("int64"))
-    if first is None or not first.is_reduce or stage.instances < max(16 * plan.threads * table, WORTH_A_THREAD):
+    is_long = stage.instances >= max(16 * plan.threads * table, WORTH_A_THREAD)
+    if first is None or not first.is_reduce or not (is_long or (first.is_symbolic and table <= _SMALL_TABLE)):
         return
-    parts, terms = sch.split(loops[first], [plan.threads, None]) if plan.threads > 1 else (None, loops[first])
-    if parts is not None:
-        total, block = block, sch.rfactor(parts, 0)
-        vectorize_stage(plan, total)
     fits = table * stage.element_bytes * _CHAINS[0] <= plan.cpu.l1_bytes // 2
-    if len(stage.axes) == 1 and (copies := plan.choose(stage, "copies", _CHAINS) if fits else 1) > 1:
-        with plan.attempt():
-            steps, copy = plan.split(terms, copies)
-            sch.reorder(copy, steps)
-            sch.rfactor(copy, 0)
-            _, copy = sch.fission(sch.get_child_blocks(copy)[-1], copy)
-            sch.reorder(*reversed(sch.get_loops(block)[-2:]))
-            sch.unroll(copy)
-    if parts is not None:
-        plan.sch.parallel(parts)
+    copies = plan.choose(stage, "copies", _CHAINS) if fits and len(stage.axes) == 1 else 1
+    if plan.threads * copies == 1:
+        return
+    parts, _ = sch.split(loops[first], [plan.threads * copies, None])
+    sch.rfactor(parts, 0)
+    threads, copy = plan.split(parts, copies)
+    if copies > 1:
+        _, copy = sch.fission(block, copy)
+        sch.reorder(sch.get_loops(block)[-1], copy)
+        sch.unroll(copy)
+    plan.parallelize(stage, [threads], max(stage.instances, WORTH_A_THREAD))

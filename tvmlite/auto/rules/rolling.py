@@ -10,6 +10,7 @@ for head, tile of queries in parallel:
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 
 from tvmlite.analysis.masks import is_mask
@@ -19,8 +20,9 @@ from tvmlite.auto.rules.planner import Planner
 from tvmlite.auto.rules.register_tiles import TileLoops
 from tvmlite.auto.rules.stage import Axis, Stage, size_of
 from tvmlite.auto.rules.vectors import vectorize_stage
+from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import Add, Max, Var
-from tvmlite.ir.stmt import BufferStore
+from tvmlite.ir.stmt import BufferStore, ForKind
 from tvmlite.ir.traversal import all_expressions
 from tvmlite.schedule.handles import BlockRV, LoopRV
 
@@ -39,7 +41,7 @@ class _Group:
     scores: list[BlockRV] = field(default_factory=list)  # from the last to the first
     queries: Axis | None = None  # along which the rows share their values
     sharing: dict[Axis, int] = field(default_factory=dict)  # how many neighbours along an axis do so too
-    has_product: bool = False
+    features: int = 0  # the length of a row of values, if a sum is a product with those
 
 
 def schedule_rolling_sums(plan: Planner, pending: list[BlockRV]) -> None:
@@ -98,7 +100,7 @@ def _note_product(group: _Group, product: Stage, counterparts: dict[Axis, Var]) 
     features = [own for own in product.spatial if own not in axes.values()]
     values = [read for read in product.inputs if any(product.stride(read, own) for own in features)]
     unshared = [axis for axis, own in axes.items() if not any(product.stride(read, own) for read in values)]
-    group.has_product, group.queries = True, max(unshared, key=lambda axis: axis.size, default=None)
+    group.features, group.queries = size_of(*features), max(unshared, key=lambda axis: axis.size, default=None)
     group.sharing = {axis: periods[0] for axis, own in axes.items() if (periods := product.periods(own))}
 
 
@@ -106,7 +108,7 @@ def _is_worth_rolling(plan: Planner, group: _Group) -> bool:
     stage = group.stage
     is_long = stage.reduced[0].size * stage.element_bytes > plan.cpu.l2_bytes // 2
     has_enough_rows = size_of(*stage.spatial) >= plan.threads
-    return bool(plan.choose(stage, "roll", [1, 0] if has_enough_rows and (group.has_product or is_long) else [0, 1]))
+    return bool(plan.choose(stage, "roll", [1, 0] if has_enough_rows and (group.features or is_long) else [0, 1]))
 
 
 def _schedule(plan: Planner, group: _Group) -> None:
@@ -123,7 +125,7 @@ def _schedule(plan: Planner, group: _Group) -> None:
         vectors = plan.choose(stage, "vectors", [2, 3, 1, 4] if plan.cpu.vector_registers == 16 else [4, 2, 3, 1])
         loops[queries], query = plan.split(loops[queries], vectors * plan.lanes(stage) if has_many else sizes[-1])
         within.append(query)
-    tiles, key = plan.split(loops[keys], _keys_per_tile(plan, group))
+    tiles, key = plan.split(loops[keys], _keys_per_tile(plan, group, has_many))
     tasks = [loops[axis] for axis in stage.spatial]
     sch.reorder(*tasks, tiles, *within, key)
     for block in group.sums:
@@ -143,10 +145,15 @@ def _schedule(plan: Planner, group: _Group) -> None:
         plan.parallelize(stage, own, stage.instances * 4)
 
 
-def _keys_per_tile(plan: Planner, group: _Group) -> int:
+def _keys_per_tile(plan: Planner, group: _Group, has_many_queries: bool) -> int:
     stage = group.stage
-    if not group.has_product:
+    if not group.features:
         return plan.choose(stage, "keys", [plan.cpu.l1_bytes // stage.element_bytes // n for n in (8, 4, 16)])
+    if not has_many_queries:  # a tile of values is read in several passes, while the next is fetched
+        lanes, row_bytes = plan.lanes(stage), group.features * stage.element_bytes
+        return plan.choose(
+            stage, "keys", [max(plan.cpu.l1_bytes // n // row_bytes // lanes, 1) * lanes for n in (3, 2, 1)]
+        )
     bodies = [plan.stage(block).block.body for block in (group.lead, *group.scores)]
     has_mask = any(is_mask(part) for body in bodies for part in all_expressions(body))
     size = stage.reduced[0].size
@@ -188,14 +195,32 @@ def _query_axis(stage: Stage, tile_of_queries: Var) -> Axis:
 
 
 def _lanes_along_rows(plan: Planner, task: LoopRV) -> None:
-    """With few queries, each product runs along what is contiguous in its keys or values."""
+    """With few queries, each product runs along what is contiguous in its keys or values, and memory sets the pace."""
+    streams: dict[Buffer, tuple[BlockRV, int]] = {}
     for block in plan.sch.get_child_blocks(task):
         stage = plan.stage(block)
-        along = stage.contiguous_axis(max(stage.inputs, key=stage.footprint)) if stage.inputs else None
+        largest = max(stage.inputs, key=stage.footprint, default=stage.output)
+        along = stage.contiguous_axis(largest)
         if stage.reduced and along is not None and not along.is_reduce:
             _tile_in_cache(plan, block, along, None)
         else:
             vectorize_stage(plan, block)
+        tiles = stage.outer_loops[-1].loop_var
+        moving = [n for n, index in enumerate(largest.indices) if tiles in index.vars]
+        if moving and not plan.is_temporary(largest.buffer) and stage.outer_loops[-1] is not plan.sch.get(task):
+            streams[largest.buffer] = block, moving[0]
+    for buffer, (block, dimension) in streams.items():
+        _fetch_next_tile(plan, block, buffer, dimension)
+
+
+def _fetch_next_tile(plan: Planner, block: BlockRV, buffer: Buffer, dimension: int) -> None:
+    """Each step along the keys fetches its counterpart in the next tile, so that the fetches are spread out."""
+    stage = plan.stage(block)
+    index = next(read for read in stage.inputs if read.buffer is buffer).indices[dimension]
+    loops = [loop for axis, loop in plan.loops(block, stage).items() if axis.var in index.vars]
+    is_far = math.prod(map(stage.estimate, buffer.shape)) * stage.element_bytes > plan.cpu.l3_bytes // 4
+    if loops and plan.sch.get(loops[0]).kind == ForKind.SERIAL and plan.choose(stage, "ahead", [is_far, not is_far]):
+        plan.sch.prefetch(block, buffer, loops[0], distance=plan.extent(loops[0]))
 
 
 def _tile_in_cache(plan: Planner, block: BlockRV, lane_axis: Axis, epilogue: BlockRV | None) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tvmlite.analysis.context import Access
+from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import BinaryOp, BufferLoad, Call, Div, FloorDiv, FloorMod, PrimExpr, Var
@@ -18,6 +19,7 @@ from tvmlite.schedule.rewrite.blocks import own_operations
 from tvmlite.schedule.sref import StmtSRef
 
 ASSUMED_SIZE = 256  # of a symbolic extent for which there is no hint
+ROWS_AT_ONCE = 4  # of a stencil
 FAR = 1 << 20  # the stride of an access that moves irregularly
 
 
@@ -181,6 +183,25 @@ class Stage:
             step *= self.estimate(size)
         moving = known.keeping_unit_loops().exact(offset).varying({var})[0].terms if least else {}
         return abs(moving.get(var, 0)) if moving.keys() <= {var} else FAR * least
+
+    def reach(self, buffer: Buffer, axis: Axis) -> int:
+        """How many more rows of a buffer than one an instance reads, along the dimension that an axis runs over."""
+        known, spans = Analyzer(), [0]
+        for indices in zip(*[read.indices for read in self.inputs if read.buffer is buffer], strict=True):
+            forms = [known.exact(index) for index in indices if axis.var in index.vars]
+            window = sum(own.size - 1 for own in self.reduced if any(own.var in form.terms for form in forms))
+            offsets = [form.constant for form in forms] or [0]
+            is_irregular = len({frozenset(form.terms) for form in forms}) > 1  # as when rows are clamped
+            spans.append(max(max(offsets) - min(offsets) + window, 2 * is_irregular))
+        return max(spans)
+
+    def loads_of(self, buffer: Buffer) -> float:
+        """For each instance, if several rows are computed at once and share what they can."""
+        reads, known = [read for read in self.inputs if read.buffer is buffer], Analyzer()
+        down = self.spatial[-2].var if len(self.spatial) > 1 and len(reads) > 1 and not self.reduced else None
+        rows = [{down: down + n} for n in range(ROWS_AT_ONCE)] if down is not None else [{}]
+        distinct = {tuple(known.simplify(substitute(i, row)) for i in read.indices) for read in reads for row in rows}
+        return len(distinct) / len(rows) if down is not None and self.reach(buffer, self.spatial[-2]) else len(reads)
 
     def contiguous_axis(self, access: Access) -> Axis | None:
         """The axis along which an access moves least."""

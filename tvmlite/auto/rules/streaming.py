@@ -5,10 +5,11 @@ from __future__ import annotations
 from tvmlite.auto.rules.fusion import attach_producers, may_move
 from tvmlite.auto.rules.planner import WORTH_A_THREAD, Planner
 from tvmlite.auto.rules.stage import Axis, Stage, size_of
+from tvmlite.auto.rules.tile_model import has_reuse
 from tvmlite.auto.rules.vectors import summed_axis, vectorize_stage
 from tvmlite.schedule.handles import BlockRV, LoopRV
 
-_STRIP_ROWS = (32, 16, 8, 64)
+_LEAST_STRIP, _TALLEST_STRIP = 32, 128  # rows
 
 
 def schedule_stream(plan: Planner, block: BlockRV, pending: list[BlockRV]) -> None:
@@ -36,16 +37,18 @@ def schedule_stream(plan: Planner, block: BlockRV, pending: list[BlockRV]) -> No
 def _strips(
     plan: Planner, stage: Stage, loops: dict[Axis, LoopRV], rows: list[Axis], pending: list[BlockRV]
 ) -> list[LoopRV]:
-    """The loops over rows, or over tiles where neighbouring rows share inputs."""
-    haloed = [axis for axis in rows if _has_halo(plan, stage, axis, pending)]
-    if not haloed:
+    """The loops over rows or, where neighbouring rows share inputs, over tiles that are large beside their halos."""
+    halos = {axis: _halo(plan, stage, axis, pending, {}) for axis in rows}
+    down = next((axis for axis in rows if halos[axis]), None)
+    if down is None:
         return [loops[axis] for axis in rows]
-    down, height = haloed[0], plan.choose(stage, "strip", _STRIP_ROWS)
+    best = min(max(_LEAST_STRIP, 4 * halos[down] // 16 * 16), _TALLEST_STRIP)
+    height = plan.choose(stage, "strip", [best, best * 2, best // 2, best // 4])
     outer = [loops[axis] for axis in rows[: rows.index(down)]]
     strips, row = plan.split(loops[down], height)
     across = stage.axes[stage.axes.index(down) + 1 :][:1]
-    row_bytes = size_of(*stage.spatial[stage.spatial.index(down) + 1 :]) * stage.element_bytes
-    counts = [-(-row_bytes * height // (plan.cpu.l2_bytes // share)) for share in (8, 16, 4, 32)]
+    strip_bytes = size_of(*stage.spatial[rows.index(down) + 1 :]) * stage.element_bytes * (height + halos[down])
+    counts = [-(-strip_bytes // (plan.cpu.l2_bytes // share)) for share in (4, 8, 2, 16)]
     if not across or across[0].is_reduce or (count := plan.choose(stage, "columns", [*counts, 1])) == 1:
         return [*outer, strips]
     step = 4 * plan.lanes(stage)
@@ -54,19 +57,19 @@ def _strips(
     return [*outer, strips, tiles]
 
 
-def _has_halo(plan: Planner, stage: Stage, axis: Axis, pending: list[BlockRV]) -> bool:
-    """Whether a stage, or one that feeds it, reads neighbouring rows of another."""
-    for block in plan.producers(stage, pending):
-        source = plan.stage(block)
-        reads = [read for read in stage.inputs if read.buffer is source.output.buffer]
-        for n, own in enumerate(source.output.indices):
-            seen = {read.indices[n] for read in reads if axis.var in read.indices[n].vars}
-            if len(seen) > 1 or any(len(index.vars) > 1 for index in seen):
-                return True
-            along = [other for other in source.spatial if other.var is own]
-            if seen and along and not source.reduced and _has_halo(plan, source, along[0], pending):
-                return True
-    return False
+def _halo(plan: Planner, stage: Stage, axis: Axis, pending: list[BlockRV], found: dict[Axis, int]) -> int:
+    """How many more rows than its own a stage needs of the earliest that feeds it."""
+    if axis not in found:
+        found[axis] = max([stage.reach(read.buffer, axis) for read in stage.inputs], default=0)
+        for source in [plan.stage(block) for block in plan.producers(stage, pending)]:
+            read = next((read for read in stage.inputs if read.buffer is source.output.buffer), source.output)
+            moved = [
+                own for own, index in zip(source.output.indices, read.indices, strict=False) if axis.var in index.vars
+            ]
+            for along in [other for other in source.spatial if any(other.var is own for own in moved)]:
+                further = 0 if has_reuse(source) else _halo(plan, source, along, pending, found)
+                found[axis] = max(found[axis], stage.reach(read.buffer, axis) + further)
+    return found[axis]
 
 
 def _lanes_of_results(plan: Planner, block: BlockRV, stage: Stage) -> bool:

@@ -264,18 +264,19 @@ class _Orientation:
 
     def _step(self, rows: int, vectors: int, packs: bool) -> float:
         """One term for every accumulator: the tightest of four limits, and a little of the next."""
-        loads = traffic = 0.0
+        loads = traffic = shuffles = 0.0
         is_long = self.depth * vectors * self.cpu.vector_bytes > self.cpu.l1_bytes // 2
         is_beyond_l1 = (is_long or self.stage.reduced[0].is_symbolic) and not self.in_cache
         for stride, moves_down, is_dense in self.operands:
             count, is_dense = rows if moves_down else 1, is_dense or packs
             each = 1 if is_dense else 1.6 * stride if stride <= 4 else 2 * self.lanes
             loads += count * (vectors * each if stride else 1)
+            shuffles += count * vectors * min(stride, self.lanes) / 2 if stride > 1 and not is_dense else 0
             if stride and is_beyond_l1:
                 distance = 1 if is_dense else 3
                 traffic += count * vectors * self.cpu.vector_bytes / _L2_BYTES_PER_CYCLE * distance
         *_, second, first = sorted(
-            [rows * vectors * _arithmetic(self.stage) / _ISSUE, loads / _ISSUE, traffic, _LATENCY]
+            [(rows * vectors * _arithmetic(self.stage) + shuffles) / _ISSUE, loads / _ISSUE, traffic, _LATENCY]
         )
         return first + 0.12 * second + 0.2
 

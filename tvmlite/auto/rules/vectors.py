@@ -7,7 +7,8 @@ import math
 from tvmlite.analysis.annotations import STREAM_STORES, TRANSPOSE_SQUARES
 from tvmlite.analysis.memory import touched
 from tvmlite.auto.rules.planner import Planner
-from tvmlite.auto.rules.stage import Axis, Stage
+from tvmlite.auto.rules.stage import ROWS_AT_ONCE, Axis, Stage
+from tvmlite.ir import dtypes
 from tvmlite.lowering.streams import LEAST_RUN_BYTES, is_worth_streaming
 from tvmlite.schedule.handles import BlockRV, LoopRV
 
@@ -45,12 +46,18 @@ def _formula(plan: Planner, block: BlockRV, stage: Stage, loops: dict[Axis, Loop
     outer = [loops[axis] for run in runs[:-1] if run is not across for axis in run]
     *more, columns = _merged(plan, loops, runs[-1], lanes)
     if across is None:
-        counts = [4, 2, 1] if stage.calls_maths else [1, 2, 4]  # a polynomial is one long chain of latencies
-        is_long = plan.extent(columns) >= 2 * lanes and not sch.get(columns).extent.vars
-        vectors = plan.choose(stage, "vectors", counts if is_long else [1, 2, 4])
-        _choose_stores(plan, block, stage, plan.extent(columns))
         period = runs[-1][-1].size if len(runs[-1]) > 1 and runs[-1][-1].size <= _NEAR else 1
-        return [*outer, *more, *vectorize(plan, columns, math.lcm(lanes * vectors, period))]
+        above = order[-2] if len(runs) > 1 and len(runs[-1]) == 1 else None
+        rows = _rows_at_once(plan, stage, above) if above else 1
+        _choose_stores(plan, block, stage, plan.extent(columns) if rows == 1 else 0)
+        width = math.lcm(lanes * _vectors_at_once(plan, stage, plan.extent(columns)), period)
+        if rows == 1:
+            return [*outer, *more, *vectorize(plan, columns, width)]
+        (outer[-1], row), (pieces, lane) = plan.split(outer[-1], rows), plan.split(columns, width)
+        sch.reorder(pieces, row)
+        sch.unroll(row)
+        sch.vectorize(lane)
+        return [*outer, pieces]
     *above, rows = _merged(plan, loops, across, lanes)  # a transposition: in squares, both sides move whole vectors
     is_long = plan.extent(columns) > _TRANSPOSED_RUNS[0] < plan.extent(rows)
     *pieces, row = plan.split(rows, plan.choose(stage, "run", _TRANSPOSED_RUNS)) if is_long else [rows]
@@ -66,11 +73,26 @@ def _moving(axes: list[Axis]) -> list[Axis]:
     return [axis for axis in axes if axis.size > 1]
 
 
+def _vectors_at_once(plan: Planner, stage: Stage, length: int) -> int:
+    """A polynomial is one long chain of latencies, and narrow results are best packed into a whole vector."""
+    narrowing = stage.element_bytes // dtypes.size_in_bytes(stage.output.buffer.dtype)
+    best = 4 if stage.calls_maths else min(narrowing, 4)
+    return plan.choose(stage, "vectors", [best, 2, 1, 4]) if length > plan.lanes(stage) else 1
+
+
+def _rows_at_once(plan: Planner, stage: Stage, axis: Axis) -> int:
+    """Neighbouring rows of a stencil share most of their loads."""
+    is_stencil = any(stage.reach(read.buffer, axis) for read in stage.inputs) and axis.size >= 8
+    return plan.choose(stage, "rows", [ROWS_AT_ONCE, 2, 1]) if is_stencil and not stage.calls_maths else 1
+
+
 def _choose_stores(plan: Planner, block: BlockRV, stage: Stage, run: int) -> None:
+    """Those of a large output bypass the cache, if they come in long runs."""
     output = stage.output.buffer
-    if is_worth_streaming(plan.func, output, plan.cpu):
-        pays = run * stage.element_bytes >= LEAST_RUN_BYTES and not plan.readers(output)
-        plan.sch.annotate(block, STREAM_STORES, plan.choose(stage, "stream", [int(pays), 1 - pays]))
+    if not is_worth_streaming(plan.func, output, plan.cpu) or (plan.is_temporary(output) and stage.outer_loops):
+        return
+    pays = run * dtypes.size_in_bytes(output.dtype) >= LEAST_RUN_BYTES and not plan.readers(output)
+    plan.sch.annotate(block, STREAM_STORES, plan.choose(stage, "stream", [int(pays), 1 - pays]))
 
 
 def _runs(stage: Stage, order: list[Axis]) -> list[list[Axis]]:
