@@ -102,7 +102,7 @@ def build(config, weights):
     func = encoder(config)
     named = {name.replace(".", "_"): array for name, array in weights.items()}
     constants = {buffer.name: named[buffer.name] for buffer in func.buffers[1:-1]}
-    return tvmlite.jit(func, constants=constants, sizes={"tokens": 128})
+    return tvmlite.jit(func, constants=constants, sizes={"tokens": [8, 32, 128, 384]})
 
 
 # Its weights and tokenizer

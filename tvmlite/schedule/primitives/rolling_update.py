@@ -40,7 +40,7 @@ from tvmlite.schedule.rewrite.destinations import other_destinations
 from tvmlite.schedule.rewrite.repairs import Extreme, NoRepairError, Repairable, repairable
 from tvmlite.schedule.rewrite.rolled import Expander, formula_of, repaired_sums, with_base, without_masked_tiles
 from tvmlite.schedule.rewrite.tiles import Tile
-from tvmlite.schedule.sref import StmtSRef, child_blocks
+from tvmlite.schedule.sref import StmtSRef, child_blocks, keys_within
 from tvmlite.schedule.state import NoProposalError, State
 
 
@@ -48,9 +48,12 @@ from tvmlite.schedule.state import NoProposalError, State
 def rolling_update(state: State, block: BlockLike, loop: LoopRV) -> None:
     """Move a sum into a reduce loop of a block whose final value it reads, and repair it as that value changes.
 
-    Formulas between the two are inlined. Iterations in which every term is masked are skipped.
+    Formulas between the two are inlined, and its other inputs move before the loop. Iterations in which every term is
+    masked are skipped.
     """
     roll = _Roll(state, block, loop)
+    if roll.move_inputs_up():
+        roll = _Roll(state, block, loop)
     skips = state.choice([True, False])
     state.instead, state.culprits = roll.instead, [roll.block, roll.loop]
     roll.run(skips)
@@ -157,6 +160,25 @@ class _Roll:
 
     # The new function
 
+    def move_inputs_up(self) -> bool:
+        """Of the statements between the loop and the sum, those that compute what else its terms read."""
+        path = [self.sref, *self.sref.outward()]
+        own = next(sref for sref in path if sref.above and self.loop.uid in keys_within(sref.above.stmt))
+        assert own.above is not None
+        parts, wanted = own.above.stmt.children, {load.buffer.data for load in loads_in(self.term)}
+        first = next(n for n, part in enumerate(parts) if self.loop.uid in keys_within(part))
+        moved: list[Stmt] = []
+        for part in reversed(parts[first + 1 : own.position]):
+            if not wanted.isdisjoint(touched(part).writes) and self.changing.isdisjoint(touched(part).all):
+                moved.insert(0, part)
+                wanted |= touched(part).reads
+        if moved:
+            self.state.replace(
+                own.above, *parts[:first], *moved, *[part for part in parts[first:] if part not in moved]
+            )
+            self.state.pass_through(self.state.func)
+        return bool(moved)
+
     def run(self, skips: bool) -> None:
         state = self.state
         extreme, term = self._analysed()
@@ -221,14 +243,14 @@ class _Roll:
                 value=Add(self.running, Replacer(held).expr(term.as_written)),
             ),
         )
-        state, nest = self.state, self.sref.alone()
+        state, nest, start = self.state, self.sref.alone(), self.state.func
         state.replace(self.sref, with_inferred_regions(block))
         final = Tile([], {}, self._nonempty).nest(f"{self.name}_final", self.spatial, self._final(self.running))[0]
         state.replace(nest, state.sref(block).alone().stmt, final)
         bases = [at.buffer for at in held.values()]
         state.allocate(self.scope.stmt, self.running.buffer, *bases)
         self._drop_idle_formulas()
-        spelled_out, state.func = state.func, state.before
+        spelled_out, state.func = state.func, start
         return spelled_out, bases
 
     def _tile(self, loop: For, is_inside: bool = False) -> Tile:
