@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from tvmlite.analysis.annotations import anonymous_key
 from tvmlite.analysis.memory import touched, with_sources
 from tvmlite.codegen import builder, foreign, kernel, machine
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import decl_buffer
 from tvmlite.ir.fingerprint import fingerprint
-from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.function import PrimFunc, function_of, parameters_of
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import BufferStore, sequence
 from tvmlite.ir.traversal import walk
@@ -21,7 +22,6 @@ from tvmlite.lowering import passes
 from tvmlite.lowering.bound_checks import check_indices, has_index
 from tvmlite.lowering.checks import OUT_OF_BOUNDS, size_assertions
 from tvmlite.lowering.imports import IMPORTS
-from tvmlite.lowering.outline import function_of, parameters_of
 from tvmlite.lowering.pieces import Cut, cut_into_pieces
 from tvmlite.runtime.arguments import Signature
 from tvmlite.runtime.compiled import Compiled, KernelInfo, PieceInfo, Source
@@ -77,7 +77,10 @@ def compile_kernels(
 
 
 def _symbol(piece: PrimFunc, check_bounds: bool) -> str:
-    return f"tvmlite_piece_{fingerprint((piece, check_bounds), with_names=check_bounds).text}"
+    """A piece that checks bounds names its buffers in its messages."""
+    return (
+        f"tvmlite_piece_{fingerprint(piece).text if check_bounds else anonymous_key(parameters_of(piece), piece.body)}"
+    )
 
 
 def _emit_piece(module: builder.Module, symbol: str, piece: PrimFunc, check_bounds: bool) -> PieceInfo:

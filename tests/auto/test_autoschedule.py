@@ -91,11 +91,11 @@ def test_the_trace_replays():
 @pytest.mark.parametrize("seed", range(4))
 def test_operands_beyond_the_caches_are_taken_in_slabs_and_groups(name, seed):
     func = {
-        "product": lambda: matmul(211, 410, 150),
+        "product": lambda: matmul(211, 410, 400),
         "dense relu": lambda: operator(lambda x, w: topi.nn.relu(topi.nn.dense(x, w)), (410, 20), (410, 20)),
     }[name]()
     cpu = replace(
-        Target("llvm -mcpu=haswell -mtriple=x86_64-linux-gnu").cpu, l1_bytes=512, l2_bytes=8192, l3_bytes=16384
+        Target("llvm -mcpu=haswell -mtriple=x86_64-linux-gnu").cpu, l1_bytes=512, l2_bytes=8192, l3_bytes=1 << 20
     )
     rng, asked = random.Random(seed), []
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias, TypeVar
 
 from tvmlite.error import InvalidIRError
 from tvmlite.ir import ops
-from tvmlite.ir.expr import StringImm
+from tvmlite.ir.buffer import Buffer
+from tvmlite.ir.expr import BufferLoad, StringImm, Var
+from tvmlite.ir.fingerprint import fingerprint
 from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import Block, For, Stmt
+from tvmlite.ir.traversal import all_expressions, map_statements
 
 V = TypeVar("V")
 Choices: TypeAlias = Mapping[object, Mapping[str, int]]
@@ -78,3 +82,25 @@ def choices_by_store(stmt: Stmt, outer: Mapping[str, int] | None = None) -> Choi
     if not stmt.children:
         return {stmt.uid: chosen} if chosen else {}
     return {uid: found for child in stmt.children for uid, found in choices_by_store(child, chosen).items()}
+
+
+def with_fetches_renamed(stmt: Stmt, new_names: Callable[[For, str], Iterable[str]]) -> Stmt:
+    """A prefetch knows its buffer by name."""
+
+    def rename(loop: Stmt) -> Stmt:
+        if not isinstance(loop, For) or PREFETCH not in loop.annotations:
+            return loop
+        distances = {new: ahead for old, ahead in loop.annotations[PREFETCH].items() for new in new_names(loop, old)}
+        return replace(loop, annotations={**loop.annotations, PREFETCH: distances})
+
+    return map_statements(stmt, rename)
+
+
+def anonymous_key(parameters: Sequence[Buffer | Var], body: Stmt) -> str:
+    """The same for two bodies that differ only in what their variables, buffers and blocks are called."""
+
+    def positions(loop: For, name: str) -> list[str]:
+        loaded = dict.fromkeys(part.buffer for part in all_expressions(loop) if isinstance(part, BufferLoad))
+        return [str(n) for n, buffer in enumerate(loaded) if buffer.name == name]
+
+    return fingerprint((parameters, with_fetches_renamed(body, positions)), with_names=False).text

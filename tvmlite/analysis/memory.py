@@ -85,3 +85,8 @@ def with_sources(memories: Set[Var], around: Stmt) -> set[Var]:
         if window in found:
             found.add(source)
     return found
+
+
+def has_second_names(stmt: Stmt) -> bool:
+    """Whether some memory may be reached through a window or a pointer."""
+    return bool(touched(stmt).windows) or hands_out_pointers(stmt)

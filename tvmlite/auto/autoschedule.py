@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from tvmlite.analysis.annotations import anonymous_key
 from tvmlite.auto.hints import Hints, Sizes
 from tvmlite.auto.rules.contraction import candidate_tiles, schedule_tiles, with_terms
 from tvmlite.auto.rules.inlining import inline_cheap_stages
+from tvmlite.auto.rules.parts import parts_of
 from tvmlite.auto.rules.planner import Chooser, Planner
 from tvmlite.auto.rules.recurrences import schedule_recurrence
 from tvmlite.auto.rules.rolling import schedule_rolling_sums
 from tvmlite.auto.rules.streaming import schedule_stream
 from tvmlite.auto.rules.tile_model import is_epilogue_of
-from tvmlite.ir.function import IRModule, PrimFunc, as_module
+from tvmlite.ir.function import IRModule, PrimFunc, as_module, parameters_of
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import BlockRealize, ForKind
 from tvmlite.runtime import num_threads
@@ -24,6 +26,7 @@ from tvmlite.target import Cpu, Target
 __all__ = ["Chooser", "autoschedule", "generate"]
 
 _NO_HINTS = Hints()
+_MOST_BLOCKS = 32  # that are scheduled in one piece, with a trace that lists every step
 
 
 def autoschedule(
@@ -65,6 +68,29 @@ def _schedule_function(plan: Planner) -> None:
     for block in blocks:
         if block not in fresh:
             _mark_loops(plan, block)
+    if len(blocks) > _MOST_BLOCKS and len(fresh) == len(blocks) and not any(plan.stage(b).outer_loops for b in blocks):
+        fresh = _schedule_parts(plan, fresh)
+    _schedule_blocks(plan, fresh)
+
+
+def _schedule_parts(plan: Planner, blocks: list[BlockRV]) -> list[BlockRV]:
+    """Each step then works on a short function, and like layers share theirs. Returns the blocks that are left."""
+    done: dict[object, Schedule] = {}
+    left: list[BlockRV] = []
+    for part in list(parts_of(plan, blocks)):
+        with plan.attempt():
+            own = plan.for_part(func := plan.sch.get_part(part[0], part[-1]))
+            key = anonymous_key(parameters_of(func), func.body), *[b.data in own.constants for b in func.buffers]
+            if key not in done:
+                _schedule_blocks(own, own.sch.get_child_blocks(own.root))
+                done[key] = own.sch
+            plan.sch.adopt_part(part[0], part[-1], done[key])
+            continue
+        left += part
+    return left
+
+
+def _schedule_blocks(plan: Planner, fresh: list[BlockRV]) -> None:
     pending = inline_cheap_stages(plan, fresh)
     schedule_rolling_sums(plan, pending)
     while pending:

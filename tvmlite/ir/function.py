@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import ItemsView, Iterator, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, Mapping
 from dataclasses import field, replace
 from typing import Any, NoReturn
 
@@ -128,3 +128,17 @@ def as_module(mod: object) -> IRModule:
     if not isinstance(mod, IRModule):
         raise TypeError(f"expected a PrimFunc or an IRModule, not a {type(mod).__name__}")
     return mod
+
+
+def function_of(parameters: Iterable[Buffer | Var], body: Stmt) -> PrimFunc:
+    named = {Var(p.name, "handle") if isinstance(p, Buffer) else p: p for p in parameters}
+    return PrimFunc(tuple(named), body, {param: p for param, p in named.items() if isinstance(p, Buffer)})
+
+
+def parameters_of(func: PrimFunc) -> list[Buffer | Var]:
+    return [func.buffer_map.get(param, param) for param in func.params]
+
+
+def variable_of(parameter: Buffer | Var) -> Var:
+    """The variable that holds a parameter's value, or its address."""
+    return parameter.data if isinstance(parameter, Buffer) else parameter

@@ -13,9 +13,8 @@ from tvmlite.arith.integer_sets import UndecidedError, query
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import EQ, Var
-from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.function import PrimFunc, parameters_of
 from tvmlite.ir.stmt import BufferStore
-from tvmlite.lowering.outline import parameters_of
 
 
 def find_outputs(func: PrimFunc) -> dict[int, bool]:

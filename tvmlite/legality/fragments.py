@@ -71,7 +71,7 @@ def narrowed(change: Change) -> Change | None:
     reallocated: set[Var] = set()
     while old is not new:
         if isinstance(old, SeqStmt) or isinstance(new, SeqStmt):
-            olds, news, same = _without_same_ends(statements(old), statements(new))
+            olds, news, same = without_same_ends(statements(old), statements(new))
             outside += same
             old, new = sequence(olds), sequence(news)
             if len(olds) != 1 or len(news) != 1:
@@ -110,7 +110,7 @@ def narrowed(change: Change) -> Change | None:
     return change if any(map(found.is_visible, reallocated)) else _with_bounds_named(found)
 
 
-def _without_same_ends(
+def without_same_ends(
     olds: Sequence[Stmt], news: Sequence[Stmt]
 ) -> tuple[Sequence[Stmt], Sequence[Stmt], Sequence[Stmt]]:
     shorter, first, last = min(len(olds), len(news)), 0, 0
@@ -192,7 +192,7 @@ def changed_memory(old: Stmt, new: Stmt) -> set[Var]:
         if not _same_header(old, new):
             return {*touched(old).all, *touched(new).all}
         return _reallocated(old, new).union(*map(changed_memory, old.children, new.children))
-    olds, news, _ = _without_same_ends(statements(old), statements(new))
+    olds, news, _ = without_same_ends(statements(old), statements(new))
     positions, found, taken = {stmt.uid: n for n, stmt in enumerate(news)}, set[Var](), 0
     for stmt in olds:
         if (position := positions.get(stmt.uid, -1)) < taken:

@@ -16,6 +16,7 @@ from tvmlite.legality.assignments import PASSES
 from tvmlite.legality.bounds import OutOfBoundsError, doubtful_accesses, require_inside
 from tvmlite.legality.fragments import Change, narrowed, whole
 from tvmlite.legality.intrinsics import as_described
+from tvmlite.legality.lemmas import is_repetition, remember
 from tvmlite.legality.pairing import Comparison
 from tvmlite.legality.races import race_objection, unordered_loops
 from tvmlite.legality.rescaling import as_plain_sums
@@ -28,6 +29,7 @@ from tvmlite.legality.verdict import (
     Objection,
     Proof,
     Relayout,
+    Repeated,
     Rescaled,
     SameLoops,
     Tensorized,
@@ -50,9 +52,12 @@ def judge(
     if objection := ill_formed(after):
         return objection
     try:
-        return _verdict_for_aliases(before, after) if may_alias else _verdict(before, after, hint, proofs)
+        verdict = _verdict_for_aliases(before, after) if may_alias else _verdict(before, after, hint, proofs)
     except UndecidedError as error:
         return Objection(str(error), getattr(error, "culprits", ()), is_certain=False)
+    if isinstance(verdict, Proof) and not (isinstance(hint, Relayout) and hint.old in before.buffers):
+        remember(before, after)
+    return verdict
 
 
 def ill_formed(func: PrimFunc) -> Objection | None:
@@ -65,6 +70,8 @@ def ill_formed(func: PrimFunc) -> Objection | None:
 
 
 def _verdict(before: PrimFunc, after: PrimFunc, hint: Hint, proofs: Set[Proof]) -> Verdict:
+    if isinstance(hint, Repeated) and Proof.SAME_AS_PROVED in proofs and is_repetition(before, after, hint):
+        return Proof.SAME_AS_PROVED
     relayout = hint if isinstance(hint, Relayout) else None
     compared = as_described(after, hint) if isinstance(hint, Tensorized) else after
     if relayout and relayout.old in before.buffers:

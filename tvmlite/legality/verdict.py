@@ -18,6 +18,7 @@ class Proof(Enum):
     SAME_ORDER = "the same statements run in the same order"
     SAME_DEFINITIONS = "each buffer has the same definition"
     SAME_VALUES = "each value comes from the same inputs"
+    SAME_AS_PROVED = "the same change was proved under other names"
 
 
 @dataclass(frozen=True)
@@ -86,4 +87,12 @@ class Rescaled:
     after: Mapping[Buffer, Sequence[Buffer]]
 
 
-Hint: TypeAlias = Relayout | Tensorized | Rescaled | None
+@dataclass(frozen=True, eq=False)
+class Repeated:
+    """The change is the one that led to `scheduled` in accepted steps, with these in place of its parameters."""
+
+    scheduled: PrimFunc
+    arguments: Sequence[Buffer | Var]
+
+
+Hint: TypeAlias = Relayout | Tensorized | Rescaled | Repeated | None

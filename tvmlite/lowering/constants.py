@@ -9,10 +9,10 @@ from typing import NamedTuple
 from tvmlite.analysis.memory import touched, with_sources
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import Call, Var
-from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.function import PrimFunc, function_of, parameters_of, variable_of
 from tvmlite.ir.traversal import all_expressions, layout_expressions
 from tvmlite.ir.verify import size_vars
-from tvmlite.lowering.outline import Nest, Outline, function_of, parameters_of, variable_of
+from tvmlite.lowering.outline import Nest, Outline
 
 _CALLS_WITH_EFFECTS = ("call_extern", "call_llvm_intrin")
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from tvmlite.analysis.bounds import may_leave_bounds
 from tvmlite.analysis.context import Access, ranges_of
-from tvmlite.analysis.memory import allocated_by, hands_out_pointers, touched
+from tvmlite.analysis.memory import allocated_by, has_second_names, touched
 from tvmlite.analysis.operations import Operation, operations
 from tvmlite.arith.intervals import Sweep
 from tvmlite.ir import ops
@@ -25,8 +25,8 @@ from tvmlite.ir.traversal import Rewriter, map_statements, walk
 def run_idle_lanes(func: PrimFunc) -> PrimFunc:
     parts = list(walk(func.body))
     guarded = {part.block: part for part in parts if isinstance(part, BlockRealize) and part.predicate.vars}
-    has_views = touched(func.body).windows or any(isinstance(part, DeclBuffer) for part in parts)
-    if not guarded or has_views or hands_out_pointers(func.body):
+    has_views = any(isinstance(part, DeclBuffer) for part in parts)
+    if not guarded or has_views or has_second_names(func.body):
         return func
     temporaries = {memory for part in parts for memory, buffer in allocated_by(part).items() if not buffer.strides}
     writers: dict[Var, list[Operation]] = {}

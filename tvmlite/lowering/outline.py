@@ -108,17 +108,3 @@ class Outline:
         if padded:
             self.temporaries.update({buffer.data: buffer for buffer in padded.values()})
             self.nests = [replace(nest, stmt=Rewriter(buffers=padded).stmt(nest.stmt)) for nest in self.nests]
-
-
-def function_of(parameters: Iterable[Buffer | Var], body: Stmt) -> PrimFunc:
-    named = {Var(p.name, "handle") if isinstance(p, Buffer) else p: p for p in parameters}
-    return PrimFunc(tuple(named), body, {param: p for param, p in named.items() if isinstance(p, Buffer)})
-
-
-def parameters_of(func: PrimFunc) -> list[Buffer | Var]:
-    return [func.buffer_map.get(param, param) for param in func.params]
-
-
-def variable_of(parameter: Buffer | Var) -> Var:
-    """The variable that holds a parameter's value, or its address."""
-    return parameter.data if isinstance(parameter, Buffer) else parameter

@@ -13,12 +13,12 @@ from tvmlite.analysis.context import shape_vars
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer, decl_buffer
 from tvmlite.ir.expr import PrimExpr, Var
-from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.function import PrimFunc, function_of, parameters_of, variable_of
 from tvmlite.ir.stmt import For
 from tvmlite.ir.traversal import walk
 from tvmlite.ir.verify import size_vars
 from tvmlite.lowering.flatten import without_overflow
-from tvmlite.lowering.outline import Nest, Outline, function_of, parameters_of, variable_of
+from tvmlite.lowering.outline import Nest, Outline
 from tvmlite.target import Cpu
 
 _MOST_NESTS = 32  # in one piece, since LLVM's time and ours grow faster than the length of a function

@@ -17,10 +17,9 @@ from tvmlite.error import ArgumentTypeError, ArgumentValueError
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import Add, FloatImm, Mul, PrimExpr, Sub, Var
-from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.function import PrimFunc, parameters_of
 from tvmlite.ir.numpy_types import from_numbers, holds, numpy_dtype
 from tvmlite.ir.traversal import layout_expressions, ordered_vars, subexpressions, substitute
-from tvmlite.lowering.outline import parameters_of
 from tvmlite.runtime.arrays import aligned_array, as_array
 
 _OVERLAP_WORK = 10_000  # candidates that NumPy may try before two strided arrays count as overlapping

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import wraps
@@ -48,6 +48,10 @@ class Steps:
     def mod(self) -> IRModule:
         """The module as it is now. Later steps do not change a module that was taken earlier."""
         return replace(self._mod)
+
+    @property
+    def _first_functions(self) -> Mapping[str, PrimFunc]:
+        return self._history[0].before if self._history else self._mod.functions
 
     @property
     def trace(self) -> Trace:

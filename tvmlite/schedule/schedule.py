@@ -31,6 +31,7 @@ from tvmlite.schedule.primitives import (
     loops,
     nests,
     pad_einsum,
+    parts,
     queries,
     reduction,
     reindex,
@@ -146,6 +147,8 @@ class Schedule(Steps):
     enter_postproc = sampling.enter_postproc
 
     adopt = adopt.adopt
+    get_part = parts.get_part
+    adopt_part = parts.adopt_part
 
     split = loops.split
     fuse = loops.fuse

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-from tvmlite.analysis.memory import touched
 from tvmlite.auto.rules.planner import Planner
 from tvmlite.auto.rules.stage import Stage
 from tvmlite.auto.rules.tile_model import has_reuse, is_epilogue_of
@@ -20,9 +19,8 @@ def inline_cheap_stages(plan: Planner, blocks: list[BlockRV]) -> list[BlockRV]:
     left: list[BlockRV] = []
     for block in blocks:
         stage = plan.stage(block)
-        output, used = stage.output.buffer, touched(stage.block)
-        if used.reads - used.writes <= plan.constants and plan.is_temporary(output) and _is_fixed(stage):
-            plan.constants = plan.constants | {output.data} if stage.inputs else plan.constants
+        output = stage.output.buffer
+        plan.note_if_constant(stage)
         if not stage.reduced and plan.is_temporary(output) and stage.cost <= _MAX_COST:
             readers = plan.readers(output)
             if readers and all(own.is_simple for own in readers) and _is_worth_inlining(plan, stage, readers, left):
@@ -31,10 +29,6 @@ def inline_cheap_stages(plan: Planner, blocks: list[BlockRV]) -> list[BlockRV]:
                     continue
         left.append(block)
     return left
-
-
-def _is_fixed(stage: Stage) -> bool:
-    return not (stage.outer_loops or any(axis.is_symbolic for axis in stage.axes))
 
 
 def _is_worth_inlining(plan: Planner, stage: Stage, readers: list[Stage], earlier: list[BlockRV]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
@@ -36,6 +37,13 @@ class Planner:
         self._sizes: Mapping[str, Sequence[int]] = hints.sizes
         self._stages: dict[object, Stage] = {}
         self.constants = {buffer.data for buffer in self.func.buffers if buffer.name in hints.constants}
+
+    def for_part(self, func: PrimFunc) -> Planner:
+        """A planner of its own for some of this one's nests."""
+        other, sch = copy.copy(self), Schedule(func)
+        other.sch, other.root, other._stages = sch, sch.get_block("root"), {}
+        other.constants = {buffer.data for buffer in func.buffers} & self.constants
+        return other
 
     @property
     def func(self) -> PrimFunc:
@@ -112,6 +120,18 @@ class Planner:
 
     def is_temporary(self, buffer: Buffer) -> bool:
         return buffer not in self.func.buffers
+
+    def note_if_constant(self, stage: Stage) -> None:
+        """Stages are shown in order. A temporary that follows from constants alone is one too."""
+        used = touched(stage.block)
+        is_fixed = not (stage.outer_loops or any(axis.is_symbolic for axis in stage.axes))
+        if (
+            stage.inputs
+            and used.reads - used.writes <= self.constants
+            and is_fixed
+            and self.is_temporary(stage.output.buffer)
+        ):
+            self.constants.add(stage.output.buffer.data)
 
     def is_constant(self, stage: Stage) -> bool:
         return stage.output.buffer.data in self.constants

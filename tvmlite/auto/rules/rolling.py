@@ -11,6 +11,7 @@ for head, tile of queries in parallel:
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tvmlite.analysis.masks import is_mask
@@ -43,6 +44,10 @@ class _Group:
     sharing: dict[Axis, int] = field(default_factory=dict)  # how many neighbours along an axis do so too
     features: int = 0  # the length of a row of values, if a sum is a product with those
 
+    @property
+    def blocks(self) -> list[BlockRV]:
+        return [*self.scores, self.lead, *self.formulas, *self.sums]
+
 
 def schedule_rolling_sums(plan: Planner, pending: list[BlockRV]) -> None:
     """Takes the blocks that it schedules off the list."""
@@ -51,8 +56,12 @@ def schedule_rolling_sums(plan: Planner, pending: list[BlockRV]) -> None:
         if group and _is_worth_rolling(plan, group):
             with plan.attempt():
                 _schedule(plan, group)
-                done = {group.lead, *group.sums, *group.formulas, *group.scores}
-                pending[:] = [other for other in pending if other not in done]
+                pending[:] = [other for other in pending if other not in group.blocks]
+
+
+def rolled_together(plan: Planner, blocks: Sequence[BlockRV]) -> list[list[BlockRV]]:
+    groups = [_group_of(plan, block, blocks) for block in blocks if _combiner(plan.stage(block)) is Max]
+    return [group.blocks for group in groups if group]
 
 
 def _combiner(stage: Stage) -> Combiner | None:
@@ -60,7 +69,7 @@ def _combiner(stage: Stage) -> Combiner | None:
     return found.combiner if found and len(stage.reduced) == 1 and stage.block.init else None
 
 
-def _group_of(plan: Planner, lead: BlockRV, pending: list[BlockRV]) -> _Group | None:
+def _group_of(plan: Planner, lead: BlockRV, pending: Sequence[BlockRV]) -> _Group | None:
     """None if a whole row is needed after all, as by a softmax that is an output."""
     handles, group = {block.uid: block for block in pending}, _Group(lead, first := plan.stage(lead))
     inside, reached = {first.block.uid}, [(first, {axis: axis.var for axis in first.spatial})]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tvmlite.analysis.memory import hands_out_pointers, touched
+from tvmlite.analysis.memory import has_second_names, touched
 from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.error import DiagnosticError
 from tvmlite.ir import ops
@@ -55,7 +55,7 @@ def _scratch_of(sref: StmtSRef[For]) -> list[Buffer]:
     if sref.scope is None:
         return []
     unused = touched(sref.stmt).all - touched(sref.replaced(sequence())).all
-    is_plain = not (touched(sref.stmt).windows or hands_out_pointers(sref.stmt))
+    is_plain = not has_second_names(sref.stmt)
     return [
         buffer for buffer in sref.scope.stmt.alloc_buffers if buffer.data in unused and is_plain and not buffer.strides
     ]
