@@ -6,12 +6,13 @@ from collections.abc import Iterable
 
 from tvmlite.analysis.annotations import anonymous_key
 from tvmlite.auto.hints import Hints, Sizes
-from tvmlite.auto.rules.contraction import candidate_tiles, schedule_tiles, with_terms
+from tvmlite.auto.rules.contraction import FEW_ROWS, candidate_tiles, rows_that_may_be_few, schedule_tiles, with_terms
 from tvmlite.auto.rules.inlining import inline_cheap_stages
 from tvmlite.auto.rules.parts import parts_of
 from tvmlite.auto.rules.planner import Chooser, Planner
 from tvmlite.auto.rules.recurrences import schedule_recurrence
 from tvmlite.auto.rules.rolling import schedule_rolling_sums
+from tvmlite.auto.rules.stage import Axis
 from tvmlite.auto.rules.streaming import schedule_stream
 from tvmlite.auto.rules.tile_model import is_epilogue_of
 from tvmlite.ir.function import IRModule, PrimFunc, as_module, parameters_of
@@ -93,13 +94,17 @@ def _schedule_parts(plan: Planner, blocks: list[BlockRV]) -> list[BlockRV]:
 def _schedule_blocks(plan: Planner, fresh: list[BlockRV]) -> None:
     pending = inline_cheap_stages(plan, fresh)
     schedule_rolling_sums(plan, pending)
+    _schedule_from_last(plan, pending)
+
+
+def _schedule_from_last(plan: Planner, pending: list[BlockRV]) -> None:
     while pending:
         block = pending.pop()
         if not (schedule_recurrence(plan, block) or _tile(plan, block, pending)):
             left = list(pending)
             with plan.attempt():
                 schedule_stream(plan, block, left)
-                pending = left
+                pending[:] = left
 
 
 def _tile(plan: Planner, block: BlockRV, pending: list[BlockRV]) -> bool:
@@ -112,8 +117,13 @@ def _tile(plan: Planner, block: BlockRV, pending: list[BlockRV]) -> bool:
         if is_private and is_epilogue_of(stage, source) and source.outer_loops == stage.outer_loops:
             options.append((other, block))
     for reduction, epilogue in reversed(options):
+        left = [other for other in pending if other is not reduction]
+        if rows := rows_that_may_be_few(plan, plan.stage(reduction)):
+            with plan.attempt():
+                _schedule_variants(plan, [reduction, *filter(None, [epilogue])], rows)
+                pending[:] = left
+                return True
         if tiles := candidate_tiles(plan, reduction, epilogue):
-            left = [other for other in pending if other is not reduction]
             with plan.attempt():
                 if (own := with_terms(plan, reduction)) is not reduction:
                     tiles = candidate_tiles(plan, own)
@@ -121,6 +131,14 @@ def _tile(plan: Planner, block: BlockRV, pending: list[BlockRV]) -> bool:
                 pending[:] = left
                 return True
     return False
+
+
+def _schedule_variants(plan: Planner, blocks: list[BlockRV], rows: Axis) -> None:
+    name, sizes = next(iter(rows.extent.vars)).name, plan.sizes_of(rows)
+    few = plan.variants(blocks, rows.extent < FEW_ROWS)
+    for own, are_few in ((few, True), (blocks, False)):
+        with plan.assuming({name: [size for size in sizes if (size < FEW_ROWS) == are_few]}):
+            _schedule_from_last(plan, own)
 
 
 def _mark_loops(plan: Planner, block: BlockRV) -> None:

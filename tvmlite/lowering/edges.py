@@ -106,9 +106,9 @@ def _test(facts: list[Linear], known: Analyzer) -> PrimExpr:
 
 def _full_tile_conditions(loop: For, known: Analyzer) -> list[_Group]:
     """Facts about an iteration under which guards within it always go one way, grouped by their terms."""
-    groups: dict[frozenset[PrimExpr], dict[bool, Linear]] = {}
+    groups: dict[object, dict[bool, Linear]] = {}
     unborn = {part.var for part in walk(loop.body) if isinstance(part, LetStmt)}  # when an iteration starts
-    tests: dict[frozenset[PrimExpr], set[PrimExpr]] = {}
+    tests: dict[object, set[PrimExpr]] = {}
     later = [part for part in walk(loop.body) if isinstance(part, For) and part.kind == ForKind.SERIAL]
     deciding = {part.loop_var for part in later if _is_long(part.body)}  # they can test for themselves
     for test, running in _tests(loop.body, {}):
@@ -124,8 +124,9 @@ def _full_tile_conditions(loop: For, known: Analyzer) -> list[_Group]:
                 or not all(atom.is_pure and atom.vars.isdisjoint(unborn) for atom in worst.terms)
             ):
                 continue
-            sides, is_upper = groups.setdefault(frozenset(worst.terms), {}), next(iter(moving.terms.values())) < 0
-            tests.setdefault(frozenset(worst.terms), set()).add(clause)
+            key = frozenset((atom, abs(scale)) for atom, scale in worst.terms.items())
+            sides, is_upper = groups.setdefault(key, {}), next(iter(moving.terms.values())) < 0
+            tests.setdefault(key, set()).add(clause)
             if known.bounds(worst)[0] < 0 and (is_upper not in sides or known.is_nonnegative(sides[is_upper] - worst)):
                 sides[is_upper] = worst
     found = [_Group(list(sides.values()), tests[terms]) for terms, sides in groups.items() if sides]

@@ -20,7 +20,7 @@ from tvmlite.auto.rules import operands, tile_model
 from tvmlite.auto.rules.fusion import attach_producers
 from tvmlite.auto.rules.planner import Planner
 from tvmlite.auto.rules.register_tiles import TileLoops
-from tvmlite.auto.rules.stage import Stage, size_of
+from tvmlite.auto.rules.stage import Axis, Stage, size_of
 from tvmlite.auto.rules.tile_model import Tile, is_packed_once
 from tvmlite.auto.rules.vectors import has_short_rows, summed_axis, vectorize_stage
 from tvmlite.ir import ops
@@ -28,6 +28,7 @@ from tvmlite.ir.expr import Var
 from tvmlite.ir.traversal import substitute
 from tvmlite.schedule.handles import BlockRV, LoopRV
 
+FEW_ROWS = 4
 _CANDIDATES = 16
 _STREAMS = (16, 8, 32, 64)  # rows that are read side by side; the prefetcher follows only so many
 _HIDES_FETCHING = 32  # uses of each weight
@@ -62,6 +63,19 @@ def _final_place(plan: Planner, stage: Stage, epilogue: BlockRV | None) -> Acces
     read = next(read for read in follower.inputs if read.buffer is stage.output.buffer)
     values = {var: index for var, index in zip(read.indices, stage.output.indices, strict=True) if isinstance(var, Var)}
     return replace(follower.output, indices=tuple(substitute(index, values) for index in follower.output.indices))
+
+
+def rows_that_may_be_few(plan: Planner, stage: Stage) -> Axis | None:
+    """Packing an operand on each call pays only if it serves several rows. This is their axis, if that is in doubt."""
+    if stage.outer_loops or not tile_model.has_reuse(stage):
+        return None
+    for axis in [axis for axis in stage.spatial if isinstance(axis.extent, Var)][:1]:
+        sizes, shared = plan.sizes_of(axis), [read for read in stage.inputs if not stage.stride(read, axis)]
+        others = [own for own in stage.spatial if not any(stage.stride(read, own) for read in shared)]
+        is_packed = shared and not any(is_packed_once(plan, stage, read) for read in shared)
+        if is_packed and size_of(*others) == axis.size and sizes[0] < FEW_ROWS <= sizes[-1]:
+            return axis
+    return None
 
 
 def with_terms(plan: Planner, block: BlockRV) -> BlockRV:
@@ -123,6 +137,11 @@ def _outer_loops(
     choosing, panel = tile_model.panel_axes(stage, tile.lane_axis), loops.outside[tile.lane_axis]
     tasks = [loops.outside[axis] for axis in choosing]
     inner = [loops.outside[axis] for axis in stage.spatial if axis is not tile.lane_axis and axis not in choosing]
+    batches = [
+        axis for axis in stage.spatial if axis.is_symbolic and axis not in (tile.lane_axis, tile.row_axis, *choosing)
+    ]
+    tasks = [*[loops.outside[axis] for axis in batches], *tasks]
+    inner = [loop for loop in inner if loop not in tasks]
     if tile.row_axis in choosing:  # no panel serves two rows, so stream along the rows instead
         return tasks, [*inner, panel]
     if tile.row_tasks > 1 and inner:
@@ -155,9 +174,11 @@ def _slab_depth(plan: Planner, stage: Stage, tile: Tile) -> int:
         or panel_bytes <= plan.cpu.l2_bytes // 4
     ):
         return 0
-    counts = [math.ceil(panel_bytes / (plan.cpu.l2_bytes // share)) for share in (16, 8, 4)]
+    counts = [math.ceil(panel_bytes / (plan.cpu.l2_bytes // share)) for share in (4, 8, 16)]
     step = math.lcm(tile.terms, *stage.periods(stage.reduced[0]))
-    depths = [math.ceil(stage.reduced[0].size / count / step) * step for count in counts]
+    whole = stage.reduced[0].size
+    depths = [math.ceil(whole / count / step) * step for count in counts]
+    depths = [next((n for n in range(depth, depth // 2, -step) if whole % n == 0), depth) for depth in depths]
     return plan.choose(stage, "slab", [*depths, 0] if panel_bytes > plan.cpu.l2_bytes // 2 else [0, *depths])
 
 

@@ -47,7 +47,7 @@ def may_move(plan: Planner, stage: Stage, pending: Sequence[BlockRV]) -> bool:
     """Constants are computed once. A product gets loops of its own, in which its epilogue comes nearly free."""
     sources = [plan.stage(block) for block in plan.producers(stage, pending)]
     is_epilogue = any(has_reuse(source) and is_epilogue_of(stage, source) for source in sources)
-    return not (has_reuse(stage) or plan.is_constant(stage) or is_epilogue)
+    return not (has_reuse(stage) or plan.is_constant(stage) or is_epilogue or stage.carrying)
 
 
 def _attach(plan: Planner, block: BlockRV, loops: Sequence[LoopRV], consumer_work: float) -> float:

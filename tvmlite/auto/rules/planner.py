@@ -28,13 +28,17 @@ X = TypeVar("X")
 
 WORTH_A_THREAD = 12_000  # cycles; below this, starting the pool costs more than it saves
 _UNKNOWN_SIZES = (1, 20, 250)  # that a number of rows may take, for all we know
+_UNKNOWN_BATCHES, _LARGE_ITEM = (1, 4), 1 << 14  # likewise of a batch, whose items have so many elements
 
 
 class Planner:
     def __init__(self, sch: Schedule, root: BlockRV, cpu: Cpu, threads: int, choose: Chooser, hints: Hints) -> None:
         self.sch, self.root, self.cpu, self.threads = sch, root, cpu, threads
         self._choose, self._asked = choose, dict[str, int]()
-        self._sizes: Mapping[str, Sequence[int]] = hints.sizes
+        self._sizes: Mapping[str, Sequence[int]] = {
+            **dict.fromkeys(_batch_sizes(self.func), _UNKNOWN_BATCHES),
+            **hints.sizes,
+        }
         self._stages: dict[object, Stage] = {}
         self.constants = {buffer.data for buffer in self.func.buffers if buffer.name in hints.constants}
 
@@ -140,6 +144,10 @@ class Planner:
         """The values that an axis is likely to take, from the least."""
         return self._sizes.get(axis.extent.name, _UNKNOWN_SIZES) if isinstance(axis.extent, Var) else [axis.size]
 
+    def may_be_large(self, stage: Stage) -> bool:
+        """Whether a stage's size depends on a symbol for which there is no hint."""
+        return any(var.name not in self._sizes for axis in stage.axes for var in axis.extent.vars)
+
     def fewest_uses(self, stage: Stage, read: Access) -> int:
         """Of each element that a stage reads, at the smallest sizes that are likely."""
         return math.prod(self.sizes_of(axis)[0] for axis in stage.axes if not stage.stride(read, axis))
@@ -172,6 +180,7 @@ class Planner:
 
     def parallelize(self, stage: Stage, loops: Sequence[LoopRV], cycles: float) -> None:
         """Spread as many of these outer loops over the threads as balance calls for, if the work is worth it."""
+        cycles = math.inf if self.may_be_large(stage) else cycles
         if self.threads == 1 or not loops or cycles < WORTH_A_THREAD / 4:
             return
         if any(loop.kind != ForKind.SERIAL for loop in stage.outer_loops):
@@ -179,7 +188,7 @@ class Planner:
         if not self.choose(stage, "parallel", [1, 0] if cycles >= WORTH_A_THREAD else [0, 1]):
             return
         count = self.task_depth(loops)
-        for taken in range(count, 0, -1) if self.extent(*loops[:count]) > 1 else ():
+        for taken in range(count, 0, -1) if self.extent(*loops[:count]) > 1 or cycles == math.inf else ():
             with self.attempt():
                 self.sch.parallel(self.sch.fuse(*loops[:taken]) if taken > 1 else loops[0])
                 return
@@ -192,10 +201,24 @@ class Planner:
         return count
 
     def _is_too_few(self, loops: Sequence[LoopRV]) -> bool:
-        tasks = self.extent(*loops)
+        extents = [self.sch.get(loop).extent for loop in loops]
+        least = Stage(
+            self.stage(self.root).sref, {v.name: min(self._sizes.get(v.name, [1])) for e in extents for v in e.vars}
+        )
+        tasks = math.prod(map(least.estimate, extents))
         return (
             self.threads > 1 and tasks < 16 * self.threads and (tasks % self.threads != 0 or tasks < 4 * self.threads)
         )
 
     def _is_only_child(self, outer: LoopRV, inner: LoopRV) -> bool:
         return self.sch.get(outer).body is self.sch.get(inner)
+
+
+def _batch_sizes(func: PrimFunc) -> list[str]:
+    """The symbols that count items which are each a large job, such as images."""
+    shapes = [buffer.shape for buffer in func.buffers if buffer.shape]
+    return [
+        first.name
+        for first, *rest in shapes
+        if isinstance(first, Var) and math.prod(ops.as_int(size) or 1 for size in rest) >= _LARGE_ITEM
+    ]

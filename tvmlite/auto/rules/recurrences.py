@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tvmlite.auto.rules.planner import WORTH_A_THREAD, Planner
-from tvmlite.auto.rules.stage import Axis, Stage
+from tvmlite.auto.rules.stage import Stage
 from tvmlite.auto.rules.vectors import reorder, vectorize
 from tvmlite.schedule.handles import BlockRV
 
@@ -16,7 +16,7 @@ def schedule_recurrence(plan: Planner, block: BlockRV) -> bool:
     stage = plan.stage(block)
     if not all(index.is_pure for index in stage.output.indices):
         rule = _scatter
-    elif _carrying_axes(stage):
+    elif stage.carrying:
         rule = _scan
     else:
         return False
@@ -25,16 +25,9 @@ def schedule_recurrence(plan: Planner, block: BlockRV) -> bool:
     return True
 
 
-def _carrying_axes(stage: Stage) -> list[Axis]:
-    """Those along which the block reads other elements of what it writes."""
-    own = [read for read in stage.reads if read.buffer is stage.output.buffer]
-    pairs = [pair for read in own for pair in zip(read.indices, stage.output.indices, strict=True)]
-    return [axis for axis in stage.spatial if any(a is not b and axis.var in a.vars | b.vars for a, b in pairs)]
-
-
 def _scan(plan: Planner, block: BlockRV, stage: Stage) -> None:
     """Independent scans go side by side: in lanes if they are neighbours in memory, and else a few rows at a time."""
-    sch, loops, carrying = plan.sch, plan.loops(block, stage), _carrying_axes(stage)
+    sch, loops, carrying = plan.sch, plan.loops(block, stage), stage.carrying
     free = [axis for axis in stage.spatial if axis not in carrying and axis.size > 1]
     if not free or stage.reduced:
         return
@@ -43,14 +36,15 @@ def _scan(plan: Planner, block: BlockRV, stage: Stage) -> None:
     reorder(plan, loops, [*outer, side, *carrying])
     is_contiguous = stage.stride(stage.output, side) == 1
     share = -(-side.size // (plan.threads * lanes)) * lanes
-    width = min(share, plan.cpu.l1_bytes // 4 // stage.element_bytes)
+    is_gathered = any(stage.stride(read, side) > 1 for read in stage.inputs)  # each lane is then a stream of its own
+    width = lanes if is_gathered else min(share, plan.cpu.l1_bytes // 4 // stage.element_bytes)
     pieces, piece = plan.split(loops[side], width if is_contiguous else plan.choose(stage, "chains", _CHAINS))
     sch.reorder(*[loops[axis] for axis in carrying], piece)
     if is_contiguous:
         vectorize(plan, piece, lanes)
     else:
         sch.unroll(piece)
-    cycles = stage.instances * stage.cost / (lanes if is_contiguous else 2)
+    cycles = stage.instances * stage.cost / (lanes if is_contiguous and not is_gathered else 2)
     plan.parallelize(stage, [*[loops[axis] for axis in outer], pieces], cycles)
 
 

@@ -132,6 +132,13 @@ class Stage:
     def _by_loops(self, access: Access) -> Access:
         return replace(access, indices=tuple(substitute(index, self.sref.realize.bindings) for index in access.indices))
 
+    @property
+    def carrying(self) -> list[Axis]:
+        """The spatial axes along which the block reads other elements of what it writes, as a scan does."""
+        own = [read for read in self.reads if read.buffer is self.output.buffer]
+        pairs = [pair for read in own for pair in zip(read.indices, self.output.indices, strict=True)]
+        return [axis for axis in self.spatial if any(a is not b and axis.var in a.vars | b.vars for a, b in pairs)]
+
     @cached_property
     def is_one_store(self) -> bool:
         return sum(isinstance(part, BufferStore) for part in walk(self.block.body)) == 1

@@ -6,23 +6,26 @@ from tvmlite.auto.rules.fusion import attach_producers, may_move
 from tvmlite.auto.rules.planner import WORTH_A_THREAD, Planner
 from tvmlite.auto.rules.stage import Axis, Stage, size_of
 from tvmlite.auto.rules.tile_model import has_reuse
-from tvmlite.auto.rules.vectors import summed_axis, vectorize_stage
+from tvmlite.auto.rules.vectors import summed_axis, vectorize, vectorize_stage, vectors_at_once
 from tvmlite.schedule.handles import BlockRV, LoopRV
 
 _LEAST_STRIP, _TALLEST_STRIP = 32, 128  # rows
+_TASK_ELEMENTS = 1 << 14  # of an array whose length is not known
 
 
 def schedule_stream(plan: Planner, block: BlockRV, pending: list[BlockRV]) -> None:
     stage = plan.stage(block)
     work = float(stage.instances * stage.cost)
-    if stage.reduced and size_of(*stage.spatial) < plan.threads and work / plan.lanes(stage) > WORTH_A_THREAD:
+    is_large = work / plan.lanes(stage) > WORTH_A_THREAD or plan.may_be_large(stage)
+    if stage.reduced and size_of(*stage.spatial) < plan.threads and is_large:
         block = _partial_results(plan, block, stage)
         stage = plan.stage(block)
     elif stage.reduced and not stage.is_one_store and _lanes_of_results(plan, block, stage):
         return
     rows = stage.spatial if stage.reduced else stage.spatial[:-1]
     can_fuse = any(may_move(plan, plan.stage(other), pending) for other in plan.producers(stage, pending))
-    if can_fuse and rows and rows == stage.axes[: len(rows)] and not plan.is_constant(stage):
+    is_enough = size_of(*rows) >= plan.threads or not is_large
+    if can_fuse and rows and is_enough and rows == stage.axes[: len(rows)] and not plan.is_constant(stage):
         before, count = plan.sch.copy(), len(pending)
         outer = _strips(plan, stage, plan.loops(block, stage), rows, pending)
         work += attach_producers(plan, outer, pending, work)
@@ -31,7 +34,12 @@ def schedule_stream(plan: Planner, block: BlockRV, pending: list[BlockRV]) -> No
             plan.parallelize(stage, outer, work / plan.lanes(stage))
             return
         plan.sch = before
-    plan.parallelize(stage, vectorize_stage(plan, block), work / plan.lanes(stage))
+    if len(stage.axes) == 1 and not stage.reduced and plan.may_be_large(stage) and plan.threads > 1:
+        tasks, elements = plan.split(*plan.loops(block, stage).values(), _TASK_ELEMENTS)  # a short array is one task
+        vectorize(plan, elements, plan.lanes(stage) * vectors_at_once(plan, stage, _TASK_ELEMENTS))
+        plan.parallelize(stage, [tasks], work)
+    else:
+        plan.parallelize(stage, vectorize_stage(plan, block), work / plan.lanes(stage))
 
 
 def _strips(
@@ -97,7 +105,8 @@ def _partial_results(plan: Planner, block: BlockRV, stage: Stage) -> BlockRV:
     if axis is not None:
         with plan.attempt():
             loops, lanes = plan.loops(block, stage), 4 * plan.lanes(stage) if axis is stage.reduced[-1] else 1
-            parts, terms = plan.split(loops[axis], -(-axis.size // (4 * plan.threads * lanes)) * lanes)
+            part = -(-axis.size // (4 * plan.threads * lanes)) * lanes
+            parts, terms = plan.split(loops[axis], _TASK_ELEMENTS if axis.is_symbolic and lanes > 1 else part)
             partial = plan.sch.rfactor(parts, 0)
             plan.sch.reorder(parts, *[terms if own is axis else loop for own, loop in loops.items()])
             return partial

@@ -75,7 +75,9 @@ def is_read_once_by_rows(stage: Stage, cpu: Cpu) -> bool:
     """Whether the terms lie in long rows that each serve once. Those are best read whole, one after another."""
     largest = max(stage.inputs, key=stage.footprint)
     along = stage.contiguous_axis(largest)
-    is_long = along is not None and not along.is_reduce and along.size * stage.element_bytes >= _PAGE // 2
+    if along is None or along.is_reduce:
+        return False
+    is_long = along.is_symbolic or along.size * stage.element_bytes >= _PAGE // 2
     is_large = size_of(*stage.reduced) * _PAGE > cpu.l2_bytes // 8
     return is_long and is_large and stage.footprint(largest) == stage.instances
 

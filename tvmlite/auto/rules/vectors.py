@@ -50,7 +50,7 @@ def _formula(plan: Planner, block: BlockRV, stage: Stage, loops: dict[Axis, Loop
         above = order[-2] if len(runs) > 1 and len(runs[-1]) == 1 else None
         rows = _rows_at_once(plan, stage, above) if above else 1
         _choose_stores(plan, block, stage, plan.extent(columns) if rows == 1 else 0)
-        width = math.lcm(lanes * _vectors_at_once(plan, stage, plan.extent(columns)), period)
+        width = math.lcm(lanes * vectors_at_once(plan, stage, plan.extent(columns)), period)
         if rows == 1:
             return [*outer, *more, *vectorize(plan, columns, width)]
         (outer[-1], row), (pieces, lane) = plan.split(outer[-1], rows), plan.split(columns, width)
@@ -73,7 +73,7 @@ def _moving(axes: list[Axis]) -> list[Axis]:
     return [axis for axis in axes if axis.size > 1]
 
 
-def _vectors_at_once(plan: Planner, stage: Stage, length: int) -> int:
+def vectors_at_once(plan: Planner, stage: Stage, length: int) -> int:
     """A polynomial is one long chain of latencies, and narrow results are best packed into a whole vector."""
     narrowing = stage.element_bytes // dtypes.size_in_bytes(stage.output.buffer.dtype)
     best = 4 if stage.calls_maths else min(narrowing, 4)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import itertools
 from dataclasses import replace
 
 from tvmlite.analysis.memory import has_second_names, touched
@@ -35,11 +37,15 @@ def specialize(state: State, loop: LoopRV, condition: PrimExpr | str) -> list[Lo
     if not test.vars.isdisjoint(own.loop_var for own in sref.context.loops):
         state.recorded["condition"] = str(test)  # a replay has other variables for its loops
 
+    blocks = [part.name_hint for part in walk(sref.stmt) if isinstance(part, Block)]
+    endings = (f"_special{f'_{n}' * (n > 1)}" for n in itertools.count(1))
+    ending = next(own for own in endings if not any(state.find(name + own) for name in blocks))
+
     def renamed(stmt: Stmt) -> Stmt:
-        return stmt.fresh(name_hint=f"{stmt.name_hint}_special") if isinstance(stmt, Block) else stmt.fresh()
+        return stmt.fresh(name_hint=stmt.name_hint + ending) if isinstance(stmt, Block) else stmt.fresh()
 
     is_for_whole_call = not sref.context.loops and sref.scope is not None
-    own = {b: b.like(f"{b.name}_special") for b in _scratch_of(sref) if is_for_whole_call}
+    own = {b: b.like(b.name + ending) for b in _scratch_of(sref) if is_for_whole_call}
     special = map_statements(Renewer(buffers=own).stmt(sref.stmt), renamed)
     cases = [_in_case(case, sref.known.assuming(fact)) for case, fact in ((special, test), (sref.stmt, negated(test)))]
     for branches in ((special, sref.stmt), (cases[0], sref.stmt), cases):
@@ -79,6 +85,10 @@ def _parsed(text: str, names: dict[str, Var]) -> PrimExpr:
     """As the test of a function that has these names for parameters."""
     usable = [var for name, var in names.items() if name.isidentifier() and name in text]
     parameters = ", ".join(f"{var.name}: T.{var.dtype}" for var in usable)
+    try:
+        ast.parse(text.strip(), mode="eval")  # one expression, and so nothing that could close the call below
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise ScheduleError(f"the condition {text!r:.60} is not one expression, such as n < 4") from None
     try:
         func = from_source(f"@T.prim_func\ndef test({parameters}):\n    T.evaluate({' '.join(text.split())})")
     except DiagnosticError as error:
