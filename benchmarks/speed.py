@@ -12,20 +12,16 @@ import time
 from importlib import import_module
 from importlib.util import find_spec
 
+from threads import use_threads
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("only", nargs="?", default="", help="a pattern that an operator's name must contain")
 parser.add_argument("--threads", default=str(os.cpu_count()))
 parser.add_argument("--tune", type=float, metavar="SECONDS", help="search this long for each operator")
-parser.add_argument("--chart", metavar="FILE.svg", help="also draw the ratios")
 options = parser.parse_args()
-for pool in ("TVMLITE", "TVM", "OPENBLAS", "OMP", "MKL"):  # each library reads these when it is loaded
-    os.environ[f"{pool}_NUM_THREADS"] = options.threads
-os.environ["TVM_BIND_THREADS"] = "0"  # or it would pin the thread that all the others call from
-for holds_numpy_back in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-    os.environ.pop(holds_numpy_back, None)
+use_threads(options.threads)
 
 import numpy as np  # noqa: E402
-from chart import draw_ratios  # noqa: E402
 from operators import SUITE  # noqa: E402
 from peaks import best_seconds, copy_seconds, peak_flops, random_array  # noqa: E402
 
@@ -85,9 +81,6 @@ def main():
         share = f"{limit / best['tvmlite']:.0%} of {'FMA' if operator.flops else 'copy'}"
         print(f"| {name} | {ratios[name]:.2f} | {times} | {share} | {ready:.2f} s |", flush=True)
     print(f"\nGeometric mean {statistics.geometric_mean(ratios.values()):.2f}, least {min(ratios.values()):.2f}")
-    if options.chart:
-        rival = "the faster of NumPy and PyTorch" if torch else "NumPy"
-        draw_ratios(ratios, f"Speed as a multiple of {rival}, on {options.threads} threads", options.chart)
 
 
 if __name__ == "__main__":

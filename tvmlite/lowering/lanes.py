@@ -18,6 +18,7 @@ from tvmlite.ir.traversal import Rewriter, all_expressions, map_statements, walk
 from tvmlite.target import Cpu
 
 _REGISTERS_PER_VALUE = 4  # a longer loop is cut into pieces
+_FOR_MATHS = 8  # whose long chains of latencies gain more from company than spills cost
 
 
 def fit_vector_loops(func: PrimFunc, cpu: Cpu) -> PrimFunc:
@@ -84,7 +85,8 @@ def _cut(loop: For, cpu: Cpu) -> Stmt:
     sizes = [dtypes.size_in_bytes(e.dtype) for e in all_expressions(loop.body) if isinstance(e, BufferLoad)]
     native = cpu.vector_bytes // max(4, *sizes, 0)
     extent = ops.as_int(loop.extent)
-    is_short = extent is not None and 0 < extent <= native * _REGISTERS_PER_VALUE
+    has_maths = any(isinstance(e, Call) and e.op in ops.FLOAT_INTRINSICS for e in all_expressions(loop.body))
+    is_short = extent is not None and 0 < extent <= native * (_FOR_MATHS if has_maths else _REGISTERS_PER_VALUE)
     is_whole_vectors = extent is not None and is_short and extent % native == 0 and extent.bit_count() > 1
     is_short = is_short and not is_whole_vectors  # three vectors would be padded to four
     width = extent if extent is not None and is_short else native

@@ -10,6 +10,7 @@ from tvmlite.auto.rules.vectors import summed_axis, vectorize, vectorize_stage, 
 from tvmlite.schedule.handles import BlockRV, LoopRV
 
 _LEAST_STRIP, _TALLEST_STRIP = 32, 128  # rows
+_ROWS_OF_SUMS = 8  # that are taken together, so that one need not wait for the total of its lanes
 _TASK_ELEMENTS = 1 << 14  # of an array whose length is not known
 
 
@@ -49,7 +50,13 @@ def _strips(
     halos = {axis: _halo(plan, stage, axis, pending, {}) for axis in rows}
     down = next((axis for axis in rows if halos[axis]), None)
     if down is None:
-        return [loops[axis] for axis in rows]
+        *outer, last = [loops[axis] for axis in rows]
+        has_sums = _follows_sums(plan, stage, pending)
+        fitting = plan.cpu.l1_bytes * 3 // 8 // (stage.instances // size_of(*rows) * stage.element_bytes)
+        most = min(fitting, size_of(*rows) // (8 * plan.threads), _ROWS_OF_SUMS) if has_sums else 1
+        most //= 1 + stage.axes[-1].is_symbolic  # the rows may be long
+        height = plan.choose(stage, "strip", [max(most, 1), 1, 2, 4, 8])
+        return [*outer, plan.split(last, height)[0] if height > 1 else last]
     best = min(max(_LEAST_STRIP, 4 * halos[down] // 16 * 16), _TALLEST_STRIP)
     height = plan.choose(stage, "strip", [best, best * 2, best // 2, best // 4])
     outer = [loops[axis] for axis in rows[: rows.index(down)]]
@@ -63,6 +70,12 @@ def _strips(
     tiles, _ = plan.split(loops[across[0]], -(-across[0].size // (count * step)) * step)
     plan.sch.reorder(tiles, row)
     return [*outer, strips, tiles]
+
+
+def _follows_sums(plan: Planner, stage: Stage, pending: list[BlockRV]) -> bool:
+    """Whether a stage reads a statistic of its row, which has fewer elements than it."""
+    sources = [plan.stage(block) for block in plan.producers(stage, pending)]
+    return any(size_of(*source.spatial) < stage.instances and not has_reuse(source) for source in sources)
 
 
 def _halo(plan: Planner, stage: Stage, axis: Axis, pending: list[BlockRV], found: dict[Axis, int]) -> int:

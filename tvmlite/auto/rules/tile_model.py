@@ -272,7 +272,8 @@ class _Orientation:
         for stride, moves_down, is_dense in self.operands:
             count, is_dense = rows if moves_down else 1, is_dense or packs
             each = 1 if is_dense else 1.6 * stride if stride <= 4 else 2 * self.lanes
-            loads += count * (vectors * each if stride else 1)
+            is_masked = stride and not is_dense and self.width == vectors and self.lane_axis.size % self.lanes
+            loads += count * (vectors * each + 2 * bool(is_masked) if stride else 1)
             shuffles += count * vectors * min(stride, self.lanes) / 2 if stride > 1 and not is_dense else 0
             if stride and is_beyond_l1:
                 distance = 1 if is_dense else 3

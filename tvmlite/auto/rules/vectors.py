@@ -76,7 +76,8 @@ def _moving(axes: list[Axis]) -> list[Axis]:
 def vectors_at_once(plan: Planner, stage: Stage, length: int) -> int:
     """A polynomial is one long chain of latencies, and narrow results are best packed into a whole vector."""
     narrowing = stage.element_bytes // dtypes.size_in_bytes(stage.output.buffer.dtype)
-    best = 4 if stage.calls_maths else min(narrowing, 4)
+    is_long = length >= 64 * plan.lanes(stage)
+    best = (8 if is_long else 4) if stage.calls_maths else min(narrowing, 4)
     return plan.choose(stage, "vectors", [best, 2, 1, 4]) if length > plan.lanes(stage) else 1
 
 
@@ -152,7 +153,7 @@ def _reduction(plan: Planner, block: BlockRV, stage: Stage, loops: dict[Axis, Lo
     along = stage.contiguous_axis(stage.output)
     if axis is not None and (axis.size >= lanes // 2 or along is None):
         widest = max(count for count in (1, 2, 4) if count == 1 or axis.size >= 4 * count * lanes)
-        counts = [min(widest, 2) if axis.is_symbolic else widest, 2, 4, 1]  # several sums hide each other's latency
+        counts = [widest, 2, 4, 1]  # several sums hide each other's latency
         reorder(plan, loops, order := [*spatial, *[own for own in stage.reduced if own is not axis], axis])
         if stage.block.init is not None and touched(stage.block.init).reads:  # lanes cannot share a rescaling
             sch.decompose_reduction(block, loops[next(own for own in order if own.is_reduce)])
