@@ -1,7 +1,11 @@
 """Whatever the program and whatever is decided, the result is the original's."""
 
+import itertools
 import random
+import re
+import sys
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -12,6 +16,7 @@ from programs import blur, check, matmul, outline, script, softmax
 import tvmlite
 from tvmlite import te, testing, topi
 from tvmlite.auto.autoschedule import generate
+from tvmlite.auto.hints import Hints
 from tvmlite.target import Target
 from tvmlite.testing import strategies
 
@@ -64,7 +69,7 @@ def test_a_row_is_finished_before_the_next_begins():
 
 
 def test_threads_are_used_only_where_they_pay(monkeypatch):
-    monkeypatch.setenv("TVMLITE_NUM_THREADS", "4")
+    monkeypatch.setattr(sys.modules[generate.__module__], "num_threads", lambda: 4)
     small, large = (str(tvmlite.autoschedule(matmul(size, size, size)).mod) for size in (8, 512))
     assert "T.parallel" not in small
     assert "T.parallel" in large
@@ -104,7 +109,7 @@ def test_operands_beyond_the_caches_are_taken_in_slabs_and_groups(name, seed):
         return rng.choice(options) if seed and asked[-1] != "tile" else options[0]
 
     scheduled = tvmlite.build(generate(func, cpu, choose).mod)
-    assert "group" in asked and ("slab" in asked) == (name == "product")
+    assert ("slab" if name == "product" else "group") in asked
     a, b, got = (np.random.default_rng(0).integers(-4, 5, list(map(int, x.shape))).astype("f") for x in func.buffers)
     scheduled(a, b, got)
     np.testing.assert_array_equal(got, a @ b if name == "product" else np.maximum(a @ b.T, 0))
@@ -118,3 +123,190 @@ def test_a_large_operand_with_few_uses_is_read_in_place(rows):
     x, w, got = (np.random.default_rng(0).integers(-4, 5, list(map(int, b.shape))).astype("f") for b in func.buffers)
     tvmlite.build(sch.mod)(x, w, got)
     np.testing.assert_array_equal(got, np.maximum(x @ w, 0))
+
+
+def narrow_dense(left, right, wide, rows, columns=21, depth=12):
+    X, W = te.placeholder((rows, depth), left, name="X"), te.placeholder((columns, depth), right, name="W")
+    k = te.reduce_axis((0, depth), "k")
+    return te.create_prim_func(
+        [X, W, te.compute((rows, columns), lambda i, j: te.sum(X[i, k].astype(wide) * W[j, k].astype(wide), k))]
+    )
+
+
+def kinds(sch):
+    return [instruction.kind.name for instruction in sch.trace.insts]
+
+
+@pytest.mark.parametrize("constants", [[], ["W"]])
+@pytest.mark.parametrize("rows", [1, 19, te.var("m")], ids=str)
+@pytest.mark.parametrize(
+    ("left", "right"), [("uint8", "int8"), ("int8", "int8"), ("uint8", "uint8"), ("int16", "int8")]
+)
+def test_narrow_integer_products_are_exact_at_the_ends_of_their_ranges(left, right, rows, constants):
+    kernel = tvmlite.build(tvmlite.autoschedule(narrow_dense(left, right, "int32", rows), constants=constants).mod)
+    rng, count = np.random.default_rng(0), rows if isinstance(rows, int) else 7
+    x, w = (
+        rng.choice([np.iinfo(t).min, np.iinfo(t).max, 3], (n, 12)).astype(t) for t, n in [(left, count), (right, 21)]
+    )
+    kernel.with_constants(W=w)(x, got := np.empty((count, 21), "int32"))
+    np.testing.assert_array_equal(got, x.astype("int32") @ w.T.astype("int32"))
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction"),
+    [
+        ("x86_64-linux-gnu -mcpu=haswell", "vpmaddwd"),
+        ("x86_64-linux-gnu -mcpu=cascadelake", "vpdpbusd"),
+        ("x86_64-linux-gnu -mcpu=alderlake", "vpdpbusd"),
+        ("aarch64-linux-gnu -mcpu=neoverse-v1", "usdot"),
+    ],
+)
+def test_narrow_integer_products_use_the_target_s_dot_product(target, instruction):
+    sch = tvmlite.autoschedule(
+        narrow_dense("uint8", "int8", "int32", 48, 64, 64), f"llvm -mtriple={target}", constants=["W"]
+    )
+    assert instruction in tvmlite.build(sch.mod, target=f"llvm -mtriple={target}").get_source("asm")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("rows", [1, 19])
+def test_a_narrow_weight_is_widened_beforehand_only_if_it_has_many_uses(dtype, rows):
+    sch = tvmlite.autoschedule(func := narrow_dense(dtype, dtype, "float32", rows), constants=["W"])
+    assert temporaries(sch)["W_global"].dtype == ("float32" if rows > 1 else dtype)
+    check(func, sch)
+
+
+def temporaries(sch):
+    return {buffer.name: buffer for buffer in sch.mod["main"].body.block.alloc_buffers}
+
+
+def test_four_bit_weights_are_decoded_in_registers():
+    def define(x, w, s):
+        def weight(j, c):
+            return ((w[j, c // 2] >> (c % 2 * 4).astype("uint8")) & tvmlite.tir.const(15, "uint8")) * s[j, c // 8]
+
+        return topi.nn.dense(x, te.compute((20, 32), weight, name="decoded"))
+
+    inputs = [
+        te.placeholder((1, 32), name="X"),
+        te.placeholder((20, 16), "uint8", "W"),
+        te.placeholder((20, 4), name="S"),
+    ]
+    sch = tvmlite.autoschedule(func := te.create_prim_func([*inputs, define(*inputs)]), constants=["W", "S"])
+    assert "decoded" not in temporaries(sch)
+    check(func, sch)
+
+
+@pytest.mark.parametrize("constants", [[], ["X1"]])
+def test_one_schedule_serves_every_number_of_rows(constants):
+    func = operator(lambda x, w: topi.nn.relu(topi.nn.dense(x, w)), (te.var("m"), 10), (37, 10))
+    sch, rng = tvmlite.autoschedule(func, constants=constants), np.random.default_rng(0)
+    assert ("Specialize" in kinds(sch)) == (not constants)
+    kernel, w = tvmlite.build(sch.mod), rng.integers(-4, 5, (37, 10)).astype("f")
+    for rows in [0, 1, 3, 4, 5, 6, 7, 25]:
+        kernel(x := rng.integers(-4, 5, (rows, 10)).astype("f"), w, got := np.empty((rows, 37), "f"))
+        np.testing.assert_array_equal(got, np.maximum(x @ w.T, 0))
+
+
+def test_a_product_of_symbolic_sizes_is_right_at_each_edge():
+    func, rng = operator(topi.matmul, (te.var("m"), k := te.var("k")), (k, te.var("n"))), np.random.default_rng(0)
+    kernel = tvmlite.build(tvmlite.autoschedule(func).mod)
+    for m, n, k in itertools.product([1, 4, 13], [1, 7, 33, 70], [0, 1, 9]):
+        a, b = rng.integers(-4, 5, (m, k)).astype("f"), rng.integers(-4, 5, (k, n)).astype("f")
+        kernel(a, b, got := np.full((m, n), np.nan, "f"))
+        np.testing.assert_array_equal(got, a @ b)
+
+
+def attention(queries, keys, is_causal, sharing=1, width=10):
+    def define(q, k, v):
+        d, j, heads = te.reduce_axis((0, width), "d"), te.reduce_axis((0, keys), "j"), q.shape[0]
+        dots = te.compute((heads, queries, keys), lambda h, a, b: te.sum(q[h, a, d] * k[h // sharing, b, d], d))
+        masked = te.compute(dots.shape, lambda h, a, b: te.if_then_else(b <= a, dots[h, a, b], -np.inf))
+        weights, values = topi.nn.softmax(masked if is_causal else dots), v * 2.0
+        return te.compute(q.shape, lambda h, a, c: te.sum(weights[h, a, j] * values[h // sharing, j, c], j))
+
+    return operator(define, (2 * sharing, queries, width), *[(2, keys, width)] * 2)
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "is_causal", "sharing"),
+    [(37, 201, False, 1), (150, 150, True, 2), (1, 333, False, 3), (te.var("n"), te.var("m"), True, 1)],
+    ids=str,
+)
+def test_attention_is_rolled_and_right(queries, keys, is_causal, sharing):
+    sch, rng = tvmlite.autoschedule(attention(queries, keys, is_causal, sharing)), np.random.default_rng(0)
+    assert kinds(sch).count("RollingUpdate") == 2
+    kernel = tvmlite.build(sch.mod)
+    for n, m in [(queries, keys)] if isinstance(keys, int) else [(1, 1), (1, 130), (2, 5), (17, 17), (101, 99)]:
+        q, (k, v) = rng.standard_normal((2 * sharing, n, 10), "f"), rng.standard_normal((2, 2, m, 10), "f")
+        kernel(q, k, v, got := np.empty_like(q))
+        weights = np.exp(q @ k.repeat(sharing, 0).mT) * (np.tri(n, m) if is_causal else 1)
+        np.testing.assert_allclose(got, weights / weights.sum(2, keepdims=True) @ v.repeat(sharing, 0) * 2, atol=1e-4)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_histogram_gets_private_copies(threads, monkeypatch):
+    monkeypatch.setattr(sys.modules[generate.__module__], "num_threads", lambda: threads)
+    body = """
+    for i in range(50_001):
+        with T.block("count"):
+            vi = T.axis.reduce(50_001, i)
+            H[T.Cast("int32", X[vi])] = H[T.Cast("int32", X[vi])] + 1
+    """
+    sch = tvmlite.autoschedule(script('X: T.Buffer((50_001,), "uint8"), H: T.Buffer((256,), "int32")', body))
+    assert {"RFactor", "Unroll"} <= set(kinds(sch)) and ("Parallel" in kinds(sch)) == (threads > 1)
+    tvmlite.build(sch.mod)(
+        x := np.random.default_rng(0).integers(0, 256, 50_001, "uint8"), got := np.ones(256, "int32")
+    )
+    np.testing.assert_array_equal(got, np.bincount(x) + 1)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_independent_scans_go_side_by_side(axis):
+    sch = tvmlite.autoschedule(func := operator(lambda x: topi.cumsum(x, axis), (19, 37)))
+    assert max(sch.report().blocks, key=lambda block: (block.runs, "update" in block.name)).lanes > 1
+    check(func, sch)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_chain_of_stencils_is_right_in_tiles(seed):
+    def chain(x):
+        for _ in range(4):
+            x = x[1:-1, 1:-1] + x[:-2, 1:-1] - x[2:, 1:-1] + x[1:-1, :-2] - x[1:-1, 2:]
+        return x
+
+    cpu, rng = replace(Target().cpu, l2_bytes=1 << 16), random.Random(seed)
+    sch = generate(operator(chain, (83, 307)), cpu, lambda _, options: rng.choice(options) if seed else options[0])
+    tvmlite.build(sch.mod)(
+        x := np.random.default_rng(0).integers(-4, 5, (83, 307)).astype("f"), got := np.empty((75, 299), "f")
+    )
+    np.testing.assert_array_equal(got, chain(x))
+
+
+def perceptron(layers):
+    x = y = te.placeholder((te.var("rows"), 24), name="X")
+    weights = [te.placeholder((24, 24), name=f"W{n}") for n in range(layers)]
+    for w in weights:
+        y = topi.nn.relu(topi.nn.dense(y, w) - 1.0)
+    return te.create_prim_func([x, *weights, y]), [w.name for w in weights]
+
+
+def test_like_layers_are_scheduled_and_compiled_once():
+    (func, names), asked = perceptron(12), []
+    sch = generate(func, Target().cpu, lambda name, options: asked.append(name) or options[0], Hints(frozenset(names)))
+    assert kinds(sch).count("AdoptPart") == 12 and sum(name.endswith(".tile") for name in asked) == 1
+    kernel, rng = tvmlite.build(sch.mod), np.random.default_rng(0)
+    assert len(re.findall(r"^define .*@.?tvmlite_piece_\w+\W?\(", kernel.get_source("ll"), re.MULTILINE)) <= 4
+    weights, x = rng.normal(0.05, 0.2, (12, 24, 24)).astype("f"), rng.uniform(0, 9, (7, 24)).astype("f")
+    kernel(x, *weights, got := np.empty_like(x))
+    np.testing.assert_allclose(got, reduce(lambda y, w: np.maximum(y @ w.T - 1, 0), weights, x), rtol=1e-3, atol=1e-3)
+
+
+def test_what_lowering_would_decide_stands_in_the_trace():
+    haswell = "llvm -mcpu=haswell -mtriple=x86_64-linux-gnu"
+    for key, func in {
+        "jam": matmul(64, 64, 64),
+        "transpose_squares": operator(topi.transpose, (64, 64)),
+        "stream_stores": operator(topi.negative, (4096, 4096)),
+    }.items():
+        assert f'"{key}"' in str(tvmlite.autoschedule(func, haswell).trace)

@@ -87,7 +87,7 @@ def test_a_slip_that_changes_the_result_is_refused(primitive, monkeypatch):
 
 def test_every_primitive_that_changes_a_function_is_drawn():
     changing = {kind.method for kind in KINDS.values() if not kind.is_pure and not kind.method.startswith("unsafe_")}
-    assert changing - {"adopt", "enter_postproc", "work_on", "reverse"} == set(PRIMITIVES)
+    assert changing - {"adopt", "adopt_part", "enter_postproc", "work_on", "reverse"} == set(PRIMITIVES)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -39,7 +39,7 @@ def test_an_extent_that_would_wrap_is_an_error(step, shape, culprit):
     step(sch, *sch.get_loops("B"))
     kernel = tvmlite.build(sch.mod)
     assert run(kernel, 7, 100) == 700
-    with pytest.raises(tvmlite.TVMError, match=f"{culprit}, in the extent of a loop, does not fit in an int32"):
+    with pytest.raises(tvmlite.TVMError, match=f"{culprit}, in the range of a loop, does not fit in an int32"):
         run(kernel, *shape)
 
 

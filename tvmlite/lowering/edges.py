@@ -95,8 +95,8 @@ def _has_long_part_beside(stmt: Stmt, group: _Group) -> bool:
 @cached_on_node
 def _is_long(stmt: Stmt) -> bool:
     """Whether it has a loop beside which a branch costs nothing."""
-    is_loop = isinstance(stmt, For) and stmt.kind == ForKind.SERIAL
-    return (is_loop and (ops.as_int(stmt.extent) or _LONG) >= _LONG) or any([_is_long(c) for c in stmt.children])
+    is_loop = isinstance(stmt, For) and stmt.kind == ForKind.SERIAL and (ops.as_int(stmt.extent) or _LONG) >= _LONG
+    return is_loop or any([_is_long(c) for c in stmt.children])
 
 
 def _test(facts: list[Linear], known: Analyzer) -> PrimExpr:

@@ -71,7 +71,12 @@ def _edge(op: Operation, guarded: Mapping[Block, BlockRealize]) -> tuple[PrimExp
     """The test that only keeps a store's lanes inside its buffer, its dimension, and the size that would hold them."""
     block, write = op.context.block, op.writes[0]
     lanes = [loop.loop_var for loop in op.loops if loop.kind == ForKind.VECTORIZED]
-    if block not in guarded or not lanes or not all(isinstance(part, BufferStore) for part in block.children):
+    if (
+        block is None
+        or block not in guarded
+        or not lanes
+        or not all(isinstance(part, BufferStore) for part in block.children)
+    ):
         return None
     if len({part.buffer for part in block.children if isinstance(part, BufferStore)}) > 1:
         return None

@@ -33,7 +33,8 @@ def check_extents(func: PrimFunc) -> PrimFunc:
         visit = checked if isinstance(stmt, IfThenElse) else within
         if _is_vectorized(stmt):
             return stmt
-        loaded = [step for step in _products(stmt) if step not in done and may_wrap(step)]
+        trusted = [step for step in _shifts(stmt) if not known.may_wrap(step)]  # the others wrap in all their uses
+        loaded = [step for step in (*_products(stmt), *trusted) if step not in done and may_wrap(step)]
         return sequence([*map(_assertion, loaded), with_children(stmt, [visit(own, done) for own in stmt.children])])
 
     return func.with_body(checked(func.body, set()))
@@ -44,6 +45,14 @@ def _products(stmt: Stmt) -> Iterator[BinaryOp]:
     for part in reversed(list(subexpressions(stmt.extent))) if isinstance(stmt, For) else ():
         if isinstance(part, Mul) and part.dtype == "int32" and all(ops.as_int(side) is None for side in part.operands):
             yield part
+
+
+def _shifts(stmt: Stmt) -> Iterator[BinaryOp]:
+    """The arithmetic in a loop's start and end, where it starts further on in each outer iteration, as after a skew."""
+    if isinstance(stmt, For) and stmt.min.vars and stmt.min.is_pure and stmt.extent.is_pure:
+        for part in reversed(list(subexpressions(stmt.min + stmt.extent))):
+            if isinstance(part, Add | Mul) and part.dtype == "int32":
+                yield part
 
 
 def _steps(stmt: Stmt, sizes: Set[Var]) -> Iterator[BinaryOp]:
@@ -68,5 +77,5 @@ def _widened(step: BinaryOp) -> PrimExpr:
 def _assertion(step: BinaryOp) -> Stmt:
     return AssertStmt(
         EQ(_widened(step), Cast("int64", step)),
-        f"{step}, in the extent of a loop, does not fit in an int32; make the sizes int64",
+        f"{step}, in the range of a loop, does not fit in an int32; make the sizes int64",
     )

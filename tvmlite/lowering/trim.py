@@ -25,7 +25,7 @@ def trim_loops(func: PrimFunc) -> PrimFunc:
 def _trimmed(stmt: Stmt, known: Analyzer) -> tuple[Stmt, _Needs]:
     if isinstance(stmt, For):
         body, needs = _trimmed(stmt.body, known.inside(stmt))
-        return _loop(with_children(stmt, [body]), needs, known)
+        return _loop(stmt if body is stmt.body else replace(stmt, body=body), needs, known)
     if isinstance(stmt, IfThenElse):
         tests = (stmt.condition, negated(stmt.condition))
         parts = [_trimmed(child, known.assuming(test)) for child, test in zip(stmt.children, tests, strict=False)]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tvmlite.analysis.context import Access
 from tvmlite.analysis.products import is_widening
 from tvmlite.auto.rules.planner import Planner
@@ -29,7 +31,7 @@ def pack_once(plan: Planner, read: Access, loops: TileLoops) -> Buffer:
         for index, own in zip(indices, read.indices, strict=True)
         if index is not lane
     }
-    terms: list[PrimExpr] = sorted([index for index in depths if depths[index] >= 0], key=depths.__getitem__)
+    terms = sorted([index for index in depths if depths[index] >= 0], key=depths.__getitem__)
     layout = [
         *[index for index in depths if depths[index] < 0],
         lane // width,
@@ -53,12 +55,12 @@ def shape_panels(plan: Planner, panel: BlockRV, tile: Tile, width: int | None) -
     if width or tile.terms > 1:
         layout = [
             *([last // width] if width else []),
-            *_with_lanes([*others], last % width if width else last, tile.terms),
+            *_with_lanes(others, last % width if width else last, tile.terms),
         ]
         plan.sch.transform_layout(panel, ("write", 0), IndexMap(indices, layout))
 
 
-def _with_lanes(terms: list[PrimExpr], lane: PrimExpr, count: int) -> list[PrimExpr]:
+def _with_lanes(terms: Sequence[PrimExpr], lane: PrimExpr, count: int) -> list[PrimExpr]:
     return [*terms[:-1], terms[-1] // count, lane, terms[-1] % count] if count > 1 else [*terms, lane]
 
 

@@ -128,14 +128,17 @@ def _schedule(plan: Planner, group: _Group) -> None:
     has_few = not has_many or (sizes[0] == 1 and not is_square)  # one query at a time, as in decoding
     loops, within = plan.loops(group.lead, stage), list[LoopRV]()
     for axis, count in group.sharing.items() if has_few else ():
-        loops[axis], neighbour = plan.split(loops[axis], count)
+        most = max(1, size_of(*[own for own in stage.spatial if own is not queries]) // plan.threads)
+        loops[axis], neighbour = plan.split(
+            loops[axis], max(n for n in range(1, count + 1) if count % n == 0 and n <= most)
+        )
         within.append(neighbour)
     if queries:
         vectors = plan.choose(stage, "vectors", [2, 3, 1, 4] if plan.cpu.vector_registers == 16 else [4, 2, 3, 1])
         loops[queries], query = plan.split(loops[queries], vectors * plan.lanes(stage) if has_many else sizes[-1])
         within.append(query)
     tiles, key = plan.split(loops[keys], _keys_per_tile(plan, group, has_many))
-    tasks = [loops[axis] for axis in stage.spatial]
+    tasks = [loops[axis] for axis in stage.spatial] or [sch.add_unit_loop(tiles)]
     sch.reorder(*tasks, tiles, *within, key)
     for block in group.sums:
         sch.rolling_update(block, tiles)
@@ -147,7 +150,7 @@ def _schedule(plan: Planner, group: _Group) -> None:
         nests.append((sch.get_loops(sch.get_child_blocks(few)[0])[: len(tasks)], False))
     for own, has_lanes_of_queries in nests:
         with plan.assuming(threads=1):
-            if has_lanes_of_queries:
+            if queries and has_lanes_of_queries:
                 _lanes_along_queries(plan, own[-1], sch.get(own[stage.spatial.index(queries)]).loop_var)
             else:
                 _lanes_along_rows(plan, own[-1])
@@ -189,13 +192,14 @@ def _lanes_along_queries(plan: Planner, task: LoopRV, tile_of_queries: Var) -> N
             if read.buffer.data not in laid_out:
                 tile = tile_model.Tile(axis, None, 1, 1, True, 1, 1, 0)
                 vectorize_stage(plan, operands.pack_panel(plan, block, stage, read, tile, task))
-        is_followed = follower is not None and tile_model.is_epilogue_of(plan.stage(follower), plan.stage(block))
-        is_only_reader = len(plan.readers(stage.output.buffer)) == 1 and stage.output.buffer.data in laid_out
-        is_beside = is_followed and plan.stage(follower).outer_loops == plan.stage(block).outer_loops
         stage = plan.stage(block)
-        _tile_in_cache(
-            plan, block, _query_axis(stage, tile_of_queries), follower if is_beside and is_only_reader else None
-        )
+        is_fused = follower is not None and _can_follow(plan, plan.stage(follower), stage)
+        _tile_in_cache(plan, block, _query_axis(stage, tile_of_queries), follower if is_fused else None)
+
+
+def _can_follow(plan: Planner, follower: Stage, stage: Stage) -> bool:
+    is_beside = follower.outer_loops == stage.outer_loops
+    return is_beside and tile_model.is_epilogue_of(follower, stage) and len(plan.readers(stage.output.buffer)) == 1
 
 
 def _query_axis(stage: Stage, tile_of_queries: Var) -> Axis:

@@ -36,7 +36,9 @@ def schedule_stream(plan: Planner, block: BlockRV, pending: list[BlockRV]) -> No
             return
         plan.sch = before
     if len(stage.axes) == 1 and not stage.reduced and plan.may_be_large(stage) and plan.threads > 1:
-        tasks, elements = plan.split(*plan.loops(block, stage).values(), _TASK_ELEMENTS)  # a short array is one task
+        tasks, elements = plan.split(
+            plan.loops(block, stage)[stage.axes[0]], _TASK_ELEMENTS
+        )  # a short array is one task
         vectorize(plan, elements, plan.lanes(stage) * vectors_at_once(plan, stage, _TASK_ELEMENTS))
         plan.parallelize(stage, [tasks], work)
     else:

@@ -276,7 +276,7 @@ class _Orientation:
             loads += count * (vectors * each + 2 * bool(is_masked) if stride else 1)
             shuffles += count * vectors * min(stride, self.lanes) / 2 if stride > 1 and not is_dense else 0
             if stride and is_beyond_l1:
-                distance = 1 if is_dense else 3
+                distance = 1 if is_dense else 4
                 traffic += count * vectors * self.cpu.vector_bytes / _L2_BYTES_PER_CYCLE * distance
         *_, second, first = sorted(
             [(rows * vectors * _arithmetic(self.stage) + shuffles) / _ISSUE, loads / _ISSUE, traffic, _LATENCY]

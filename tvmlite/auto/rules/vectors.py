@@ -45,28 +45,34 @@ def _formula(plan: Planner, block: BlockRV, stage: Stage, loops: dict[Axis, Loop
     across = next((run for run in runs[:-1] if run[-1] in crossing and math.prod(a.size for a in run) > _NEAR), None)
     outer = [loops[axis] for run in runs[:-1] if run is not across for axis in run]
     *more, columns = _merged(plan, loops, runs[-1], lanes)
-    if across is None:
-        period = runs[-1][-1].size if len(runs[-1]) > 1 and runs[-1][-1].size <= _NEAR else 1
-        above = order[-2] if len(runs) > 1 and len(runs[-1]) == 1 else None
-        rows = _rows_at_once(plan, stage, above) if above else 1
-        _choose_stores(plan, block, stage, plan.extent(columns) if rows == 1 else 0)
-        width = math.lcm(lanes * vectors_at_once(plan, stage, plan.extent(columns)), period)
-        if rows == 1:
-            return [*outer, *more, *vectorize(plan, columns, width)]
-        (outer[-1], row), (pieces, lane) = plan.split(outer[-1], rows), plan.split(columns, width)
-        sch.reorder(pieces, row)
-        sch.unroll(row)
-        sch.vectorize(lane)
-        return [*outer, pieces]
-    *above, rows = _merged(plan, loops, across, lanes)  # a transposition: in squares, both sides move whole vectors
-    is_long = plan.extent(columns) > _TRANSPOSED_RUNS[0] < plan.extent(rows)
-    *pieces, row = plan.split(rows, plan.choose(stage, "run", _TRANSPOSED_RUNS)) if is_long else [rows]
-    blocks, column = plan.split(columns, lanes)
-    outer += [*above, *more, *pieces, blocks]
-    sch.reorder(*outer, row, column)
-    sch.vectorize(column)
-    sch.annotate(block, TRANSPOSE_SQUARES, 1)
-    return outer
+    if across is not None:
+        *above, rows = _merged(plan, loops, across, lanes)
+        return _transposition(plan, block, stage, [*outer, *above, *more], rows, columns)
+    period = runs[-1][-1].size if len(runs[-1]) > 1 and runs[-1][-1].size <= _NEAR else 1
+    height = _rows_at_once(plan, stage, order[-2]) if len(runs) > 1 and len(runs[-1]) == 1 else 1
+    _choose_stores(plan, block, stage, plan.extent(columns) if height == 1 else 0)
+    width = math.lcm(lanes * vectors_at_once(plan, stage, plan.extent(columns)), period)
+    if height == 1:
+        return [*outer, *more, *vectorize(plan, columns, width)]
+    (outer[-1], row), (pieces, lane) = plan.split(outer[-1], height), plan.split(columns, width)
+    sch.reorder(pieces, row)
+    sch.unroll(row)
+    sch.vectorize(lane)
+    return [*outer, pieces]
+
+
+def _transposition(
+    plan: Planner, block: BlockRV, stage: Stage, outer: list[LoopRV], rows: LoopRV, columns: LoopRV
+) -> list[LoopRV]:
+    """In squares, so that both sides move whole vectors."""
+    pieces: list[LoopRV] = []
+    if min(plan.extent(columns), plan.extent(rows)) > _TRANSPOSED_RUNS[0]:
+        *pieces, rows = plan.split(rows, plan.choose(stage, "run", _TRANSPOSED_RUNS))
+    squares, lane = plan.split(columns, plan.lanes(stage))
+    plan.sch.reorder(*outer, *pieces, squares, rows, lane)
+    plan.sch.vectorize(lane)
+    plan.sch.annotate(block, TRANSPOSE_SQUARES, 1)
+    return [*outer, *pieces, squares]
 
 
 def _moving(axes: list[Axis]) -> list[Axis]:
