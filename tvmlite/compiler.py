@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tvmlite.analysis.annotations import anonymous_key
@@ -23,12 +21,11 @@ from tvmlite.lowering.bound_checks import check_indices, has_index
 from tvmlite.lowering.checks import OUT_OF_BOUNDS, size_assertions
 from tvmlite.lowering.imports import IMPORTS
 from tvmlite.lowering.pieces import Cut, cut_into_pieces
+from tvmlite.progress import progress
 from tvmlite.runtime.arguments import Signature
 from tvmlite.runtime.compiled import Compiled, KernelInfo, PieceInfo, Source
 from tvmlite.runtime.native import PARTS
 from tvmlite.target import Cpu
-
-_SILENT_SECONDS = 2  # before a progress bar appears
 
 
 def lower_function(func: PrimFunc, cpu: Cpu, check_bounds: bool) -> PrimFunc:
@@ -61,7 +58,7 @@ def compile_kernels(
         offered = {symbol: info for symbol, info in (lent or {}).items() if not any(map(has_index, info.assertions))}
         borrowed = {symbol: offered[symbol] for symbol in distinct if symbol in offered}
         pieces: dict[str, PieceInfo] = {}
-        with _progress(len(distinct) - len(borrowed) + 1) as advance:
+        with progress("compiling", len(distinct) - len(borrowed) + 1, "piece") as advance:
             for symbol in [symbol for symbol in distinct if symbol not in borrowed]:
                 pieces[symbol] = _emit_piece(module, symbol, *distinct[symbol])
                 advance()
@@ -141,14 +138,3 @@ def _linked(module: builder.Module, public: Sequence[str]) -> tuple[str, tuple[s
         foreign.check_instructions_exist(text, cpu)
     support = {symbol for symbols in PARTS.values() for symbol in symbols if symbol in module.definitions}
     return text, tuple(sorted(support | needed))
-
-
-@contextmanager
-def _progress(steps: int) -> Iterator[Callable[[], object]]:
-    if not (sys.stderr and sys.stderr.isatty()):
-        yield lambda: None
-        return
-    from tqdm import tqdm  # slow to import
-
-    with tqdm(desc="compiling", total=steps, unit="piece", delay=_SILENT_SECONDS, leave=False, miniters=1) as bar:
-        yield bar.update

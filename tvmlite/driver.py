@@ -16,6 +16,7 @@ from tvmlite.ir.traversal import Renewer
 from tvmlite.ir.verify import verify
 from tvmlite.lowering.imports import gather_imports
 from tvmlite.lowering.inline_calls import inline_calls
+from tvmlite.lowering.marks import clear_marks
 from tvmlite.lowering.narrow import narrow_offsets
 from tvmlite.runtime.compiled import Compiled, Source
 from tvmlite.runtime.library import Module
@@ -50,7 +51,7 @@ def lower(
     cpu, lowered = Target(target).cpu, IRModule()
     with machine.lock, room_to_recurse():
         for key, source in sources_of(_module_of(mod, args, name, binds), check_bounds).items():
-            func = narrow_offsets(lower_function(source.func, cpu, source.check_bounds))
+            func = narrow_offsets(clear_marks(lower_function(source.func, cpu, source.check_bounds)))
             # The passes copy loops and buffers, and each may stand only once in a valid function.
             lowered[key] = func.with_body(Renewer().stmt(func.body))
     return lowered

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from programs import script
 
 import tvmlite
-from tvmlite import compiler, te
+from tvmlite import te
 from tvmlite.lowering import passes
 
 
@@ -89,7 +89,7 @@ def test_progress_shows_only_on_a_terminal(is_terminal, monkeypatch):
         def isatty(self):
             return is_terminal
 
-    monkeypatch.setattr(compiler, "_SILENT_SECONDS", 0)
+    monkeypatch.setattr("tvmlite.progress._SILENT_SECONDS", 0)
     monkeypatch.setattr(sys, "stderr", stream := Stream())
     tvmlite.build(layers(1, 999))
     assert ("compiling" in stream.getvalue()) == is_terminal

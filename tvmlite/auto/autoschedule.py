@@ -18,6 +18,7 @@ from tvmlite.auto.rules.tile_model import is_epilogue_of
 from tvmlite.ir.function import IRModule, PrimFunc, as_module, parameters_of
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import BlockRealize, ForKind
+from tvmlite.progress import progress
 from tvmlite.runtime import num_threads
 from tvmlite.schedule.handles import BlockRV
 from tvmlite.schedule.schedule import Schedule
@@ -77,18 +78,24 @@ def _schedule_function(plan: Planner) -> None:
 def _schedule_parts(plan: Planner, blocks: list[BlockRV]) -> list[BlockRV]:
     """Each step then works on a short function, and like layers share theirs. Returns the blocks that are left."""
     done: dict[object, Schedule] = {}
-    left: list[BlockRV] = []
-    for part in list(parts_of(plan, blocks)):
-        with plan.attempt():
-            own = plan.for_part(func := plan.sch.get_part(part[0], part[-1]))
-            key = anonymous_key(parameters_of(func), func.body), *[b.data in own.constants for b in func.buffers]
-            if key not in done:
-                _schedule_blocks(own, own.sch.get_child_blocks(own.root))
-                done[key] = own.sch
-            plan.sch.adopt_part(part[0], part[-1], done[key])
-            continue
-        left += part
+    parts, left = list(parts_of(plan, blocks)), list[BlockRV]()
+    with progress("scheduling", len(parts), "part") as advance:
+        for part in parts:
+            left += [] if len(parts) > 1 and _schedule_part(plan, part[0], part[-1], done) else part
+            advance()
     return left
+
+
+def _schedule_part(plan: Planner, first: BlockRV, last: BlockRV, done: dict[object, Schedule]) -> bool:
+    with plan.attempt():
+        own = plan.for_part(func := plan.sch.get_part(first, last))
+        key = anonymous_key(parameters_of(func), func.body), *[b.data in own.constants for b in func.buffers]
+        if key not in done:
+            _schedule_blocks(own, own.sch.get_child_blocks(own.root))
+            done[key] = own.sch
+        plan.sch.adopt_part(first, last, done[key])
+        return True
+    return False
 
 
 def _schedule_blocks(plan: Planner, fresh: list[BlockRV]) -> None:

@@ -19,8 +19,7 @@ from tvmlite.ir import stmt as s
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import Var
 from tvmlite.ir.traversal import vars_used, walk
-from tvmlite.lowering.marks import SQUARE, STREAM
-from tvmlite.lowering.sections import SECTION
+from tvmlite.lowering.marks import SECTION, SQUARE, STREAM
 from tvmlite.lowering.tiles import register_tile
 from tvmlite.lowering.transposes import crossing_loads
 

@@ -108,13 +108,16 @@ def combiner_of(store: BufferStore) -> object:
     def operation(expr: E.PrimExpr) -> object:
         return expr.op if isinstance(expr, E.Call) else type(expr)
 
-    combiner = operation(store.value)
+    combiner = E.Add if isinstance(store.value, E.Sub) else operation(store.value)
     if combiner not in _COMMUTATIVE:
         return None
     pending, terms = [store.value], []
     while pending:
         if operation(expr := pending.pop()) == combiner:
             pending += expr.operands
+        elif combiner is E.Add and isinstance(expr, E.Sub) and expr.b is not store.target:
+            pending.append(expr.a)
+            terms.append(expr.b)
         else:
             terms.append(expr)
     others = [term for term in terms if term is not store.target]

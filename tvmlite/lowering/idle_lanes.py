@@ -34,27 +34,31 @@ def run_idle_lanes(func: PrimFunc) -> PrimFunc:
         for write in op.writes:
             writers.setdefault(write.buffer.data, []).append(op)
     padded: dict[Buffer, Buffer] = {}
-    dropped: dict[object, tuple[PrimExpr, bool]] = {}  # by a block's uid: its test, and whether it must yield zero
-    for memory in [memory for memory in writers if memory in temporaries]:
-        edges = [_edge(op, guarded) for op in writers[memory]]
-        buffer, found = writers[memory][0].writes[0].buffer, [edge for edge in edges if edge]
-        if len(found) < len(edges) or len({dimension for _, dimension, _ in found}) > 1:
-            continue
-        shape = list(buffer.shape)
-        for _, dimension, size in found:
-            shape[dimension] = writers[memory][0].context.outermost.simplify(ops.maximum(shape[dimension], size))
-        trial = {**padded, buffer: replace(buffer, shape=tuple(shape))}
-        is_unsafe = [_loads_outside(op, test, trial) for op, (test, _, _) in zip(writers[memory], found, strict=True)]
-        if not any(unsafe and op.reads_from(memory) for op, unsafe in zip(writers[memory], is_unsafe, strict=True)):
-            padded = trial
-            for op, (test, _, _), unsafe in zip(writers[memory], found, is_unsafe, strict=True):
-                uid = op.context.block.uid if op.context.block else None
-                dropped[uid] = test, unsafe or dropped.get(uid, (test, False))[1]
+    tests: dict[Operation, PrimExpr] = {}
+    for own in [own for memory, own in writers.items() if memory in temporaries]:
+        edges = {op: edge for op in own if (edge := _edge(op, guarded))}
+        if len(edges) == len(own) and len({dimension for _, dimension, _ in edges.values()}) == 1:
+            shape = list((buffer := own[0].writes[0].buffer).shape)
+            for _, dimension, size in edges.values():
+                shape[dimension] = own[0].context.outermost.simplify(ops.maximum(shape[dimension], size))
+            padded[buffer] = replace(buffer, shape=tuple(shape))
+            tests |= {op: test for op, (test, _, _) in edges.items()}
+    while True:  # a sum cannot take zero for a term that is missing, and whatever reads it then loses its padding too
+        unsafe = {
+            op for op, test in tests.items() if op.writes[0].buffer in padded and _loads_outside(op, test, padded)
+        }
+        if not (lost := {op.writes[0].buffer for op in unsafe if op.reads_from(op.writes[0].buffer.data)}):
+            break
+        padded = {buffer: wider for buffer, wider in padded.items() if buffer not in lost}
+    zeroing = {op.context.block.uid for op in unsafe if op.context.block}
+    dropped = {
+        op.context.block.uid: test for op, test in tests.items() if op.context.block and op.writes[0].buffer in padded
+    }
 
     def unguarded(stmt: Stmt) -> Stmt:
         if not isinstance(stmt, BlockRealize) or stmt.block.uid not in dropped:
             return stmt
-        (test, yields_zero), block = dropped[stmt.block.uid], stmt.block
+        test, yields_zero, block = dropped[stmt.block.uid], stmt.block.uid in zeroing, stmt.block
 
         def zeroed(store: Stmt) -> Stmt:
             if not (yields_zero and isinstance(store, BufferStore) and store.buffer.data not in touched(store).reads):

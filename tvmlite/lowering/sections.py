@@ -10,8 +10,7 @@ from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Allocate, AttrStmt, Stmt, sequence, statements
 from tvmlite.ir.traversal import with_children
-
-SECTION = "tvmlite_section"  # the key of an AttrStmt whose body becomes a function of its own
+from tvmlite.lowering.marks import SECTION
 
 _SECTION_STATEMENTS = 32
 

@@ -240,7 +240,9 @@ class _Orientation:
                 )
 
     def _most_rows(self) -> int:
-        """Rows that are a whole number of pages apart share one set of the L1 cache."""
+        """Rows a whole number of pages apart share one set of L1. At a symbolic distance, each takes a register."""
+        if any(size.vars for read in self.stage.inputs if read not in self.moving for size in read.buffer.shape[1:]):
+            return min(self.height, _WAYS)
         steps = [
             self.stage.stride(read, self.row_axis) * dtypes.size_in_bytes(read.buffer.dtype)
             for read in self.stage.inputs
