@@ -5,6 +5,7 @@ import pytest
 from programs import script
 
 import tvmlite
+from tvmlite.lowering import passes
 from tvmlite.target import Target
 
 CPU = Target().cpu
@@ -39,6 +40,7 @@ def test_other_outputs_stay_in_cache(share, statement, columns):
 
 def test_a_function_lowered_for_this_cpu_builds_for_another():
     body = f"\n for i in T.vectorized({CPU.l3_bytes}):\n  A[i] = 1.0"
-    lowered = tvmlite.lower(script(f"A: T.Buffer({CPU.l3_bytes})", body))
-    assert "tvmlite.stream" in lowered.script()
+    func = script(f"A: T.Buffer({CPU.l3_bytes})", body)
+    lowered = passes.lower(func, CPU)
+    assert "tvmlite.stream" in lowered.script() and "tvmlite." not in tvmlite.lower(func).script()
     assert tvmlite.build(lowered, "llvm -mtriple=aarch64-linux-gnu").get_source("asm")
