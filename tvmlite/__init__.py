@@ -14,12 +14,12 @@ from tvmlite.runtime import DataType, context, cpu, cuda, device
 
 if TYPE_CHECKING:
     from tvmlite import testing, topi
+    from tvmlite.auto.autoschedule import autoschedule
     from tvmlite.auto.tuning import tune
     from tvmlite.compat import arith, contrib, meta_schedule, relax, s_tir
     from tvmlite.compat import arith as sym
     from tvmlite.compat import contrib as support
     from tvmlite.compat import tir as tirx
-    from tvmlite.jit.schedules import autoschedule
 
 __version__ = "0.1.0"
 __all__ = [
@@ -62,7 +62,7 @@ __all__ = [
 gpu = cuda
 _paths.install()
 
-_LAZY_FUNCTIONS = {"autoschedule": "tvmlite.jit.schedules", "tune": "tvmlite.auto.tuning"}  # and their modules
+_LAZY_FUNCTIONS = {"autoschedule": "tvmlite.auto.autoschedule", "tune": "tvmlite.auto.tuning"}  # and their modules
 _LAZY_FUNCTIONS |= dict.fromkeys(oldest.__all__, "tvmlite.oldest")  # not in __all__: `sum` would hide Python's
 
 

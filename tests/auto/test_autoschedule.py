@@ -230,7 +230,13 @@ def attention(queries, keys, is_causal, sharing=1, width=10):
 
 @pytest.mark.parametrize(
     ("queries", "keys", "is_causal", "sharing"),
-    [(37, 201, False, 1), (150, 150, True, 2), (1, 333, False, 3), (te.var("n"), te.var("m"), True, 1)],
+    [
+        (37, 201, False, 1),
+        (7, 7, True, 1),
+        (150, 150, True, 2),
+        (1, 333, False, 3),
+        (te.var("n"), te.var("m"), True, 1),
+    ],
     ids=str,
 )
 def test_attention_is_rolled_and_right(queries, keys, is_causal, sharing):

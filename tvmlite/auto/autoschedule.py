@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from tvmlite import cache
 from tvmlite.analysis.annotations import anonymous_key
 from tvmlite.auto.hints import Hints, Sizes
 from tvmlite.auto.rules.contraction import FEW_ROWS, candidate_tiles, rows_that_may_be_few, schedule_tiles, with_terms
@@ -21,6 +22,7 @@ from tvmlite.ir.stmt import BlockRealize, ForKind
 from tvmlite.progress import progress
 from tvmlite.runtime import num_threads
 from tvmlite.schedule.handles import BlockRV
+from tvmlite.schedule.instruction import KINDS
 from tvmlite.schedule.schedule import Schedule
 from tvmlite.schedule.sref import root_sref
 from tvmlite.target import Cpu, Target
@@ -43,8 +45,15 @@ def autoschedule(
     Work on the arrays named in `constants` alone gets nests of its own, which `with_constants` runs once. `sizes` gives
     one typical value, or several, for symbolic sizes; the schedule is right for any.
     """
-    hints = Hints.checked(as_module(func), constants, sizes)
-    return generate(func, Target(target).cpu, lambda name, options: options[0], hints)
+    mod, cpu = as_module(func), Target(target).cpu
+    hints = Hints.checked(mod, constants, sizes)
+    sch = cache.remembered(
+        ("autoschedule", mod, cpu, num_threads(), hints),
+        lambda: generate(mod, cpu, lambda name, options: options[0], hints),
+        shared=[kind for _, kind in sorted(KINDS.items()) if hasattr(Schedule, kind.method)],
+    )
+    sch.seed(None)
+    return sch
 
 
 def generate(func: PrimFunc | IRModule, cpu: Cpu, choose: Chooser, hints: Hints = _NO_HINTS) -> Schedule:

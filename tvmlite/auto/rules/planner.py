@@ -189,8 +189,11 @@ class Planner:
             return
         count = self.task_depth(loops)
         for taken in range(count, 0, -1) if self.extent(*loops[:count]) > 1 or cycles == math.inf else ():
+            order = sorted(loops[:taken], key=lambda loop: not self._is_symbolic(loop))  # so as to divide by constants
             with self.attempt():
-                self.sch.parallel(self.sch.fuse(*loops[:taken]) if taken > 1 else loops[0])
+                if order != list(loops[:taken]):
+                    self.sch.reorder(*order)
+                self.sch.parallel(self.sch.fuse(*order) if taken > 1 else order[0])
                 return
 
     def task_depth(self, loops: Sequence[LoopRV]) -> int:
@@ -198,7 +201,11 @@ class Planner:
         count = 1
         while count < len(loops) and self._is_too_few(loops[:count]) and self._is_only_child(*loops[count - 1 :][:2]):
             count += 1
-        return count
+        symbolic = [n for n, loop in enumerate(loops[:count]) if self._is_symbolic(loop)]
+        return symbolic[1] if len(symbolic) > 1 else count
+
+    def _is_symbolic(self, loop: LoopRV) -> bool:
+        return bool(self.sch.get(loop).extent.vars)
 
     def _is_too_few(self, loops: Sequence[LoopRV]) -> bool:
         extents = [self.sch.get(loop).extent for loop in loops]

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tvmlite.analysis.masks import is_mask
+from tvmlite.analysis.memory import touched
 from tvmlite.analysis.reductions import Combiner, accumulation
 from tvmlite.auto.rules import operands, tile_model
 from tvmlite.auto.rules.planner import Planner
@@ -23,9 +24,11 @@ from tvmlite.auto.rules.stage import Axis, Stage, size_of
 from tvmlite.auto.rules.vectors import vectorize_stage
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import Add, Max, Var
-from tvmlite.ir.stmt import BufferStore, ForKind
+from tvmlite.ir.stmt import Block, BufferStore, ForKind
 from tvmlite.ir.traversal import all_expressions
+from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import BlockRV, LoopRV
+from tvmlite.schedule.rewrite.blocks import own_operations
 
 _FEW_QUERIES = 4  # fewer leave most lanes idle
 _SHORT_ROW = 1536  # keys, beside which the masked part of a long tile counts
@@ -151,7 +154,7 @@ def _schedule(plan: Planner, group: _Group) -> None:
     for own, has_lanes_of_queries in nests:
         with plan.assuming(threads=1):
             if queries and has_lanes_of_queries:
-                _lanes_along_queries(plan, own[-1], sch.get(own[stage.spatial.index(queries)]).loop_var)
+                _lanes_along_queries(plan, own[-1], group.lead, stage.spatial.index(queries))
             else:
                 _lanes_along_rows(plan, own[-1])
         plan.parallelize(stage, own, stage.instances * 4)
@@ -173,28 +176,30 @@ def _keys_per_tile(plan: Planner, group: _Group, has_many_queries: bool) -> int:
     return most if stage.reduced[0].is_symbolic or size > 2 * most else size
 
 
-def _lanes_along_queries(plan: Planner, task: LoopRV, tile_of_queries: Var) -> None:
+def _lanes_along_queries(plan: Planner, task: LoopRV, lead: BlockRV, position: int) -> None:
     """Every temporary is transposed, so that a row's maximum and sums need no step across lanes."""
     blocks, laid_out = plan.sch.get_child_blocks(task), set[Var]()
+    first = [axis.var for axis in plan.sch.get(lead).iter_vars if not axis.is_reduce][position]
+    queries = _counterparts(first, [plan.sch.get(block) for block in blocks])
     for block in blocks:
         stage = plan.stage(block)
         is_private = all(own.sref.is_within(plan.sch.get(task)) for own in plan.readers(stage.output.buffer))
         if is_private and plan.is_temporary(stage.output.buffer) and stage.output.buffer.data not in laid_out:
             laid_out.add(stage.output.buffer.data)
-            operands.move_last(plan, block, stage.output, _query_axis(stage, tile_of_queries))
+            operands.move_last(plan, block, stage.output, _query_axis(stage, queries))
     for block, follower in zip(blocks, [*blocks[1:], None], strict=True):
         stage = plan.stage(block)
         if not tile_model.has_reuse(stage):
             vectorize_stage(plan, block)
             continue
-        axis = _query_axis(stage, tile_of_queries)
+        axis = _query_axis(stage, queries)
         for read in tile_model.lane_operands(stage, axis):
             if read.buffer.data not in laid_out:
                 tile = tile_model.Tile(axis, None, 1, 1, True, 1, 1, 0)
                 vectorize_stage(plan, operands.pack_panel(plan, block, stage, read, tile, task))
         stage = plan.stage(block)
         is_fused = follower is not None and _can_follow(plan, plan.stage(follower), stage)
-        _tile_in_cache(plan, block, _query_axis(stage, tile_of_queries), follower if is_fused else None)
+        _tile_in_cache(plan, block, _query_axis(stage, queries), follower if is_fused else None)
 
 
 def _can_follow(plan: Planner, follower: Stage, stage: Stage) -> bool:
@@ -202,9 +207,31 @@ def _can_follow(plan: Planner, follower: Stage, stage: Stage) -> bool:
     return is_beside and tile_model.is_epilogue_of(follower, stage) and len(plan.readers(stage.output.buffer)) == 1
 
 
-def _query_axis(stage: Stage, tile_of_queries: Var) -> Axis:
-    values = [value for value in stage.sref.realize.iter_values if tile_of_queries in value.vars]
-    return next(axis for axis in stage.spatial if any(axis.var in value.vars for value in values))
+def _counterparts(first: Var, blocks: Sequence[Block]) -> set[Var]:
+    """The axes of these blocks that run over the same dimensions of their results as `first`."""
+    written = {memory for block in blocks for memory in touched(block).writes}
+    links = [
+        (index, (access.buffer, n))
+        for block in blocks
+        for op in own_operations(block)
+        for access in (*op.reads, *op.writes)
+        if access.buffer.data in written
+        for n, index in enumerate(access.indices)
+        if isinstance(index, Var)
+    ]
+    found = {first}
+    for _ in blocks:
+        dimensions = {dimension for var, dimension in links if var in found}
+        found |= {var for var, dimension in links if dimension in dimensions}
+    return found
+
+
+def _query_axis(stage: Stage, queries: set[Var]) -> Axis:
+    values = [value for var, value in stage.sref.realize.bindings.items() if var in queries]
+    axes = [axis for axis in stage.spatial if any(axis.var in value.vars for value in values)]
+    if len(axes) != 1:
+        raise ScheduleError(f"block {stage.block.name_hint} has no one loop over the queries")
+    return axes[0]
 
 
 def _lanes_along_rows(plan: Planner, task: LoopRV) -> None:
