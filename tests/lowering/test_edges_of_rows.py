@@ -6,6 +6,7 @@ from programs import check, schedule, script
 
 import tvmlite
 from tvmlite import te
+from tvmlite.lowering.idle_lanes import run_idle_lanes
 
 
 def vectorized(func, block, width, rows=1):
@@ -88,3 +89,91 @@ def test_a_loop_that_starts_beyond_its_type_wraps_throughout_or_is_reported():
     assert a.all()
     with pytest.raises(tvmlite.TVMError, match="does not fit in an int32"):
         tvmlite.build(skewed(2**20))(np.zeros((5000, 4), "int32"))
+
+
+def filled(body, *scalars, params=""):
+    """What a program leaves in 40 zeros."""
+    tvmlite.build(script(f'{params}A: T.Buffer((40,), "int32")', body))(*scalars, a := np.zeros(40, "int32"))
+    return a.tolist()
+
+
+@pytest.mark.parametrize(
+    ("guard", "counts"),
+    [
+        ("k <= 2147483647", [4] * 40),
+        ('T.Cast("int64", k) < T.int64(2**32 + 3)', [4] * 40),
+        ('T.Cast("int64", i) * T.int64(2 * 10**9) + k < T.int64(4 * 10**9 + 20)', [3] * 20 + [2] * 20),
+    ],
+)
+def test_a_guard_beyond_the_type_of_its_loop_does_not_shorten_it(guard, counts):
+    body = f"""
+    for i, k in T.grid(4, 40):
+        if {guard}:
+            A[k] = A[k] + 1
+    """
+    assert filled(body) == counts
+
+
+@pytest.mark.parametrize("end", ["lane", "twice"])
+def test_lanes_whose_guards_end_at_different_steps_share_a_loop(end):
+    body = f"""
+    for lane in T.vectorized(8):
+        twice = lane * 2
+        for k in range(40):
+            if k < {end}:
+                A[lane] = A[lane] + 1
+    """
+    assert filled(body)[:8] == [lane * (1 if end == "lane" else 2) for lane in range(8)]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "guard", "n", "ones"),
+    [
+        ("int32", "a * 8 + b <= n", 2**31 - 1, 40),
+        ("int32", "a * 8 + b < n", -(2**31), 0),
+        ("int64", 'T.Cast("int64", a * 8 + b) < n', 2**32 + 3, 40),
+        ("int64", 'T.Cast("int64", a * 8 + b) < n', 11 - 2**32, 0),
+        ("uint32", 'T.Cast("int64", a * 8 + b) < T.Cast("int64", n)', 2**32 - 1, 40),
+    ],
+)
+def test_a_row_whose_end_is_beyond_the_type_of_its_positions(dtype, guard, n, ones):
+    body = f"""
+    for a in range(5):
+        for b in T.vectorized(8):
+            if {guard}:
+                A[a * 8 + b] = 1
+    """
+    assert filled(body, n, params=f"n: T.{dtype}, ") == [1] * ones + [0] * (40 - ones)
+
+
+@pytest.mark.parametrize(
+    ("where", "row", "value"),
+    [
+        ("j < 5 and A[j + 35] == 0", "0", "j"),
+        ("j < 5", "j", "j"),
+        ("j < 5", "A[j + 35]", "j"),
+        ("j < 5", "0", 'T.call_extern("int32", "abs", j)'),
+    ],
+    ids=["load in the guard", "diagonal", "scatter", "call"],
+)
+def test_lanes_that_would_do_more_than_fill_padding_stay_idle(where, row, value):
+    body = f"""
+    B = T.alloc_buffer((5, 5), "int32")
+    for j in T.vectorized(8):
+        with T.block("B"):
+            T.where({where})
+            B[{row}, j] = {value}
+    for j in range(5):
+        A[j] = B[{row}, j]
+    """
+    func = script('A: T.Buffer((40,), "int32")', body)
+    assert run_idle_lanes(func) is func
+    assert filled(body)[:5] == [0, 1, 2, 3, 4]
+
+
+def test_a_product_in_a_branch_that_is_not_taken_may_overflow():
+    body = """
+    for i in range(T.if_then_else(n < 6, n * n, 3)):
+        A[i] = 1
+    """
+    assert sum(filled(body, 100_000, params="n: T.int32, ")) == 3

@@ -16,10 +16,10 @@ from tvmlite.analysis.operations import Operation, operations
 from tvmlite.arith.intervals import Sweep
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
-from tvmlite.ir.expr import LT, PrimExpr, Var
+from tvmlite.ir.expr import LT, Call, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, DeclBuffer, For, ForKind, Stmt
-from tvmlite.ir.traversal import Rewriter, map_statements, walk
+from tvmlite.ir.traversal import Rewriter, all_expressions, map_statements, walk
 
 
 def run_idle_lanes(func: PrimFunc) -> PrimFunc:
@@ -75,14 +75,7 @@ def _edge(op: Operation, guarded: Mapping[Block, BlockRealize]) -> tuple[PrimExp
     """The test that only keeps a store's lanes inside its buffer, its dimension, and the size that would hold them."""
     block, write = op.context.block, op.writes[0]
     lanes = [loop.loop_var for loop in op.loops if loop.kind == ForKind.VECTORIZED]
-    if (
-        block is None
-        or block not in guarded
-        or not lanes
-        or not all(isinstance(part, BufferStore) for part in block.children)
-    ):
-        return None
-    if len({part.buffer for part in block.children if isinstance(part, BufferStore)}) > 1:
+    if block is None or block not in guarded or not lanes or not _only_stores(guarded[block]):
         return None
     is_row = len(op.loops) > 1 and op.loops[-2].body is op.loops[-1] and op.loops[-2].extent.vars
     if is_row and not op.combiner and op.loops[-2].loop_var in guarded[block].predicate.vars:
@@ -97,12 +90,30 @@ def _edge(op: Operation, guarded: Mapping[Block, BlockRealize]) -> tuple[PrimExp
             fills_vectors = (ops.as_int(size) or 1) % width == 0  # then a whole vector is skipped, which is cheaper
             if (
                 not fills_vectors
-                and index.is_pure
+                and all(own.is_pure for own in write.indices)
                 and known.can_prove_equal(size - index, test.operands[1] - test.operands[0])
+                and not may_leave_bounds(_without(op, test), _across(write, n))
             ):
                 last = Sweep(ranges_of(op.loops), op.context.outermost).interval(index).high
                 return (test, n, last + 1) if last is not None and last.is_pure and _are_fixed(op.loops, last) else None
     return None
+
+
+def _only_stores(realize: BlockRealize) -> bool:
+    """Whether a block does nothing but store to one element, under a predicate that loads nothing."""
+    targets = {part.target if isinstance(part, BufferStore) else None for part in realize.block.children}
+    has_calls = any(isinstance(part, Call) and part.is_opaque for part in all_expressions(realize))
+    return len(targets) == 1 and None not in targets and realize.predicate.is_pure and not has_calls
+
+
+def _without(op: Operation, test: PrimExpr) -> Operation:
+    return replace(op, context=op.context.changed(guards=tuple(own for own in op.context.guards if own is not test)))
+
+
+def _across(write: Access, dimension: int) -> Access:
+    """The write in its other dimensions, which get no padding."""
+    shape, indices = [(*own[:dimension], *own[dimension + 1 :]) for own in (write.buffer.shape, write.indices)]
+    return replace(write, buffer=replace(write.buffer, shape=shape), indices=indices)
 
 
 def _are_fixed(loops: Sequence[For], size: PrimExpr) -> bool:
@@ -110,8 +121,7 @@ def _are_fixed(loops: Sequence[For], size: PrimExpr) -> bool:
 
 
 def _loads_outside(op: Operation, test: PrimExpr, padded: Mapping[Buffer, Buffer]) -> bool:
-    context = op.context.changed(guards=tuple(guard for guard in op.context.guards if guard is not test))
-    freed = replace(op, context=context)
+    freed = _without(op, test)
 
     def is_outside(read: Access) -> bool:
         return may_leave_bounds(freed, replace(read, buffer=padded.get(read.buffer, read.buffer)))

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Set
 
 from tvmlite.analysis.context import function_context
 from tvmlite.ir import dtypes, ops
-from tvmlite.ir.expr import EQ, Add, BinaryOp, Cast, Mul, PrimExpr, Sub, Var
+from tvmlite.ir.expr import EQ, Add, BinaryOp, Call, Cast, Mul, PrimExpr, Select, Sub, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import AssertStmt, For, ForKind, IfThenElse, Stmt, sequence
-from tvmlite.ir.traversal import subexpressions, with_children
+from tvmlite.ir.traversal import with_children
 from tvmlite.ir.verify import size_vars
 
 
@@ -42,7 +42,7 @@ def check_extents(func: PrimFunc) -> PrimFunc:
 
 def _products(stmt: Stmt) -> Iterator[BinaryOp]:
     """The products of two unknowns in a loop's own extent, as of counts that come from data."""
-    for part in reversed(list(subexpressions(stmt.extent))) if isinstance(stmt, For) else ():
+    for part in _always_computed(stmt.extent) if isinstance(stmt, For) else ():
         if isinstance(part, Mul) and part.dtype == "int32" and all(ops.as_int(side) is None for side in part.operands):
             yield part
 
@@ -50,7 +50,7 @@ def _products(stmt: Stmt) -> Iterator[BinaryOp]:
 def _shifts(stmt: Stmt) -> Iterator[BinaryOp]:
     """The arithmetic in a loop's start and end, where it starts further on in each outer iteration, as after a skew."""
     if isinstance(stmt, For) and stmt.min.vars and stmt.min.is_pure and stmt.extent.is_pure:
-        for part in reversed(list(subexpressions(stmt.min + stmt.extent))):
+        for part in _always_computed(stmt.min + stmt.extent):
             if isinstance(part, Add | Mul) and part.dtype == "int32":
                 yield part
 
@@ -58,12 +58,27 @@ def _shifts(stmt: Stmt) -> Iterator[BinaryOp]:
 def _steps(stmt: Stmt, sizes: Set[Var]) -> Iterator[BinaryOp]:
     """The arithmetic on sizes alone in the extents of loops that are in no branch."""
     if isinstance(stmt, For):
-        for part in reversed(list(subexpressions(stmt.extent))):
+        for part in _always_computed(stmt.extent):
             if isinstance(part, Add | Sub | Mul) and part.dtype == "int32" and part.is_pure and part.vars <= sizes:
                 yield part
     if not isinstance(stmt, IfThenElse) and not _is_vectorized(stmt):
         for child in stmt.children:
             yield from _steps(child, sizes)
+
+
+def _always_computed(expr: PrimExpr) -> list[PrimExpr]:
+    """The parts of `expr`, operands first, but for those in the branches of a choice."""
+    found: dict[PrimExpr, None] = {}
+
+    def visit(part: PrimExpr) -> None:
+        if part not in found:
+            is_choice = isinstance(part, Select) or (isinstance(part, Call) and part.op == "if_then_else")
+            for operand in part.operands[:1] if is_choice else part.operands:
+                visit(operand)
+            found[part] = None
+
+    visit(expr)
+    return list(found)
 
 
 def _is_vectorized(stmt: Stmt) -> bool:

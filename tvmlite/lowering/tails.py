@@ -82,11 +82,15 @@ class _Row:
         return simplified(IfThenElse(length >= step, sequence([whole, last]), short), known)
 
     def _end(self, clause: PrimExpr) -> PrimExpr | None:
-        """For a guard `position < end` that is the same for all the rows."""
+        """For a guard `position < end` that is the same for all the rows, and whose end fits a position's type."""
         facts = Analyzer().inequalities(clause) if clause.is_pure and clause.vars.isdisjoint(self._row_vars) else []
         moving, rest = facts[0].varying({self.position}) if len(facts) == 1 else (None, None)
-        is_bound = moving is not None and rest is not None and moving.terms == {self.position: -1}
-        return self.known.build(rest + 1, self.position.dtype) if is_bound and rest is not None else None
+        if moving is None or rest is None or moving.terms != {self.position: -1}:
+            return None
+        end, dtype = rest + 1, self.position.dtype
+        (low, high), (least, most) = self.known.bounds(end), dtypes.integer_range(dtype)
+        is_of_sizes = clause.operands[0].dtype == dtype and all(self.known.can_prove(atom >= 0) for atom in end.terms)
+        return self.known.build(end, dtype) if is_of_sizes or least <= low <= high <= most else None
 
     def _has_own_elements(self, store: Stmt) -> bool:
         """Whether different positions write different elements, so that their order does not matter."""
