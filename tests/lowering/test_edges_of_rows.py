@@ -7,6 +7,7 @@ from programs import check, schedule, script
 import tvmlite
 from tvmlite import te
 from tvmlite.lowering.idle_lanes import run_idle_lanes
+from tvmlite.lowering.trim import trim_loops
 
 
 def vectorized(func, block, width, rows=1):
@@ -177,3 +178,27 @@ def test_a_product_in_a_branch_that_is_not_taken_may_overflow():
         A[i] = 1
     """
     assert sum(filled(body, 100_000, params="n: T.int32, ")) == 3
+
+
+def test_a_sum_whose_count_of_terms_is_a_loaded_zero_stores_nothing():
+    body = """
+    for i in range(N[0]):
+        for j in T.vectorized(8):
+            B[0] = B[0] + T.Cast("float32", j)
+    """
+    kernel = tvmlite.build(script('N: T.Buffer((1,), "int32"), B: T.Buffer((1,), "float32")', body))
+    kernel(np.array([0], "int32"), b := np.array([-0.0], "float32"))
+    assert np.signbit(b[0])
+    kernel(np.array([2], "int32"), b)
+    assert b[0] == 56
+
+
+def test_a_loop_that_makes_a_call_outside_its_guard_keeps_its_length():
+    body = """
+    for k in range(40):
+        if T.call_extern("int32", "rand") >= 0:
+            if k < 3:
+                A[k] = 1
+    """
+    func = script('A: T.Buffer((40,), "int32")', body)
+    assert "range(40)" in trim_loops(func).script()

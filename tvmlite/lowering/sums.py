@@ -68,7 +68,8 @@ def _hoisted(body: Stmt, op: Operation, lanes: For, outermost: For) -> Stmt:
     inner = {loop.loop_var for loop in op.loops[op.depth_of(outermost) - 1 :]}
     runs = [guard for guard in op.context.guards if guard.is_pure and guard.vars.isdisjoint(inner)]
     identity, has_terms = identity_of(found.combiner, dtype), ops.const(True)
-    if len(runs) < len(op.context.guards) or any(loop.extent.vars for loop in op.loops if loop.loop_var in inner):
+    may_be_empty = any((ops.as_int(loop.extent) or 0) <= 0 for loop in op.loops if loop.loop_var in inner)
+    if len(runs) < len(op.context.guards) or may_be_empty:
         identity = ops.const(-0.0, dtype) if found.combiner is Add and dtypes.is_float(dtype) else identity
         if not _is_private(op):  # a sum of no terms must not store, where another thread or the caller could see it
             has_terms = _bits(partial[last]) != _bits(identity)
