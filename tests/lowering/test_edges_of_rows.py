@@ -202,3 +202,15 @@ def test_a_loop_that_makes_a_call_outside_its_guard_keeps_its_length():
     """
     func = script('A: T.Buffer((40,), "int32")', body)
     assert "range(40)" in trim_loops(func).script()
+
+
+@pytest.mark.parametrize("joint", [":\n            if", " and"])
+def test_a_call_in_a_guard_is_made_in_every_iteration(joint, capfd):
+    body = f"""
+    for k in range(40):
+        if T.call_extern("int32", "putchar", 46) >= 0{joint} k < 3:
+                A[k] = 1
+    T.call_extern("int32", "fflush", T.int64(0))
+    """
+    tvmlite.build(script('A: T.Buffer(3, "int32")', body))(np.zeros(3, "int32"))
+    assert capfd.readouterr().out == "." * 40

@@ -15,7 +15,8 @@ from tvmlite.analysis.products import is_widening
 from tvmlite.analysis.relations import element_text, memory_name
 from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer
 from tvmlite.arith.integer_sets import NotAffineError, Query, Space
-from tvmlite.ir.expr import EQ, NE, Add, BufferLoad, Call, Max, Min, Mul, PrimExpr
+from tvmlite.ir import ops
+from tvmlite.ir.expr import EQ, GE, NE, Add, BufferLoad, Call, Max, Min, Mul, PrimExpr
 from tvmlite.legality.assignments import ASSERTED, EFFECTS, is_same_call
 from tvmlite.legality.dataflow import Dataflow, Domain, Kind, Value
 from tvmlite.legality.pairing import Comparison
@@ -46,7 +47,10 @@ class Prover:
         self._proved: dict[tuple[Value, Value], isl.UnionMap] = {}
         self._relied_on: set[tuple[Value, Value]] = set()
         space = Space(query, [], Analyzer())
-        for fact in comparison.change.facts:
+        for fact in (
+            *comparison.change.facts,
+            *[GE(size, ops.const(0, size.dtype)) for size in comparison.change.sizes],
+        ):
             with suppress(NotAffineError):
                 space.constraints.append(space.condition(fact))
         self.facts = query.union([space.piece("S", "S", [])]).params()

@@ -22,7 +22,7 @@ from tvmlite.analysis.reductions import IDEMPOTENT, Combiner, combiner_of, ident
 from tvmlite.arith.integer_sets import NotAffineError
 from tvmlite.ir import ops
 from tvmlite.ir.expr import Add, BufferLoad, Call, FloatImm, IntImm, Max, PrimExpr, Sub, Var
-from tvmlite.ir.traversal import rebuilt, subexpressions, unchanged
+from tvmlite.ir.traversal import loads_in, rebuilt, subexpressions, unchanged
 from tvmlite.legality.dataflow import Dataflow, Domain, Edge, Kind, Value
 
 if TYPE_CHECKING:
@@ -214,14 +214,21 @@ def _unlikeness(x: Value, y: Value) -> tuple[bool, bool]:
 
 
 def guesses(x: Value, y: Value) -> Iterator[isl.UnionMap | None]:
-    """Which instances of two values may go together: those at the same axes, in the same loops, or else any."""
+    """Which instances of two values may go together: those with the same loads, axes or loops, or else any."""
     if x.domain and y.domain and Kind.PAIRED not in (x.kind, y.kind):
-        for keys in (_reduce_axes(x.domain, y.domain), _namesakes(x.domain, y.domain)):
+        for keys in (_same_loads(x.expr, y.expr), _reduce_axes(x.domain, y.domain), _namesakes(x.domain, y.domain)):
             if keys:
                 with suppress(NotAffineError):
                     old, new = (own.to("Key", [pair[n] for pair in keys]) for n, own in enumerate((x.domain, y.domain)))
                     yield old.apply_range(new.reverse())
     yield None
+
+
+def _same_loads(old: PrimExpr, new: PrimExpr) -> list[tuple[PrimExpr, PrimExpr]]:
+    loads = loads_in(old), loads_in(new)
+    if [load.buffer for load in loads[0]] != [load.buffer for load in loads[1]]:
+        return []
+    return [pair for a, b in zip(*loads, strict=True) for pair in zip(a.indices, b.indices, strict=True)]
 
 
 def _reduce_axes(old: Domain, new: Domain) -> list[tuple[PrimExpr, PrimExpr]]:

@@ -110,10 +110,10 @@ def _without(op: Operation, test: PrimExpr) -> Operation:
     return replace(op, context=op.context.changed(guards=tuple(own for own in op.context.guards if own is not test)))
 
 
-def _across(write: Access, dimension: int) -> Access:
-    """The write in its other dimensions, which get no padding."""
-    shape, indices = [(*own[:dimension], *own[dimension + 1 :]) for own in (write.buffer.shape, write.indices)]
-    return replace(write, buffer=replace(write.buffer, shape=shape), indices=indices)
+def _across(access: Access, dimension: int) -> Access:
+    """An access in its other dimensions."""
+    shape, indices = [(*own[:dimension], *own[dimension + 1 :]) for own in (access.buffer.shape, access.indices)]
+    return replace(access, buffer=replace(access.buffer, shape=shape), indices=indices)
 
 
 def _are_fixed(loops: Sequence[For], size: PrimExpr) -> bool:
@@ -121,9 +121,23 @@ def _are_fixed(loops: Sequence[For], size: PrimExpr) -> bool:
 
 
 def _loads_outside(op: Operation, test: PrimExpr, padded: Mapping[Buffer, Buffer]) -> bool:
-    freed = _without(op, test)
+    known, freed = op.context.outermost, _without(op, test)
+    sweep = Sweep(ranges_of(op.loops), known)
+
+    def is_inside(index: PrimExpr, size: PrimExpr) -> bool:
+        """By the same bounds that gave the padding its size."""
+        low, high = (span := sweep.interval(index)).low, span.high
+        return (
+            index.is_pure
+            and low is not None
+            and high is not None
+            and all(map(known.can_prove, (low >= 0, high < size)))
+        )
 
     def is_outside(read: Access) -> bool:
-        return may_leave_bounds(freed, replace(read, buffer=padded.get(read.buffer, read.buffer)))
+        wider = replace(read, buffer=padded.get(read.buffer, read.buffer))
+        for n in reversed(range(len(read.indices))) if read.buffer in padded else ():
+            wider = _across(wider, n) if is_inside(wider.indices[n], wider.buffer.shape[n]) else wider
+        return may_leave_bounds(freed, wider)
 
     return any(map(is_outside, op.reads))

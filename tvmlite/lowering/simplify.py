@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeGuard
 
 from tvmlite.analysis.context import function_context
 from tvmlite.arith.analyzer import Analyzer, negated
@@ -12,7 +13,7 @@ from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import Call, IntImm, PrimExpr, Select, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Allocate, For, IfThenElse, LetStmt, SeqStmt, Stmt, guarded, is_no_op, sequence
-from tvmlite.ir.traversal import Rewriter
+from tvmlite.ir.traversal import Rewriter, subexpressions
 
 
 def simplify_function(func: PrimFunc) -> PrimFunc:
@@ -66,6 +67,8 @@ class _Simplifier(Rewriter):
         return stmt.body if isinstance(stmt, Allocate) and is_no_op(stmt.body) else stmt
 
     def branch(self, stmt: IfThenElse) -> Stmt:
+        if _makes_call(stmt.condition):  # which must stay where it is, however the other clauses turn out
+            return Rewriter.stmt(self, stmt)
         test = self.condition(stmt.condition)
         if isinstance(test, IntImm):
             return self.stmt(stmt.then_case if test.value else stmt.else_case or sequence())
@@ -73,7 +76,7 @@ class _Simplifier(Rewriter):
         otherwise = stmt.else_case and self.knowing(self.known.assuming(negated(test))).stmt(stmt.else_case)
         if otherwise is not None and not is_no_op(otherwise):
             return IfThenElse(test, then, otherwise)
-        if isinstance(then, IfThenElse) and then.else_case is None:
+        if _is_guard(then):
             return IfThenElse(ops.all_of([test, then.condition]), then.then_case)
         return then if is_no_op(then) and test.is_pure else IfThenElse(test, then)
 
@@ -87,7 +90,7 @@ class _Simplifier(Rewriter):
         if extent == 1 and loop.min.is_pure and not loop.annotations:
             return _Simplifier(self.known, {**self.variables, loop.loop_var: loop.min}, self.buffers).stmt(loop.body)
         body = self.knowing(self.known.inside(loop)).stmt(loop.body)
-        if not isinstance(body, IfThenElse) or body.else_case is not None:
+        if not _is_guard(body):
             return body if is_no_op(body) else replace(loop, body=body)
         outside, inside = [], []
         for clause in ops.conjuncts(body.condition):
@@ -112,9 +115,18 @@ class _Simplifier(Rewriter):
 def _merged(parts: list[Stmt]) -> Stmt:
     """A sequence, with the clauses that guard all its parts taken outside it."""
     whole = sequence(parts)
-    if not isinstance(whole, SeqStmt) or not all(isinstance(p, IfThenElse) and p.else_case is None for p in whole.seq):
+    if not isinstance(whole, SeqStmt) or not all(map(_is_guard, whole.seq)):
         return whole
     branches = [(ops.conjuncts(p.condition), p.then_case) for p in whole.seq if isinstance(p, IfThenElse)]
     common = set.intersection(*[{clause for clause in clauses if clause.is_pure} for clauses, _ in branches])
     rest = sequence(guarded(ops.all_of(c for c in clauses if c not in common), body) for clauses, body in branches)
     return guarded(ops.all_of(clause for clause in branches[0][0] if clause in common), rest)
+
+
+def _is_guard(stmt: Stmt) -> TypeGuard[IfThenElse]:
+    """Whether it is an `if` whose clauses may be moved or dropped."""
+    return isinstance(stmt, IfThenElse) and stmt.else_case is None and not _makes_call(stmt.condition)
+
+
+def _makes_call(test: PrimExpr) -> bool:
+    return not test.is_pure and any(isinstance(part, Call) and part.is_opaque for part in subexpressions(test))
