@@ -51,12 +51,21 @@ def race_objection(before: PrimFunc, after: PrimFunc, same_loops: SameLoops | No
         if old is None or (old.kind, old.thread_binding) != (loop.kind, loop.thread_binding):
             if race := find_race(after, loop):
                 return _worded(race, loop, is_new=True)
-        elif same_loops is None or (loop.uid not in same_loops and old.loop_var is not loop.loop_var):
+        elif (
+            same_loops is None
+            or _may_lose_its_sum(old, loop)
+            or (loop.uid not in same_loops and old.loop_var is not loop.loop_var)
+        ):
             if changed is None:
                 changed = with_sources(changed_memory(before.body, after.body), after.body)
             if (race := find_race(after, loop, changed)) and not (old is loop and find_race(before, old)):
                 return _worded(race, loop, is_new=False)
     return None
+
+
+def _may_lose_its_sum(old: For, new: For) -> bool:
+    """Lanes can share a sum only while the loops inside them keep in step, which renumbering those may change."""
+    return new is not old and may_share_sums(new) and any(isinstance(part, For) for part in walk(new.body))
 
 
 def _worded(race: Race, loop: For, is_new: bool) -> Objection:

@@ -31,17 +31,17 @@ def formula_of(block: Block) -> BufferStore | None:
 
 
 class Expander(Rewriter):
-    """Puts formulas in the place of the loads of their buffers."""
+    """Puts formulas in the place of the loads of their buffers. They are given in the order in which they run."""
 
     def __init__(self, formulas: Sequence[BufferStore]) -> None:
         super().__init__()
-        self.formulas = {store.buffer: store for store in formulas}
+        self.in_order, self.formulas = list(formulas), {store.buffer: store for store in formulas}
 
     def compound(self, expr: PrimExpr) -> PrimExpr:
         expr = super().compound(expr)
         if isinstance(expr, BufferLoad) and (store := self.formulas.get(expr.buffer)):
             at = {var: index for var, index in zip(store.indices, expr.indices, strict=True) if isinstance(var, Var)}
-            return substitute(self.expr(store.value), at)
+            return substitute(Expander(self.in_order[: self.in_order.index(store)]).expr(store.value), at)
         return expr
 
 
