@@ -5,8 +5,10 @@ import json
 import pytest
 from programs import check, matmul, refusal, schedule, script
 
-from tvmlite import tir
+from tvmlite import te, tir
+from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import assert_structural_equal
+from tvmlite.testing import assert_equivalent
 
 ARRAYS = 'A: T.Buffer((8,), "int32"), C: T.Buffer((8,), "int32")'
 TWO_STAGES = """
@@ -84,3 +86,27 @@ def test_what_takes_algebra_is_undecided():
 def test_other_parameters_are_named():
     sch = schedule(script(ARRAYS, TWO_STAGES))
     assert "parameter A is int32[8]" in refusal(sch, sch.adopt, script(ARRAYS.replace("8", "9", 1), TWO_STAGES)).cause
+
+
+def test_a_circular_buffer_is_not_taken_for_one_that_is_written_once():
+    A = te.placeholder((6, 5), "int32", name="A")
+    C = te.compute((6, 5), lambda i, j: A[i, j] - 1, name="C")
+    sch = tir.Schedule(te.create_prim_func([A, te.compute((4, 5), lambda i, j: C[i, j] - C[i + 2, j], name="D")]))
+    sch.compute_at("C", sch.get_loops("D")[0])
+    sch.rolling_buffer("C", 0)
+    with pytest.raises(tir.ScheduleError):
+        sch.fission("D", sch.get_loops("C")[0])
+
+
+def test_a_cast_that_drops_the_high_bits_of_a_constant_is_not_exact():
+    x = tir.Var("x", "int32")
+    wrapped = (x.astype("int64") + tir.const(6442450940, "int64")).astype("int32") % 3
+    assert not Analyzer().can_prove_equal(wrapped, (x + 2) % 3)
+
+
+def test_a_loop_inside_lanes_may_be_marked_for_prefetching():
+    A = te.placeholder((8, 5), "int32", name="A")
+    sch = tir.Schedule(func := te.create_prim_func([A, te.compute((8, 5), lambda i, j: A[i, j] + 1, name="B")]))
+    sch.vectorize(sch.get_loops("B")[0])
+    sch.prefetch("B", "A", sch.get_loops("B")[1])
+    assert_equivalent(func, sch.mod)

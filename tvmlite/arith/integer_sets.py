@@ -115,7 +115,7 @@ class Query:
 
     def merged(self, part: _Part) -> _Part:
         """The same points in as few pieces as isl finds. It crashes if the budget ends meanwhile, so that waits."""
-        self._small(part)
+        self.small(part)
         self.context.set_max_operations(0)
         try:
             return part.coalesce()
@@ -123,9 +123,9 @@ class Query:
             self.context.set_max_operations(OPERATION_BUDGET)
 
     def without(self, part: _Part, other: _Part) -> _Part:
-        return self._small(part).subtract(self._small(other))
+        return self.small(part).subtract(self.small(other))
 
-    def _small(self, part: _Part) -> _Part:
+    def small(self, part: _Part) -> _Part:
         """The time of a difference or a merge grows far faster with pieces and divisions than isl's count shows."""
         sets: list[isl.Set] = []
         points: Any = part

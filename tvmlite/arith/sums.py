@@ -80,11 +80,13 @@ class Sums(Knowledge):
         return isinstance(expr, Add | Sub | Mul) and any([self._widens_an_offset(side) for side in expr.operands])
 
     def _may_wrap(self, form: Linear, dtype: str) -> bool:
-        """Symbolic sizes are trusted not to overflow, except under a huge multiplier, or the odd one of a hash."""
+        """Symbolic sizes are trusted not to overflow, except beside a huge number, or times the odd one of a hash."""
         low, high = bounds = self._term_bounds(form)
         if math.isinf(low) or math.isinf(high):
             large, huge = 1 << dtypes.bits(dtype) // 2, 1 << dtypes.bits(dtype) * 3 // 4
-            if any(abs(scale) > (large if scale % 2 else huge) for scale in form.terms.values()):
+            if abs(form.constant) > huge * 64 or any(
+                abs(scale) > (large if scale % 2 else huge) for scale in form.terms.values()
+            ):
                 return True
             if self._plain and (offset := form.varying(self._plain)[0]).terms:
                 return not fits(self._term_bounds(offset * 2), dtype)  # half of the range is left for the sizes

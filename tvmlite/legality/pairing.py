@@ -41,7 +41,7 @@ class Program:
 def stay_apart(a: Operation, b: Operation, memory: Var) -> bool:
     """Whether each element of `memory` is touched in just one iteration of the loops that the two share."""
     depth = shared_depth([a, b])
-    return len(separating_loops([a, b], memory, 0, depth)) >= depth
+    return separating_loops([a, b], memory, 0, depth) >= {loop.loop_var for loop in a.loops[:depth]}
 
 
 class Comparison:

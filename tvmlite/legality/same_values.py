@@ -99,13 +99,14 @@ class Prover:
             self._finds_all = was
 
     def _gathered(self, parts: Iterable[isl.UnionMap]) -> isl.UnionMap:
-        wrong = (part for part in parts if not part.is_empty())
+        wrong = (self.query.small(part) for part in parts if not part.is_empty())
         return self.query.united([self.none, *(wrong if self._finds_all else itertools.islice(wrong, 1))])
 
     def unequal(self, a: Value, b: Value, pairs: isl.UnionMap) -> isl.UnionMap:
         """Some of the pairs of points at which `a` and `b` are not shown to be equal; none if there are none."""
         if a.kind is Kind.UNDEFINED or pairs.is_empty():
             return self.none
+        pairs = self.query.small(pairs)
         if a.kind in (Kind.STORED, Kind.SUM) or b.kind in (Kind.STORED, Kind.SUM):
             return self._by_induction(a, b, pairs)
         return self._unequal(a, b, pairs)

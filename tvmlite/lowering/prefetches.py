@@ -20,7 +20,14 @@ _UNROLLED_LINES = 16
 
 
 def insert_prefetches(func: PrimFunc) -> PrimFunc:
-    """The buffers are flat by now. A prefetch never faults, so none is guarded."""
+    """The buffers are flat by now. A prefetch never faults, so none is guarded. Within a vectorized loop none is made."""
+
+    in_lanes = {
+        part.uid
+        for loop in walk(func.body)
+        if isinstance(loop, For) and loop.kind == ForKind.VECTORIZED
+        for part in walk(loop)
+    }
 
     def insert(loop: Stmt) -> Stmt:
         if not isinstance(loop, For) or PREFETCH not in loop.annotations:
@@ -28,7 +35,7 @@ def insert_prefetches(func: PrimFunc) -> PrimFunc:
         distances, fetches = loop.annotations[PREFETCH], dict[object, Stmt]()
         unborn = {part.var for part in walk(loop) if isinstance(part, LetStmt)}
         unborn.update(memory for part in walk(loop) for memory in allocated_by(part))
-        for load, loops in _loads(loop.body, ()) if loop.kind != ForKind.VECTORIZED else ():
+        for load, loops in _loads(loop.body, ()) if loop.uid not in in_lanes else ():
             offset = load.indices[0]
             needs = offset.vars.union([load.buffer.data], *[own.min.vars | own.extent.vars for own in loops])
             is_known = offset.is_pure and all(own.min.is_pure and own.extent.is_pure for own in loops)
