@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 _Part = TypeVar("_Part", "isl.UnionSet", "isl.UnionMap")
 OPERATION_BUDGET = 2_000_000
 _MAX_SIZE = 100  # of a set, in pieces and their divisions
+_MAX_DIVISIONS = 10  # in one piece
 
 _NARROW_TYPES = ("int8", "uint8", "int16", "uint16")  # a cast to one wraps, which isl can state
 _local = threading.local()  # an isl context belongs to one thread
@@ -130,7 +131,8 @@ class Query:
         sets: list[isl.Set] = []
         points: Any = part
         (points.wrap() if hasattr(points, "wrap") else points).foreach_set(sets.append)
-        if sum(1 + piece.dim(self.isl.dim_type.div) for own in sets for piece in own.get_basic_sets()) > _MAX_SIZE:
+        divisions = [piece.dim(self.isl.dim_type.div) for own in sets for piece in own.get_basic_sets()]
+        if len(divisions) + sum(divisions) > _MAX_SIZE or max(divisions, default=0) > _MAX_DIVISIONS:
             raise BudgetError
         return part
 

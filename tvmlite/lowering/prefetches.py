@@ -20,7 +20,7 @@ _UNROLLED_LINES = 16
 
 
 def insert_prefetches(func: PrimFunc) -> PrimFunc:
-    """The buffers are flat by now. A prefetch never faults, so none is guarded. Within a vectorized loop none is made."""
+    """The buffers are flat by now. A prefetch never faults, so none is guarded. Vectorized loops make none."""
 
     in_lanes = {
         part.uid
