@@ -174,7 +174,9 @@ def _slab_depth(plan: Planner, stage: Stage, tile: Tile) -> int:
         or panel_bytes <= plan.cpu.l2_bytes // 4
     ):
         return 0
-    counts = [math.ceil(panel_bytes / (plan.cpu.l2_bytes // share)) for share in (4, 8, 16)]
+    is_alone = all(is_packed_once(plan, stage, read) for read in tile_model.lane_operands(stage, tile.lane_axis))
+    shares = (4, 8, 16) if is_alone else (8, 16, 4)  # of L2; what is packed there displaces as much again
+    counts = [math.ceil(panel_bytes / (plan.cpu.l2_bytes // share)) for share in shares]
     step = math.lcm(tile.terms, *stage.periods(stage.reduced[0]))
     whole = stage.reduced[0].size
     depths = [math.ceil(whole / count / step) * step for count in counts]
