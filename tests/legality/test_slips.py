@@ -22,7 +22,7 @@ from tvmlite.testing.strategies.scene import RULES
 from tvmlite.testing.strategies.steps import DrawnSchedule, draw_step, weighted_rules
 
 PRIMITIVES = sorted(rule.__name__ for rule in RULES)
-TYPES = {"rolling_update": ["float32"], "widen": ["int8", "int32"]}
+TYPES = {"rolling_update": ["float32"], "widen": ["int8", "int32"], "tabulate": ["int8", "uint8"]}
 SLIPS = {
     "a loop ends early": (For, lambda s: replace(s, extent=s.extent - 1)),
     "a loop ends late": (For, lambda s: replace(s, extent=s.extent + 1)),

@@ -99,3 +99,14 @@ def multiplied(value: PrimExpr, powers: Powers) -> PrimExpr:
         for _ in range(abs(power)):
             value = (Mul if power > 0 else Div)(value, ops.cast(factor, value.dtype))
     return value
+
+
+def without_round_trip(expr: PrimExpr) -> PrimExpr:
+    """A value, in place of what it becomes in a wider type, or as other bits, and is then turned back into."""
+    if isinstance(expr, Cast) and is_widening(inner := expr.value) and inner.operands[0].dtype == expr.dtype:
+        return without_round_trip(inner.operands[0]) if dtypes.is_integer(expr.dtype) else expr
+    if isinstance(expr, Call) and expr.op == "reinterpret":
+        inner = without_round_trip(expr.args[0])
+        if isinstance(inner, Call) and inner.op == "reinterpret" and inner.args[0].dtype == expr.dtype:
+            return inner.args[0]
+    return expr

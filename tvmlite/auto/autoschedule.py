@@ -15,6 +15,7 @@ from tvmlite.auto.rules.recurrences import schedule_recurrence
 from tvmlite.auto.rules.rolling import schedule_rolling_sums
 from tvmlite.auto.rules.stage import Axis
 from tvmlite.auto.rules.streaming import schedule_stream
+from tvmlite.auto.rules.tables import schedule_lookup
 from tvmlite.auto.rules.tile_model import is_epilogue_of
 from tvmlite.ir.function import IRModule, PrimFunc, as_module, parameters_of
 from tvmlite.ir.node import room_to_recurse
@@ -116,7 +117,7 @@ def _schedule_blocks(plan: Planner, fresh: list[BlockRV]) -> None:
 def _schedule_from_last(plan: Planner, pending: list[BlockRV]) -> None:
     while pending:
         block = pending.pop()
-        if not (schedule_recurrence(plan, block) or _tile(plan, block, pending)):
+        if not (schedule_recurrence(plan, block) or schedule_lookup(plan, block) or _tile(plan, block, pending)):
             left = list(pending)
             with plan.attempt():
                 schedule_stream(plan, block, left)

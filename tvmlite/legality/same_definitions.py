@@ -15,7 +15,7 @@ from tvmlite.analysis.bounds import may_leave_bounds
 from tvmlite.analysis.context import Access, ranges_of
 from tvmlite.analysis.dependences import fills, is_one_sum
 from tvmlite.analysis.operations import shared_depth
-from tvmlite.analysis.products import is_widening
+from tvmlite.analysis.products import is_widening, without_round_trip
 from tvmlite.analysis.reductions import accumulation
 from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer
 from tvmlite.arith.intervals import Interval
@@ -281,7 +281,9 @@ class _Prover:
         return self.done[key]
 
     def compare(self, a: _Read, b: _Read, known: Analyzer) -> bool:
-        x, y = a.expr, b.expr
+        x, y = without_round_trip(a.expr), without_round_trip(b.expr)
+        if x is not a.expr or y is not b.expr:
+            return self.same(a._replace(expr=x), b._replace(expr=y), known)
         old, new = (self.definition_behind(side, read) for side, read in zip(self.sides, (a, b), strict=True))
         if isinstance(x, BufferLoad) and isinstance(y, BufferLoad) and x.buffer is y.buffer and bool(old) == bool(new):
             is_same_element = self.operands(a, b, known)

@@ -42,6 +42,7 @@ from tvmlite.schedule.primitives import (
     sampling,
     specialize,
     storage,
+    tabulate,
     tensorize,
     tile_caches,
     widen,
@@ -182,6 +183,7 @@ class Schedule(Steps):
     storage_align = storage.storage_align
     set_scope = storage.set_scope
     widen = widen.widen
+    tabulate = tabulate.tabulate
     unsafe_set_dtype = storage.unsafe_set_dtype
 
     pad_einsum = pad_einsum.pad_einsum

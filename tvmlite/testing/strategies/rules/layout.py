@@ -8,6 +8,7 @@ from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import Add, BufferLoad, Call, Cast, Select, Sub
 from tvmlite.ir.stmt import Block, BufferStore, For
 from tvmlite.ir.traversal import all_expressions
+from tvmlite.schedule.primitives.tabulate import sole_argument
 from tvmlite.schedule.sref import StmtSRef
 from tvmlite.testing.strategies.scene import Scene, rule
 
@@ -125,3 +126,12 @@ def widen(scene: Scene) -> str:
     wide = "float64" if "float" in buffer.dtype else "int64"
     copy = scene.call("cache_read", sref, buffer.name, "global")
     return f"{copy}\n{scene.call('widen', f'{buffer.name}_global', 0, wide)}"
+
+
+@rule(1)
+def tabulate(scene: Scene) -> str:
+    """Of bytes, since a table for 16 bits takes long to interpret."""
+    arguments = [(sref, sole_argument(sref.stmt)) for sref in scene.blocks]
+    return scene.call(
+        "tabulate", scene.choose([sref for sref, load in arguments if load is not None and load.dtype.endswith("8")])
+    )
