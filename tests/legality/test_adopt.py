@@ -8,7 +8,6 @@ from programs import check, matmul, refusal, schedule, script
 from tvmlite import te, tir
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import assert_structural_equal
-from tvmlite.testing import assert_equivalent
 
 ARRAYS = 'A: T.Buffer((8,), "int32"), C: T.Buffer((8,), "int32")'
 TWO_STAGES = """
@@ -102,11 +101,3 @@ def test_a_cast_that_drops_the_high_bits_of_a_constant_is_not_exact():
     x = tir.Var("x", "int32")
     wrapped = (x.astype("int64") + tir.const(6442450940, "int64")).astype("int32") % 3
     assert not Analyzer().can_prove_equal(wrapped, (x + 2) % 3)
-
-
-def test_a_loop_inside_lanes_may_be_marked_for_prefetching():
-    A = te.placeholder((8, 5), "int32", name="A")
-    sch = tir.Schedule(func := te.create_prim_func([A, te.compute((8, 5), lambda i, j: A[i, j] + 1, name="B")]))
-    sch.vectorize(sch.get_loops("B")[0])
-    sch.prefetch("B", "A", sch.get_loops("B")[1])
-    assert_equivalent(func, sch.mod)

@@ -39,9 +39,12 @@ def insert_prefetches(func: PrimFunc) -> PrimFunc:
             offset = load.indices[0]
             needs = offset.vars.union([load.buffer.data], *[own.min.vars | own.extent.vars for own in loops])
             is_known = offset.is_pure and all(own.min.is_pure and own.extent.is_pure for own in loops)
+            ends = [own.min.vars | own.extent.vars for own in loops if own.loop_var in offset.vars]
+            is_box = all(own.isdisjoint(ranges_of(loops)) for own in ends)
             if (
                 load.buffer.name in distances
                 and is_known
+                and is_box
                 and needs.isdisjoint(unborn)
                 and dtypes.lanes(offset.dtype) == 1
             ):
@@ -67,8 +70,7 @@ def _fetch(load: BufferLoad, offset: PrimExpr, loops: Sequence[For]) -> tuple[ob
     kept, run = [loop for loop in loops if loop.loop_var in offset.vars], ops.const(1, "int64")
     for loop in sorted(kept, key=lambda own: abs(steps.get(own.loop_var, 1 << 62))):
         step = steps.get(loop.loop_var, 0)
-        is_fixed = (loop.min.vars | loop.extent.vars).isdisjoint(ranges_of(loops))
-        if is_fixed and step > 0 and known.can_prove(ops.maximum(run, per_line) >= step):
+        if step > 0 and known.can_prove(ops.maximum(run, per_line) >= step):
             kept.remove(loop)
             offset, run = substitute(offset, {loop.loop_var: loop.min}), run + ops.cast(loop.extent - 1, "int64") * step
     lines = serial(Var("line", "int64"), known.simplify(ops.ceildiv(run, per_line)))
