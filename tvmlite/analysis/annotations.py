@@ -11,8 +11,9 @@ from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import BufferLoad, StringImm, Var
 from tvmlite.ir.fingerprint import fingerprint
+from tvmlite.ir.function import PrimFunc, parameters_of
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.stmt import Block, For, Stmt
+from tvmlite.ir.stmt import Block, BlockRealize, For, Stmt
 from tvmlite.ir.traversal import all_expressions, map_statements
 
 V = TypeVar("V")
@@ -104,3 +105,11 @@ def anonymous_key(parameters: Sequence[Buffer | Var], body: Stmt) -> str:
         return [str(n) for n, buffer in enumerate(loaded) if buffer.name == name]
 
     return fingerprint((parameters, with_fetches_renamed(body, positions)), with_names=False).text
+
+
+@cached_on_node
+def function_key(func: PrimFunc) -> str:
+    """Of its parameters and the statements of its root block. Its temporaries show where those use them."""
+    return anonymous_key(
+        parameters_of(func), func.body.block.body if isinstance(func.body, BlockRealize) else func.body
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tvmlite import cache
-from tvmlite.analysis.annotations import anonymous_key
+from tvmlite.analysis.annotations import function_key
 from tvmlite.auto.hints import Hints, Sizes
 from tvmlite.auto.rules.contraction import FEW_ROWS, candidate_tiles, rows_that_may_be_few, schedule_tiles, with_terms
 from tvmlite.auto.rules.inlining import inline_cheap_stages
@@ -17,7 +17,7 @@ from tvmlite.auto.rules.stage import Axis
 from tvmlite.auto.rules.streaming import schedule_stream
 from tvmlite.auto.rules.tables import schedule_lookup
 from tvmlite.auto.rules.tile_model import is_epilogue_of
-from tvmlite.ir.function import IRModule, PrimFunc, as_module, parameters_of
+from tvmlite.ir.function import IRModule, PrimFunc, as_module
 from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.stmt import BlockRealize, ForKind
 from tvmlite.progress import progress
@@ -77,9 +77,8 @@ def _is_named_once(sch: Schedule, block: str, function: str) -> bool:
 def _schedule_function(plan: Planner) -> None:
     blocks = plan.sch.get_child_blocks(plan.root)
     fresh = [block for block in blocks if plan.stage(block).is_unscheduled]
-    for block in blocks:
-        if block not in fresh:
-            _mark_loops(plan, block)
+    for block in [block for block in blocks if not plan.stage(block).is_unscheduled]:
+        _mark_loops(plan, block)
     if len(blocks) > _MOST_BLOCKS and len(fresh) == len(blocks) and not any(plan.stage(b).outer_loops for b in blocks):
         fresh = _schedule_parts(plan, fresh)
     _schedule_blocks(plan, fresh)
@@ -99,7 +98,7 @@ def _schedule_parts(plan: Planner, blocks: list[BlockRV]) -> list[BlockRV]:
 def _schedule_part(plan: Planner, first: BlockRV, last: BlockRV, done: dict[object, Schedule]) -> bool:
     with plan.attempt():
         own = plan.for_part(func := plan.sch.get_part(first, last))
-        key = anonymous_key(parameters_of(func), func.body), *[b.data in own.constants for b in func.buffers]
+        key = function_key(func), *[b.data in own.constants for b in func.buffers]
         if key not in done:
             _schedule_blocks(own, own.sch.get_child_blocks(own.root))
             done[key] = own.sch

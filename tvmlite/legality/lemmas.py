@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from weakref import WeakKeyDictionary
 
-from tvmlite.analysis.annotations import anonymous_key
+from tvmlite.analysis.annotations import anonymous_key, function_key
 from tvmlite.analysis.context import shape_vars
 from tvmlite.analysis.memory import has_second_names, touched
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
-from tvmlite.ir.function import PrimFunc, parameters_of, variable_of
+from tvmlite.ir.function import PrimFunc, variable_of
 from tvmlite.ir.stmt import BlockRealize, Stmt, sequence, statements
 from tvmlite.ir.traversal import layout_expressions
 from tvmlite.legality.fragments import without_same_ends
@@ -38,8 +38,8 @@ def is_repetition(before: PrimFunc, after: PrimFunc, hint: Repeated) -> bool:
         and all(touched(run).all & visible <= shared for run in runs)
         and all(size.vars <= set(shape_vars(before)) for size in layouts)  # which the model took to be no less than 0
         and all(
-            anonymous_key(list(hint.arguments), run) == anonymous_key(parameters_of(model), body)
-            for run, model, body in zip(runs, models, bodies[2:], strict=True)
+            anonymous_key(list(hint.arguments), run) == function_key(model)
+            for run, model in zip(runs, models, strict=True)
         )
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Iterator, Sequence
 
 from tvmlite.auto.rules.planner import Planner
@@ -14,7 +15,7 @@ def parts_of(plan: Planner, blocks: Sequence[BlockRV]) -> Iterator[Sequence[Bloc
     """A cut comes where all that is computed so far is stored anyway, because a product comes before its next use."""
     stages = [plan.stage(block) for block in blocks]
     positions = {block.uid: n for n, block in enumerate(blocks)}
-    products = [n for n, stage in enumerate(stages) if has_reuse(stage)]
+    products = [n for n, stage in enumerate(stages) if has_reuse(stage)] + [len(stages)]
     start, reach = 0, 0  # no cut comes before the block at `reach`
     spans = {
         span[0]: span[-1]
@@ -24,7 +25,7 @@ def parts_of(plan: Planner, blocks: Sequence[BlockRV]) -> Iterator[Sequence[Bloc
     for n, stage in enumerate(stages):
         plan.note_if_constant(stage)
         uses = [positions.get(reader.block.uid, n) for reader in plan.readers(stage.output.buffer)]
-        product = next((own for own in products if own > n), len(stages))
+        product = products[bisect.bisect_right(products, n)]
         is_operand = not plan.is_constant(stage) and stage.inputs
         reach = max(reach, n, spans.get(n, n), *[use for use in uses if use < product or not is_operand])
         if reach == n:

@@ -6,7 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from tvmlite.analysis.context import Access
 from tvmlite.analysis.memory import touched
@@ -31,6 +31,25 @@ _UNKNOWN_SIZES = (1, 20, 250)  # that a number of rows may take, for all we know
 _UNKNOWN_BATCHES, _LARGE_ITEM = (1, 4), 1 << 14  # likewise of a batch, whose items have so many elements
 
 
+class _Index:
+    """The blocks of one version of a function: by their uids, and the root's children also by what they read."""
+
+    def __init__(self, func: PrimFunc) -> None:
+        self.func, self.parameters = func, set(func.buffers)
+        self.blocks: dict[object, StmtSRef[Block]] = {}
+        self.readers: dict[Var, list[StmtSRef[Block]]] = {}
+        self._visit(root_sref(func), 0)
+
+    def _visit(self, sref: StmtSRef[Stmt], depth: int) -> None:
+        if isinstance(sref.stmt, Block):
+            self.blocks[sref.stmt.uid] = block = cast("StmtSRef[Block]", sref)
+            for memory in touched(sref.stmt).reads - touched(sref.stmt).writes if depth else ():
+                self.readers.setdefault(memory, []).append(block)
+            depth += 1
+        for position in range(len(sref.stmt.children) if depth < 2 else 0):
+            self._visit(sref.child(position), depth)
+
+
 class Planner:
     def __init__(self, sch: Schedule, root: BlockRV, cpu: Cpu, threads: int, choose: Chooser, hints: Hints) -> None:
         self.sch, self.root, self.cpu, self.threads = sch, root, cpu, threads
@@ -40,6 +59,7 @@ class Planner:
             **hints.sizes,
         }
         self._stages: dict[object, Stage] = {}
+        self._index = _Index(self.func)
         self.constants = {buffer.data for buffer in self.func.buffers if buffer.name in hints.constants}
 
     def for_part(self, func: PrimFunc) -> Planner:
@@ -87,8 +107,12 @@ class Planner:
     # Facts
 
     def stage(self, block: BlockRV) -> Stage:
-        sref = next(root_sref(self.func).find(block.uid))
-        return self._stage_at(sref)  # type: ignore[arg-type]
+        return self._stage_at(self._indexed().blocks[block.uid])
+
+    def _indexed(self) -> _Index:
+        if self._index.func is not self.func:
+            self._index = _Index(self.func)
+        return self._index
 
     def _stage_at(self, sref: StmtSRef[Block]) -> Stage:
         key = sref.loops[0] if sref.loops else None, sref.realize
@@ -98,17 +122,7 @@ class Planner:
 
     def readers(self, buffer: Buffer) -> list[Stage]:
         """The blocks that read a buffer which they do not write."""
-
-        def below(sref: StmtSRef[Stmt]) -> Iterator[Stage]:
-            for n, child in enumerate(sref.stmt.children):
-                if buffer.data not in touched(child).reads:
-                    continue
-                if not isinstance(child, Block):
-                    yield from below(sref.child(n))
-                elif buffer.data not in touched(child).writes:
-                    yield self._stage_at(sref.child(n))  # type: ignore[arg-type]
-
-        return list(below(root_sref(self.func).child(0)))
+        return [self._stage_at(sref) for sref in self._indexed().readers.get(buffer.data, [])]
 
     def writers(self, memories: Set[Var], blocks: Sequence[BlockRV]) -> list[BlockRV]:
         """Those of `blocks` that write any of this memory."""
@@ -123,7 +137,7 @@ class Planner:
         return self.writers(touched(stage.block).reads - touched(stage.block).writes, blocks)
 
     def is_temporary(self, buffer: Buffer) -> bool:
-        return buffer not in self.func.buffers
+        return buffer not in self._indexed().parameters
 
     def note_if_constant(self, stage: Stage) -> None:
         """Stages are shown in order. A temporary that follows from constants alone is one too."""

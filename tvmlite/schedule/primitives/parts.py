@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tvmlite.analysis.annotations import anonymous_key, with_fetches_renamed
+from tvmlite.analysis.annotations import function_key, with_fetches_renamed
 from tvmlite.analysis.context import shape_vars
-from tvmlite.analysis.memory import has_second_names, touched
+from tvmlite.analysis.memory import has_second_names, touched_by_children
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import Var
 from tvmlite.ir.fingerprint import fingerprint
 from tvmlite.ir.function import PrimFunc, function_of, parameters_of, variable_of
+from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import Block, BlockRealize, Stmt, root_block, sequence, statements
 from tvmlite.ir.traversal import Renewer, layout_expressions, map_statements, walk
 from tvmlite.legality.verdict import Repeated
@@ -47,7 +48,7 @@ def adopt_part(state: State, first: BlockLike, last: BlockLike, part: Steps | Pr
     if not isinstance(other, Steps) or len(other.mod.functions) != 1:
         raise ScheduleError(f"expected a Schedule of a function from get_part, not {part!r:.60}")
     (model,), (scheduled,) = other._first_functions.values(), other.mod.functions.values()
-    if _key(model) != _key(run.func) or not isinstance(scheduled.body, BlockRealize):
+    if function_key(model) != function_key(run.func) or not isinstance(scheduled.body, BlockRealize):
         raise ScheduleError("the other schedule began with a function that differs from these nests in more than names")
     state.recorded.update(part=model, trace=json.dumps(other.trace.as_json()))
     if scheduled is model:
@@ -72,7 +73,19 @@ def _replayed(func: PrimFunc, trace: str) -> Steps:
 
 def _run(state: State, first: BlockLike, last: BlockLike) -> _Run:
     ends = [state.block(block).stmt for block in (first, last)]
-    func, root = state.func, _root_of(state.func)
+    if (key := (ends[0], ends[1])) not in (found := _runs_of(state.func)):
+        found[key] = _run_between(state.func, ends)
+    return found[key]
+
+
+@cached_on_node
+def _runs_of(func: PrimFunc) -> dict[tuple[Block, Block], _Run]:
+    """`adopt_part` usually follows `get_part`."""
+    return {}
+
+
+def _run_between(func: PrimFunc, ends: Sequence[Block]) -> _Run:
+    root = _root_of(func)
     parts = statements(root.body)
     places = [n for end in ends for n, part in enumerate(parts) if end.uid in keys_within(part)]
     if len(places) < 2 or places[0] > places[1] or has_second_names(root.body):
@@ -80,11 +93,12 @@ def _run(state: State, first: BlockLike, last: BlockLike) -> _Run:
             "a part runs from one block to a later one, in a function with no windows or pointers", at=ends
         )
     span = slice(places[0], places[1] + 1)
-    body, others = sequence(parts[span]), [touched(part).all for part in (*parts[: span.start], *parts[span.stop :])]
+    body, used = sequence(parts[span]), touched_by_children(root.body) if len(parts) > 1 else []
+    others = frozenset().union(*[own.all for own in (*used[: span.start], *used[span.stop :])])
     mentioned = fingerprint(body, with_names=False).parts
     given, allocated = set(func.buffers), set(root.alloc_buffers)
     buffers = [part for part in mentioned if isinstance(part, Buffer) and (part in given or part in allocated)]
-    shared = [buffer for buffer in buffers if buffer in given or any(buffer.data in memory for memory in others)]
+    shared = [buffer for buffer in buffers if buffer in given or buffer.data in others]
     sizes = {size for buffer in shared for size in layout_expressions(buffer)}
     outer = {*func.params, *shape_vars(func)} - sizes
     scalars = [part for part in mentioned if isinstance(part, Var) and part in outer]
@@ -96,10 +110,6 @@ def _root_of(func: PrimFunc) -> Block:
     if not isinstance(func.body, BlockRealize):
         raise ScheduleError("the function has no root block")
     return func.body.block
-
-
-def _key(func: PrimFunc) -> str:
-    return anonymous_key(parameters_of(func), func.body)
 
 
 def _renamed(scheduled: PrimFunc, model: PrimFunc, own: PrimFunc) -> Block:
