@@ -8,6 +8,7 @@ from programs import check, matmul, refusal, schedule, script
 from tvmlite import te, tir
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import assert_structural_equal
+from tvmlite.script import from_source
 
 ARRAYS = 'A: T.Buffer((8,), "int32"), C: T.Buffer((8,), "int32")'
 TWO_STAGES = """
@@ -101,3 +102,21 @@ def test_a_cast_that_drops_the_high_bits_of_a_constant_is_not_exact():
     x = tir.Var("x", "int32")
     wrapped = (x.astype("int64") + tir.const(6442450940, "int64")).astype("int32") % 3
     assert not Analyzer().can_prove_equal(wrapped, (x + 2) % 3)
+
+
+def test_a_copy_that_is_made_again_from_changed_values_is_not_final():
+    func = from_source("""
+@T.prim_func
+def main(A: T.Buffer((3,), "int32"), C: T.Buffer((3,), "int32")):
+    B = T.alloc_buffer((3,), "int32")
+    for i in range(3):
+        A[0] = A[0] * 2
+        for j in range(3):
+            B[j] = A[j]
+        with T.block("C"):
+            vi = T.axis.spatial(3, i)
+            C[vi] = B[0]
+""")
+    sch = tir.Schedule(func)
+    with pytest.raises(tir.ScheduleError):
+        sch.fission("C", sch.get_loops("C")[0])

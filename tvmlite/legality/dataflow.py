@@ -92,6 +92,7 @@ class Domain:
         memory, program = load.buffer.data, self.flow.program
         return (
             memory in program.writers
+            and (self.flow.comparison.wanted is None or memory in self.flow.comparison.wanted)
             and bool(self.op.reads_from(memory))
             and not (self.op.context.owner(memory) or (None, 0))[1]
             and all(map(self.is_affine, load.indices))

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence, Set
 from functools import cached_property
 
 from tvmlite.analysis.dependences import separating_loops
+from tvmlite.analysis.memory import touched
 from tvmlite.analysis.operations import Operation, by_memory, shared_depth
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import PrimExpr, Var
@@ -96,6 +97,14 @@ class Comparison:
     def moves_terms(self) -> bool:
         """If not, it is quicker to follow each sum as a recurrence than to take it apart."""
         return any(a.combiner and a not in self.paired for program in self.programs for a in program.assignments)
+
+    def require_writers(self, memory: Var) -> None:
+        """Raises UndecidedError if assignments that write `memory` may be missing from the lists."""
+        is_listed = (
+            self.wanted is None or memory in self.wanted or memory not in touched(self.change.before.stmt).writes
+        )
+        self.lacks_writers |= not is_listed
+        require(is_listed)
 
     def is_result(self, memory: Var) -> bool:
         """Whether what the fragments leave in `memory` can be seen afterwards."""

@@ -79,13 +79,15 @@ def _point(target: Access, terms: Mapping[Var, Range], keys: Sequence[PrimExpr])
 
 
 class _Side:
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, comparison: Comparison, program: Program) -> None:
+        self.comparison, self.program = comparison, program
+        self._steady: set[Var] = set()
         self._definitions: dict[Var, _Definition] = {}
         self._complete: set[tuple[Assignment, Var]] = set()
 
     def reads_old_contents(self, reader: Assignment, memory: Var) -> bool:
         """Whether nothing in the fragment has yet written what `reader` reads of `memory`."""
+        self.comparison.require_writers(memory)
         writers = self.program.writers.get(memory, [])
         if writers and writers[0] is reader:
             element = reader.target.indices
@@ -99,7 +101,22 @@ class _Side:
         return all(writer.order > reader.order and not shared_depth([writer, reader]) for writer in writers)
 
     def reads_final_contents(self, reader: Assignment, memory: Var) -> bool:
-        return self.program.is_final_for(reader, memory) or bool(self.complete_definition(reader, memory))
+        """An element that is computed again later is final only if it gets the same value each time."""
+        if self.program.is_final_for(reader, memory):
+            return True
+        found = self.complete_definition(reader, memory)
+        if memory not in self._steady:
+            element = [Var("element", index.dtype) for index in found.last.target.indices]
+            terms = [var.fresh() for var in found.terms]
+            for writer in [own for own in (found.first, found.update) if own is not None]:
+                _value_at(writer, found, element, terms if writer is found.update else ())
+                sources = {read.buffer.data for read in writer.reads[bool(writer.combiner) :]}
+                require(memory not in sources)
+                require(
+                    all(self.reads_old_contents(writer, m) or self.reads_final_contents(writer, m) for m in sources)
+                )
+            self._steady.add(memory)
+        return True
 
     def complete_definition(self, reader: Assignment, memory: Var) -> _Definition:
         """The definition of `memory`, if all that `reader` reads of it is complete by then."""
@@ -249,7 +266,7 @@ def _solved(
 
 class _Prover:
     def __init__(self, comparison: Comparison) -> None:
-        self.comparison, self.sides = comparison, [_Side(program) for program in comparison.programs]
+        self.comparison, self.sides = comparison, [_Side(comparison, program) for program in comparison.programs]
         self.known = comparison.change.before.context.outermost
         self.alike: dict[Var, bool] = {}  # whether the two definitions of a memory agree at every element
         self.done: dict[object, bool] = {}
