@@ -5,6 +5,7 @@ It is written in TVM's newest spelling, so both run the same code. Prints a Mark
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import timeit
@@ -109,6 +110,7 @@ def main():
     parser.add_argument("--first", metavar="LIBRARY", help="only get one result")
     parser.add_argument("--measure", metavar="LIBRARY", help="print one library's seconds as JSON")
     options = parser.parse_args()
+    os.environ["TVMLITE_CACHE"] = "off"  # or every build after the first would be a lookup
     if options.first:
         library = Library(options.first)
         library.build(library.parse(SOURCE))(*library.arrays)
