@@ -92,8 +92,9 @@ def test_a_copy_of_a_view_is_not_put_before_its_declaration():
             v = T.axis.spatial(8, i)
             B[v] = V[v]
     """
-    sch = schedule(script("A: T.Buffer((2, 4)), B: T.Buffer(8)", body))
-    assert "uses the buffer V" in refusal(sch, sch.cache_read, "B", 0, "local").cause
+    sch = schedule(func := script("A: T.Buffer((2, 4)), B: T.Buffer(8)", body))
+    sch.cache_read("B", 0, "local")
+    check(func, sch)
 
 
 def test_a_new_layout_reaches_a_block_that_only_claims_to_read():

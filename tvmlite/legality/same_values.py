@@ -106,7 +106,6 @@ class Prover:
         """Some of the pairs of points at which `a` and `b` are not shown to be equal; none if there are none."""
         if a.kind is Kind.UNDEFINED or pairs.is_empty():
             return self.none
-        pairs = self.query.small(pairs)
         if a.kind in (Kind.STORED, Kind.SUM) or b.kind in (Kind.STORED, Kind.SUM):
             return self._by_induction(a, b, pairs)
         return self._unequal(a, b, pairs)
