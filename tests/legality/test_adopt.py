@@ -120,3 +120,11 @@ def main(A: T.Buffer((3,), "int32"), C: T.Buffer((3,), "int32")):
     sch = tir.Schedule(func)
     with pytest.raises(tir.ScheduleError):
         sch.fission("C", sch.get_loops("C")[0])
+
+
+def test_no_index_comes_from_unwritten_memory_even_if_its_result_is_overwritten():
+    A, B = te.placeholder((5,), "int32", name="A"), te.placeholder((4,), "int32", name="B")
+    sch = tir.Schedule(te.create_prim_func([A, B, te.compute((4,), lambda i: A[B[i] % 5], name="C")]))
+    whole = sch.blockize(sch.get_loops("C")[0])
+    with pytest.raises(tir.ScheduleError, match="before it is written"):
+        sch.reverse_compute_at(whole, sch.get_loops(sch.cache_read(whole, "B", "global"))[0])

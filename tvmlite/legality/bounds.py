@@ -13,7 +13,7 @@ from tvmlite.arith.analyzer import INDEX_TYPES
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range, decl_buffer
 from tvmlite.ir.expr import Call, PrimExpr, Var
-from tvmlite.ir.traversal import Replacer, subexpressions
+from tvmlite.ir.traversal import Replacer, loads_in, subexpressions
 from tvmlite.legality.assignments import ASSERTED, Assignment
 from tvmlite.legality.dataflow import Domain
 from tvmlite.legality.pairing import Comparison
@@ -69,6 +69,32 @@ def require_inside(prover: Prover, doubts: Sequence[Doubt]) -> None:
                     f"{new.name} may touch an element outside {access.buffer.name}",
                     culprits=(new.context.block or new.stmt,),
                 )
+
+
+def require_written_addresses(prover: Prover) -> None:
+    """Even in work whose result is dropped, no index or guard may come from memory that is still unwritten."""
+    for new in prover.new.program.assignments:
+        indices = [index for access in (*new.reads, new.target) for index in access.indices]
+        steering = {load.buffer.data for load in loads_in(*indices, *new.context.guards)}
+        for read in [own for own in new.reads if own.buffer.data in steering and _may_come_early(prover, new, own)]:
+            relation = AccessRelation(prover.query, "R", new, read)
+            for points, source in prover.new.sources(relation, "R").starts if relation.is_exact else ():
+                if source.domain is None and not points.intersect_params(prover.facts).is_empty():
+                    raise UnprovedError(
+                        f"an index or guard of {new.name} may read {read.buffer.name} before it is written",
+                        culprits=(new.context.block or new.stmt,),
+                    )
+
+
+def _may_come_early(prover: Prover, new: Assignment, read: Access) -> bool:
+    """Whether the step moved a read, or the writes, of a temporary that only the fragment fills."""
+    comparison, memory = prover.comparison, read.buffer.data
+    is_fresh = not (comparison.change.is_visible(memory) or comparison.change.repeats) and new.context.owner(memory)
+    return (
+        memory in prover.new.program.writers
+        and (new not in comparison.paired or memory in comparison.rewritten)
+        and bool(is_fresh or comparison.starts_undefined(memory))
+    )
 
 
 def _follows_assert(writers: dict[Var, list[Assignment]], assignment: Assignment) -> bool:

@@ -13,7 +13,7 @@ from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.verify import verify
 from tvmlite.legality.argmax import with_pairs
 from tvmlite.legality.assignments import PASSES
-from tvmlite.legality.bounds import OutOfBoundsError, doubtful_accesses, require_inside
+from tvmlite.legality.bounds import OutOfBoundsError, doubtful_accesses, require_inside, require_written_addresses
 from tvmlite.legality.fragments import Change, narrowed, whole
 from tvmlite.legality.intrinsics import as_described
 from tvmlite.legality.lemmas import is_repetition, remember
@@ -166,4 +166,5 @@ def _proof(comparison: Comparison, proofs: Set[Proof]) -> Proof:
             require_inside(prover := Prover(q, comparison), doubts)
             if not is_defined:
                 prover.prove()
+                require_written_addresses(prover)
     return Proof.SAME_DEFINITIONS if is_defined else Proof.SAME_VALUES
