@@ -128,3 +128,40 @@ def test_no_index_comes_from_unwritten_memory_even_if_its_result_is_overwritten(
     whole = sch.blockize(sch.get_loops("C")[0])
     with pytest.raises(tir.ScheduleError, match="before it is written"):
         sch.reverse_compute_at(whole, sch.get_loops(sch.cache_read(whole, "B", "global"))[0])
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        """with T.block("D"):
+                vk = T.axis.reduce(3, k)
+                with T.init():
+                    C[0] = -1
+                    D[0] = 0
+                if B[vk] > D[0]:
+                    C[0] = vk
+                    D[0] = B[vk]""",
+        """with T.block("D"):
+                vk = T.axis.spatial(3, k)
+                X[vk] = B[vk] + 1
+                C[vk] = A[X[vk] % 3]""",
+    ],
+    ids=["the test of an argmax", "by way of another buffer"],
+)
+def test_nor_does_one_that_comes_from_there_indirectly(use):
+    func = from_source(f"""
+@T.prim_func
+def main(A: T.Buffer((3,), "int32"), C: T.Buffer((3,), "int32"), D: T.Buffer((3,), "int32")):
+    B = T.alloc_buffer((3,), "int32")
+    X = T.alloc_buffer((3,), "int32")
+    for again in range(2):
+        for i in range(3):
+            with T.block("B"):
+                vi = T.axis.spatial(3, 2 - i)
+                B[vi] = A[vi] * 2
+        for k in range(3):
+            {use}
+""")
+    sch = tir.Schedule(func)
+    with pytest.raises(tir.ScheduleError):
+        sch.merge(sch.get_loops("B")[1], sch.get_loops("D")[1])

@@ -16,6 +16,8 @@ from tvmlite.ir.traversal import Rewriter, loads_in, own_expressions
 from tvmlite.legality.fragments import Change, Fragment
 from tvmlite.legality.verdict import require
 
+PAIR = "pair"  # the call that stands for a term's index and value
+
 
 @cached_on_node
 def _argmaxes(stmt: Stmt) -> list[Block]:
@@ -85,7 +87,7 @@ class _Folder(Rewriter):
         match index, value:
             case Call(op="index_of", args=[whole]), Call(op="value_of", args=[other]) if whole is other:
                 return whole
-        return Call(index.dtype, "pair", (index, value))
+        return Call(index.dtype, PAIR, (index, value))
 
 
 def _visits_in_order(init: Operation, update: Operation, block: Block) -> bool:

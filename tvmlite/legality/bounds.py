@@ -14,9 +14,10 @@ from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range, decl_buffer
 from tvmlite.ir.expr import Call, PrimExpr, Var
 from tvmlite.ir.traversal import Replacer, loads_in, subexpressions
+from tvmlite.legality.argmax import PAIR
 from tvmlite.legality.assignments import ASSERTED, Assignment
 from tvmlite.legality.dataflow import Domain
-from tvmlite.legality.pairing import Comparison
+from tvmlite.legality.pairing import Comparison, Program
 from tvmlite.legality.same_values import Prover
 from tvmlite.legality.sums import guesses
 from tvmlite.legality.verdict import UnprovedError
@@ -73,9 +74,7 @@ def require_inside(prover: Prover, doubts: Sequence[Doubt]) -> None:
 
 def require_written_addresses(prover: Prover) -> None:
     """Even in work whose result is dropped, no index or guard may come from memory that is still unwritten."""
-    for new in prover.new.program.assignments:
-        indices = [index for access in (*new.reads, new.target) for index in access.indices]
-        steering = {load.buffer.data for load in loads_in(*indices, *new.context.guards)}
+    for new, steering in _behind_indices_and_guards(prover.new.program).items():
         for read in [own for own in new.reads if own.buffer.data in steering and _may_come_early(prover, new, own)]:
             relation = AccessRelation(prover.query, "R", new, read)
             for points, source in prover.new.sources(relation, "R").starts if relation.is_exact else ():
@@ -84,6 +83,22 @@ def require_written_addresses(prover: Prover) -> None:
                         f"an index or guard of {new.name} may read {read.buffer.name} before it is written",
                         culprits=(new.context.block or new.stmt,),
                     )
+
+
+def _behind_indices_and_guards(program: Program) -> dict[Assignment, set[Var]]:
+    """The memory that each assignment reads for an index or a guard, whether its own or a later one's."""
+    found = {}
+    for own in program.assignments:
+        indices = [index for access in (*own.reads, own.target) for index in access.indices]
+        compared = [part for part in subexpressions(own.value) if isinstance(part, Call) and part.op == PAIR]
+        found[own] = {load.buffer.data for load in loads_in(*indices, *own.context.guards, *compared)}
+    pending, seen = set[Var]().union(*found.values()), set()
+    while pending:
+        seen.add(memory := pending.pop())
+        for writer in program.writers.get(memory, []):
+            found[writer] = {read.buffer.data for read in writer.reads}
+            pending |= found[writer] - seen
+    return found
 
 
 def _may_come_early(prover: Prover, new: Assignment, read: Access) -> bool:
