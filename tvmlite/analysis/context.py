@@ -65,8 +65,8 @@ class Context:
     def changed(self, **changes: object) -> Context:
         """`dataclasses.replace` without its checks, since this runs for every statement of every analysis."""
         context = object.__new__(Context)
-        fields = vars(context)
-        fields.update(vars(self), **changes)
+        fields = vars(self) | changes
+        object.__setattr__(context, "__dict__", fields)
         fields.pop("known", None)
         fields.pop("as_written", None)
         return context

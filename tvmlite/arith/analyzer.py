@@ -43,6 +43,8 @@ class Analyzer(Digits):
 
     def simplify(self, expr: PrimExpr) -> PrimExpr:
         """An expression with the same value wherever this analyzer's knowledge holds."""
+        if type(expr) is IntImm:
+            return expr
         if (simpler := self._simplified.get(expr)) is None:
             if expr.dtype in INDEX_TYPES:
                 simpler = self.build(self._form(expr), expr.dtype)

@@ -74,8 +74,8 @@ def _unwidened(expr: PrimExpr) -> PrimExpr:
 
 
 def fits(bounds: Bounds, dtype: str) -> bool:
-    least, most = dtypes.integer_range(dtype)
-    return all(math.isinf(bound) or least <= bound <= most for bound in bounds)
+    (least, most), (low, high) = dtypes.integer_range(dtype), bounds
+    return (least <= low <= most or math.isinf(low)) and (least <= high <= most or math.isinf(high))
 
 
 class Knowledge(ABC):

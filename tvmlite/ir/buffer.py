@@ -9,7 +9,7 @@ from typing import Any
 from tvmlite.error import InvalidIRError
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import Add, Broadcast, BufferLoad, Call, IntImm, Operand, PrimExpr, Ramp, Sub, Var, node
-from tvmlite.ir.node import Node
+from tvmlite.ir.node import Node, cached_on_node
 
 READ_MASK, WRITE_MASK = 1, 2
 
@@ -102,6 +102,8 @@ class Buffer(Node):
 
     def checked_indices(self, indices: Sequence[Operand]) -> tuple[PrimExpr, ...]:
         self._check_rank(len(indices))
+        if all([isinstance(index, PrimExpr) and index.dtype == "int32" for index in indices]):  # the commonest
+            return tuple(indices)  # type: ignore[arg-type]
         exprs = tuple([_as_ramp(ops.convert(index)) for index in indices])
         for index in exprs:
             if not dtypes.is_integer(index.dtype):
@@ -117,6 +119,7 @@ class Buffer(Node):
         lanes = dtypes.lanes(indices[-1].dtype) if indices else 1
         return self.dtype if lanes == 1 else dtypes.vector(self.dtype, lanes * dtypes.lanes(self.dtype))
 
+    @cached_on_node
     def whole(self) -> BufferRegion:
         return BufferRegion(self, tuple(Range.from_min_extent(0, size) for size in self.shape))
 

@@ -13,7 +13,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast, dataclass_transform
 from weakref import WeakValueDictionary
 
 from tvmlite.error import InvalidIRError
@@ -26,36 +26,44 @@ if TYPE_CHECKING:
 Operand: TypeAlias = "PrimExpr | int | float"
 C = TypeVar("C")
 
-_interned: WeakValueDictionary[tuple[object, ...], PrimExpr] = WeakValueDictionary()
+_interned: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def node(cls: type[C]) -> type[C]:
     """Declare an IR node: a frozen record that is compared by identity."""
-    return dataclass(frozen=True, eq=False, repr=False)(cls)
+    return dataclass(frozen=True, eq=False, repr=False, init=getattr(cls, "has_identity", True))(cls)
 
 
-class _Interning(type):
-    def __call__(cls: Any, *arguments: Any, **keywords: Any) -> Any:
-        if cls.has_identity:
-            return type.__call__(cls, *arguments, **keywords)
-        arguments = cls.canonical(*arguments, **keywords)
-        key = (cls, *arguments)
-        if cls is FloatImm or cls is StringImm:  # -0.0 equals 0.0, and text from data equals any other
-            key = (cls, arguments[0], arguments[1].hex() if cls is FloatImm else type(arguments[0]))
-        found = _interned.get(key)
-        return _interned.setdefault(key, type.__call__(cls, *arguments)) if found is None else found
-
-
-class PrimExpr(Node, metaclass=_Interning):
+class PrimExpr(Node):
     """A value: a number, a vector of numbers, a pointer or a string."""
 
     has_identity: ClassVar[bool] = False
     __array_ufunc__: ClassVar[None] = None  # NumPy scalars defer to our reflected operators
+    __match_args__: ClassVar[tuple[str, ...]] = ()  # the names of the fields
     if TYPE_CHECKING:
 
         @property
         def dtype(self) -> str: ...
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        """Interns here, since a metaclass would slow every `isinstance`."""
+        if cls.has_identity:
+            return object.__new__(cls)
+        arguments = cls.canonical(*arguments, **keywords)
+        key = (cls, *arguments)
+        if cls is FloatImm or cls is StringImm:  # -0.0 equals 0.0, and text from data equals any other
+            key = (cls, arguments[0], arguments[1].hex() if cls is FloatImm else type(arguments[0]))
+        found: Self | None = _interned.get(key)
+        if found is None:
+            made = object.__new__(cls)
+            made.__dict__.update(zip(cls.__match_args__, arguments, strict=True))
+            made.__post_init__()
+            return cast(Self, _interned.setdefault(key, made))
+        return found
+
+    def __post_init__(self) -> None:
+        """Notes the facts that follow from the fields."""
 
     @classmethod
     def canonical(cls, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
@@ -103,7 +111,7 @@ class PrimExpr(Node, metaclass=_Interning):
         return ops.equal(self, other)
 
     # fmt: off
-    def __hash__(self) -> int: return id(self)
+    __hash__: ClassVar[Any] = object.__hash__
     def __add__(self, other: Operand) -> PrimExpr: return ops.add(self, other)
     def __radd__(self, other: Operand) -> PrimExpr: return ops.add(other, self)
     def __sub__(self, other: Operand) -> PrimExpr: return ops.subtract(self, other)
@@ -146,9 +154,6 @@ def _peers(expr: PrimExpr, other: object) -> bool:
     if isinstance(other, PrimExpr):
         return (expr.dtype == "handle") == (other.dtype == "handle")
     return ops.is_operand(other)
-
-
-PrimExpr.__hash__ = object.__hash__  # type: ignore[method-assign]  # the same identity hash, at C speed
 
 
 @node

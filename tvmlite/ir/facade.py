@@ -19,5 +19,4 @@ class _Facade(type):
 
 def facade(kind: type, construct: Callable[..., Any]) -> Any:
     """A class that is `kind` to `isinstance` and `match`, and that `construct` makes instances of."""
-    metaclass = _Facade if type(kind) is type else type("_Facade", (_Facade, type(kind)), {})
-    return metaclass(kind.__name__, (kind,), {"_construct": construct, "__doc__": kind.__doc__})
+    return _Facade(kind.__name__, (kind,), {"_construct": construct, "__doc__": kind.__doc__})

@@ -79,7 +79,9 @@ def convert(value: Any) -> PrimExpr:
 def const(value: Any, dtype: str | None = None) -> PrimExpr:
     """A constant. Without a type, integers are int32 where they fit and floats are the default float."""
     if type(value) is int and dtype in (None, "int32", "int64") and -(1 << 31) <= value < 1 << 31:
-        return _index_constant(value, dtype or "int32")
+        return _common_constant(value, dtype or "int32")
+    if type(value) is bool and dtype is None:
+        return _common_constant(value, "bool")
     if getattr(value, "shape", None) == () and hasattr(value, "item"):  # a NumPy scalar
         value, dtype = value.item(), dtype or value.dtype
     if isinstance(value, IntImm | FloatImm):
@@ -103,7 +105,7 @@ def _type_of(number: float) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _index_constant(value: int, dtype: str) -> IntImm:
+def _common_constant(value: int, dtype: str) -> IntImm:
     """Index arithmetic makes the same few constants over and over; this keeps them alive and at hand."""
     return IntImm(dtype, value)
 
@@ -137,7 +139,7 @@ def lane_count(lanes: Any) -> int:
 def condition(value: Any) -> PrimExpr:
     """`value` as a bool: as in Python, a number is true unless it is zero."""
     expr = convert(value)
-    return cast(expr, dtypes.vector("bool", dtypes.lanes(expr.dtype)))
+    return expr if expr.dtype == "bool" else cast(expr, dtypes.vector("bool", dtypes.lanes(expr.dtype)))
 
 
 def cast(value: Any, dtype: str) -> PrimExpr:
@@ -292,7 +294,9 @@ def _mixed(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
     return _folded(kind, if_then_else(signed < 0, int(signed is b), x), if_then_else(signed < 0, int(signed is a), y))
 
 
+@lru_cache(maxsize=512)
 def _folded(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    """Analyses work out the same few sums again and again, and would otherwise build and drop them each time."""
     if a.dtype != "int32" and not dtypes.is_number(a.dtype) and kind not in (EQ, NE):
         raise InvalidIRError(f"cannot do arithmetic on `{a}`, which is a {a.dtype}")
     x, y = a.value if type(a) is IntImm else None, b.value if type(b) is IntImm else None

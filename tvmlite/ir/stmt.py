@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, Self
 
 from tvmlite.ir import ops
@@ -53,7 +54,7 @@ class BufferStore(Stmt):
         indices = self.buffer.checked_indices(self.indices)
         self.__dict__.update(indices=indices, value=ops.cast(self.value, self.buffer.access_dtype(indices)))
 
-    @property
+    @cached_property
     def target(self) -> BufferLoad:
         """The load of the element that this statement writes."""
         return BufferLoad(self.buffer, self.indices)
@@ -144,7 +145,7 @@ class For(Stmt):
         dtype = self.loop_var.dtype
         self.__dict__.update(min=ops.cast(self.min, dtype), extent=ops.cast(self.extent, dtype))
 
-    @property
+    @cached_property
     def range(self) -> Range:
         return Range(self.min, self.extent)
 
@@ -290,7 +291,7 @@ class Block(Stmt):
     def with_children(self, children: Sequence[Stmt]) -> Stmt:
         return self._around(init=children[0] if len(children) > 1 else None, body=children[-1])
 
-    @property
+    @cached_property
     def init_condition(self) -> PrimExpr:
         return ops.all_of(axis.var.equal(axis.dom.min) for axis in self.iter_vars if axis.is_reduce)
 
@@ -316,8 +317,8 @@ class BlockRealize(Stmt):
         block = children[0]
         return self._around(block=block) if isinstance(block, Block) else block
 
-    @property
-    def bindings(self) -> dict[Var, PrimExpr]:
+    @cached_property
+    def bindings(self) -> Mapping[Var, PrimExpr]:
         return {axis.var: value for axis, value in zip(self.block.iter_vars, self.iter_values, strict=True)}
 
 

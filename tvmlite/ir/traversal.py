@@ -49,7 +49,7 @@ def subexpressions(*exprs: PrimExpr) -> Iterator[PrimExpr]:
 
 
 def loads_in(*exprs: PrimExpr) -> list[BufferLoad]:
-    return [part for part in subexpressions(*exprs) if isinstance(part, BufferLoad)]
+    return [part for part in subexpressions(*[e for e in exprs if not e.is_pure]) if isinstance(part, BufferLoad)]
 
 
 def ordered_vars(*exprs: PrimExpr) -> list[Var]:
@@ -155,6 +155,8 @@ class Rewriter:
         """Rewrite an expression that is no variable. Called once for each distinct one."""
         if isinstance(expr, BufferLoad):
             return BufferLoad(*self.access(expr.buffer, self.exprs(expr.indices)))
+        if not expr.operands:
+            return expr
         return rebuilt(expr, self.exprs(expr.operands))
 
     def exprs(self, exprs: Sequence[PrimExpr]) -> tuple[PrimExpr, ...]:

@@ -63,6 +63,8 @@ def _uids(stmt: Stmt) -> frozenset[object]:
 @cached_on_node
 def free_names(stmt: Stmt) -> Names:
     """The variables and buffers that `stmt` uses and does not declare."""
+    if type(stmt) is For:  # the commonest
+        return (free_names(stmt.body) - stmt.loop_var.vars) | _names_in((stmt.min, stmt.extent))
     inside = list(map(free_names, stmt.children))
     outside = _NO_NAMES if isinstance(stmt, Block) else _names_in(own_expressions(stmt))
     if isinstance(stmt, Block):
