@@ -294,17 +294,15 @@ def _mixed(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
     return _folded(kind, if_then_else(signed < 0, int(signed is b), x), if_then_else(signed < 0, int(signed is a), y))
 
 
-@lru_cache(maxsize=512)
 def _folded(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
-    """Analyses work out the same few sums again and again, and would otherwise build and drop them each time."""
+    if type(a) is IntImm and type(b) is IntImm:
+        return _folded_integers(kind, a, b)
     if a.dtype != "int32" and not dtypes.is_number(a.dtype) and kind not in (EQ, NE):
         raise InvalidIRError(f"cannot do arithmetic on `{a}`, which is a {a.dtype}")
     x, y = a.value if type(a) is IntImm else None, b.value if type(b) is IntImm else None
     if x is None and y is None and type(a) is not FloatImm:
         return kind(a, b)
     dtype = "bool" if issubclass(kind, Comparison) else a.dtype
-    if x is not None and y is not None:
-        return const(dtypes.wrap(_FOLD_INTEGERS[kind](x, y), dtype), dtype)
     if isinstance(a, FloatImm) and isinstance(b, FloatImm):
         if kind in _FOLD_ANY:
             return const(_FOLD_ANY[kind](a.value, b.value), dtype)
@@ -317,6 +315,12 @@ def _folded(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
     if (0 in (x, y) and kind is Mul) or (y == 1 and kind in (Mod, FloorMod)):
         return IntImm(dtype, 0)
     return kind(a, b)
+
+
+@lru_cache(maxsize=4096)
+def _folded_integers(kind: type[BinaryOp], a: IntImm, b: IntImm) -> PrimExpr:
+    dtype = "bool" if issubclass(kind, Comparison) else a.dtype
+    return const(dtypes.wrap(_FOLD_INTEGERS[kind](a.value, b.value), dtype), dtype)
 
 
 def _logical(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
