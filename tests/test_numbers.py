@@ -177,10 +177,9 @@ def test_the_interpreter_and_the_simplifier(left):
 @pytest.mark.parametrize("loop", ["range", "T.vectorized"])
 @pytest.mark.parametrize("left", dtypes.SCALARS)
 def test_the_machine_code(left, loop):
-    """Every operator on two of a type. Beside each other type, the cast and a few operators, which convert first."""
-    rng, length = random.Random(left + loop), 199  # more than there are pairs of edge values, and odd
+    length = 199  # more than there are pairs of edge values, and odd
     parameters, arrays, lines, checks = [], [], [], []
-    results = {kind: np.zeros((100, length), kind) for kind in ("int64", "float64")}
+    results = {kind: np.zeros((500, length), kind) for kind in ("int64", "float64")}
     for right in dtypes.SCALARS:
         for name, dtype, values in zip("AB", (left, right), operands(left, right), strict=True):
             parameters.append(f'{name}_{right}: T.Buffer({length}, "{dtype}")')
@@ -189,9 +188,7 @@ def test_the_machine_code(left, loop):
         found = expectations(left, right)
         if left == "bool":
             found.pop("a + b")  # on named bools, a script counts
-        *others, cast = found
-        for formula in found if right == left else [*rng.sample(others, 3), cast]:
-            dtype, expected = found[formula]
+        for formula, (dtype, expected) in found.items():
             kind = "float64" if dtypes.is_float(dtype) else "int64"
             lines[-1] += f"\n  Y_{kind}[{len(checks)}, i] = {formula}"
             checks.append((results[kind][len(checks)], expected, f"{formula} on {left} and {right}"))
