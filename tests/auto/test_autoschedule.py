@@ -217,7 +217,7 @@ def test_a_product_of_symbolic_sizes_is_right_at_each_edge():
         np.testing.assert_array_equal(got, a @ b)
 
 
-def attention(queries, keys, is_causal, sharing=1, width=10):
+def attention(queries, keys, is_causal, sharing=1, width=10, groups=2):
     def define(q, k, v):
         d, j, heads = te.reduce_axis((0, width), "d"), te.reduce_axis((0, keys), "j"), q.shape[0]
         dots = te.compute((heads, queries, keys), lambda h, a, b: te.sum(q[h, a, d] * k[h // sharing, b, d], d))
@@ -225,7 +225,7 @@ def attention(queries, keys, is_causal, sharing=1, width=10):
         weights, values = topi.nn.softmax(masked if is_causal else dots), v * 2.0
         return te.compute(q.shape, lambda h, a, c: te.sum(weights[h, a, j] * values[h // sharing, j, c], j))
 
-    return operator(define, (2 * sharing, queries, width), *[(2, keys, width)] * 2)
+    return operator(define, (groups * sharing, queries, width), *[(groups, keys, width)] * 2)
 
 
 @pytest.mark.parametrize(
@@ -316,3 +316,48 @@ def test_what_lowering_would_decide_stands_in_the_trace():
         "stream_stores": operator(topi.negative, (4096, 4096)),
     }.items():
         assert f'"{key}"' in str(tvmlite.autoschedule(func, haswell).trace)
+
+
+def test_weights_that_are_zeroed_after_the_softmax_leave_a_masked_row_zero():
+    def define(scores, values, seen):
+        return topi.where(seen > 0, topi.nn.softmax(topi.where(seen > 0, scores, -np.inf)), 0.0) @ values
+
+    sch = tvmlite.autoschedule(operator(define, (8, 16), (16, 8), (8, 16)))
+    assert "RollingUpdate" in kinds(sch)
+    got = tvmlite.jit(sch)(np.ones((8, 16), "f"), np.ones((16, 8), "f"), np.tri(8, 16, -1, "f"))
+    np.testing.assert_allclose(got[:, 0], [0] + [1] * 7, rtol=1e-6)
+
+
+def test_a_norm_that_is_scaled_against_overflow_stays_finite():
+    def define(x):
+        scaled = x / (largest := topi.max(x, 1, True))
+        return topi.sqrt(topi.sum(scaled * scaled, 1, True)) * largest
+
+    x = np.ones((4, 250_000), "f") * np.float32([[1], [1e18], [1e25], [1e-25]])
+    np.testing.assert_allclose(tvmlite.jit(operator(define, x.shape))(x), x[:, :1] * 500, rtol=1e-5)
+
+
+@pytest.mark.parametrize("keys", [2000, te.var("m")], ids=str)
+def test_heads_that_share_all_their_keys_share_them_out_among_the_threads(keys, monkeypatch):
+    monkeypatch.setattr(sys.modules[generate.__module__], "num_threads", lambda: 4)
+    sch = generate(attention(1, keys, False, 8, 32, groups=1), Target().cpu, lambda _, options: options[0])
+    assert {"RFactor", "Parallel"} <= set(kinds(sch))
+    rng = np.random.default_rng(0)
+    for m in [keys] if isinstance(keys, int) else [1, 385, 1000]:
+        q, (k, v) = rng.standard_normal((8, 1, 32), "f") / 4, rng.standard_normal((2, 1, m, 32), "f")
+        weights = np.exp(q @ k.repeat(8, 0).mT)
+        expected = weights / weights.sum(2, keepdims=True) @ v.repeat(8, 0) * 2
+        np.testing.assert_allclose(tvmlite.jit(sch)(q, k, v), expected, atol=1e-4)
+
+
+def test_sizes_that_cancel_are_not_taken_to_be_small(monkeypatch):
+    monkeypatch.setattr(sys.modules[generate.__module__], "num_threads", lambda: 2)
+
+    def define(x, w):
+        k = te.reduce_axis((0, w.shape[0]), "k")
+        return te.compute((x.shape[0] - w.shape[0] + 1,), lambda i: te.sum(x[i + k] * w[k], k))
+
+    sch = generate(operator(define, (te.var("n"),), (te.var("m"),)), Target().cpu, lambda _, options: options[0])
+    assert "Parallel" in kinds(sch)
+    x, w = np.arange(300, dtype="f") % 7, np.arange(31, dtype="f") % 3
+    np.testing.assert_array_equal(tvmlite.jit(sch)(x, w), np.correlate(x, w))

@@ -16,6 +16,9 @@ TWO_STAGES = """
     for i in range(8): B[i] = A[i] * 2
     for i in range(8): C[i] = B[i] + B[7 - i]
 """
+CHOICE = "\n    C[0] = T.if_then_else(A[0] > 0, A[1], 7)"
+GUARDED_LOAD = "\n    C[0] = T.if_then_else(0 <= A[0] and A[0] < 8, A[A[0]], 7)"
+DIGITS = "\n    for i in range(8): C[i] = A[i // 2] + A[i % 4 * 2]"
 GUARDED = """
     assert 0 <= A[0] and A[0] < 8, "out of range"
     C[0] = A[A[0]]
@@ -66,6 +69,12 @@ def test_a_wrong_kernel_is_refused_with_its_element(wrong, cause):
         ("\n    x = A[0]\n    A[0] = 1\n    C[0] = x", "\n    A[0] = 1\n    C[0] = A[0]", False),
         ("\n    x = A[0]\n    A[0] = 1\n    C[0] = x", "\n    C[0] = A[0]\n    A[0] = 1", True),
         ("\n    C[0] = A[0]", '\n    C[0] = T.Cast("int32", T.Cast("int8", A[0]))', False),
+        (CHOICE, "\n    if A[0] > 0: C[0] = A[1]\n    else: C[0] = 7", True),
+        (CHOICE, "\n    if A[0] > 0: C[0] = 7\n    else: C[0] = A[1]", False),
+        (CHOICE, CHOICE.replace("if_then_else", "Select"), True),
+        (GUARDED_LOAD, GUARDED_LOAD.replace("if_then_else", "Select"), False),
+        (DIGITS, "\n    for i in range(8): C[i] = A[i >> 1] + A[(i & 3) << 1]", True),
+        (DIGITS, "\n    for i in range(8): C[i] = A[i >> 1] + A[(i & 2) << 1]", False),
         ("\n    C[0] = 0", '\n    B = T.alloc_buffer((1,), "int32")\n    C[0] = B[0] - B[0]', False),
     ],
 )
@@ -165,3 +174,15 @@ def main(A: T.Buffer((3,), "int32"), C: T.Buffer((3,), "int32"), D: T.Buffer((3,
     sch = tir.Schedule(func)
     with pytest.raises(tir.ScheduleError):
         sch.merge(sch.get_loops("B")[1], sch.get_loops("D")[1])
+
+
+def test_nor_does_an_index_move_to_where_its_source_is_still_made_of_unwritten_memory():
+    start = """
+    X, Y = T.alloc_buffer((8,), "int32"), T.alloc_buffer((8,), "int32")
+    for i in range(8):
+        X[i] = A[i]
+        for j in range(8): Y[j] = X[j]
+    """
+    use = "for j in range(8): C[j] = A[Y[j] % 8]"
+    sch = schedule(script(ARRAYS, start + use))
+    refusal(sch, sch.adopt, script(ARRAYS, f"{start}    {use}"))

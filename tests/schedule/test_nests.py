@@ -180,3 +180,60 @@ def test_a_skew_that_could_overflow_is_refused(rows, factor):
     sch = schedule(matmul(rows, 4, 3))
     i, j, _ = sch.get_loops("C")
     assert "past the range of int32" in refusal(sch, sch.skew, j, i, factor).cause
+
+
+@pytest.mark.parametrize("slope", [1, 2])
+def test_a_skewed_loop_is_tiled_across_time_steps(slope):
+    body = "\n    for t in range(5):\n        for i in range(1, 11):\n            with T.block('b'):"
+    func = script('A: T.Buffer((12,), "int32")', body + " A[i] = A[i - 1] + A[i + 1] * 3")
+    sch = schedule(func)
+    t, i = sch.get_loops("b")
+    sch.reorder(sch.split(sch.skew(i, t, slope), [None, 4])[0], t)
+    check(func, sch)
+
+
+@pytest.mark.parametrize("parts", [2, 4])
+def test_a_symbolic_sum_is_factored_into_a_fixed_number_of_parts(parts):
+    A = te.placeholder((n := te.var("n"),), "int32", name="A")
+    k = te.reduce_axis((0, n), "k")
+    sch = schedule(func := te.create_prim_func([A, te.compute((1,), lambda i: te.sum(A[k], k), name="B")]))
+    partial = sch.rfactor(sch.split(sch.get_loops("B")[1], [parts, None])[0], 0)
+    sch.parallel(sch.get_loops(partial)[1])
+    check(func, sch)
+
+
+def test_parts_of_a_symbolic_loop_that_leave_a_gap_are_refused():
+    parameters = "a: T.handle"
+    start = "\n    n = T.int32()\n    A = T.match_buffer(a, (n,))\n    "
+    parts = "for p, i in T.grid(2, {0}):\n        if (1 - p) * ({0}) + i < n: A[(1 - p) * ({0}) + i] += 1"
+    sch = schedule(script(parameters, start + "for i in range(n): A[i] += 1"))
+    refusal(sch, sch.adopt, script(parameters, start + parts.format("n // 2")))
+    sch.adopt(script(parameters, start + parts.format("(n + 1) // 2")))
+
+
+def test_a_rolled_buffer_in_strips_that_isl_cannot_follow_still_builds():
+    A, k = te.placeholder((18, 13), "int32", name="A"), te.reduce_axis((0, 2), "k")
+    B = te.compute((18, 12), lambda i, j: te.sum(A[i, j + k], k), name="B")
+    func = te.create_prim_func([A, te.compute((14, 9), lambda i, j: B[i, j] * 5 + B[i + 2, j + 2], name="C")])
+    sch = schedule(func)
+    strips, row = sch.split(sch.get_loops("C")[0], [None, 4])
+    sch.parallel(strips)
+    sch.compute_at("B", row)
+    sch.rolling_buffer("B", 0)
+    sch.skew(sch.get_loops("B")[4], sch.get_loops("B")[2], -1)
+    with pytest.warns(UserWarning, match="serial again"):
+        sch.split(strips, [None, 2])
+    check(func, sch)
+
+
+def test_an_unused_read_of_a_strip_s_own_buffer_is_no_race():
+    A = te.placeholder((18, 13), "int32", name="A")
+    B = te.compute(A.shape, lambda i, j: A[i, j] * 3, name="B")
+    C = te.compute((14, 9), lambda i, j: te.if_then_else(i > 0, B[i - 1, j], 0) + B[i + 1, j], name="C")
+    sch = schedule(func := te.create_prim_func([A, C]))
+    strips, row = sch.split(sch.get_loops("C")[0], [None, 5])
+    sch.parallel(strips)
+    sch.compute_at("B", row)
+    sch.rolling_buffer("B", 0)
+    sch.cache_write("B", 0, "local")
+    check(func, sch)

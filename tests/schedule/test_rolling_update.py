@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from programs import check, refusal, schedule
+from programs import check, refusal, schedule, script
 
 import tvmlite
 from tvmlite import te, testing, tir
@@ -122,3 +122,53 @@ def test_one_long_row_uses_all_threads():
     check(func, sch)
     tir.Trace.apply_json_to_schedule(sch.trace.as_json(), again := schedule(func))
     tvmlite.ir.assert_structural_equal(again.mod, sch.mod)
+
+
+def after_a_max(term, dtype="float32"):
+    X, (m, s) = te.placeholder((2, 12), dtype, name="X"), (te.reduce_axis((0, 12), "k") for _ in range(2))
+    M = te.compute((2,), lambda i: te.max(X[i, m], axis=m), name="M")
+    sch = schedule(te.create_prim_func([X, te.compute((2,), lambda i: te.sum(term(X[i, s], M[i]), s), name="Z")]))
+    return sch, sch.split(sch.get_loops("M")[1], [None, 4])[0]
+
+
+def wide(x):
+    return x.astype("float32")
+
+
+@pytest.mark.parametrize(
+    "term",
+    [lambda x, m: wide(te.exp(x - m)), lambda x, m: te.exp(wide(x - m)), lambda x, m: te.exp(wide(x) - wide(m))],
+)
+@pytest.mark.parametrize("is_factored", [False, True])
+def test_narrow_scores_roll_into_a_wide_sum(term, is_factored):
+    sch, tiles = after_a_max(term, "float16")
+    sch.rolling_update("Z", tiles)
+    if is_factored:
+        sch.rfactor(tiles, 0)
+    x = np.random.default_rng(0).uniform(-3, 3, (2, 12)).astype("float16")
+    x[0, :5] = -np.inf
+    np.testing.assert_allclose(tvmlite.jit(sch)(x), np.exp(wide(x) - x.max(1, keepdims=True)).sum(1), rtol=2e-3)
+
+
+def test_a_division_that_no_term_makes_is_not_made():
+    sch, tiles = after_a_max(lambda x, m: te.if_then_else(x > 0.0, x / (m * m + m), 0.0))
+    sch.rolling_update("Z", tiles)
+    np.testing.assert_allclose(tvmlite.jit(sch)(np.float32([[0] * 12, [1] * 12])), [0, 6])
+
+
+@pytest.mark.parametrize("term", [lambda x, m: (x / m) * (x / m), lambda x, m: wide((x / (m + 1)).astype("float16"))])
+def test_scaling_that_keeps_the_terms_in_range_is_not_put_off(term):
+    sch, tiles = after_a_max(term)
+    assert "has no repair" in refusal(sch, sch.rolling_update, "Z", tiles).cause
+
+
+def test_a_float16_mask_that_is_scaled_down_is_an_ordinary_number():
+    def largest(count):
+        score = "T.if_then_else(k < 4, A[k], T.float16(-65504)) * T.float16(0.002) + B[k]"
+        return script(
+            'A: T.Buffer(8, "float16"), B: T.Buffer(8, "float16"), C: T.Buffer(1, "float16")',
+            f"\n    C[0] = T.float16('-inf')\n    for k in range({count}): C[0] = T.max(C[0], {score})",
+        )
+
+    sch = schedule(largest(8))
+    refusal(sch, sch.adopt, largest(4))

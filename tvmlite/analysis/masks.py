@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from tvmlite.analysis.products import is_exponential
 from tvmlite.arith.analyzer import negated
 from tvmlite.ir import dtypes, ops
-from tvmlite.ir.expr import Add, Call, Cast, Div, FloatImm, Mul, PrimExpr, Select, Sub
+from tvmlite.ir.expr import Add, Call, Cast, Div, FloatImm, Mul, PrimExpr, Sub
 
-_SCALES = (1e-3, 1e3)  # under which the lowest float16 still has no weight
+_SCALES = (1e-3, 1e3)
+_BELOW_ANY_SCORE = -1e30  # even once it is scaled, which the lowest float16 is not
 
 
 def is_mask(expr: PrimExpr) -> bool:
@@ -33,6 +34,7 @@ def through_mask(expr: PrimExpr, operands: Sequence[PrimExpr]) -> PrimExpr | Non
     if is_masked_weight(last) and isinstance(expr, Mul):
         return last
     is_scaled = isinstance(last, FloatImm) and _SCALES[0] <= last.value <= _SCALES[1]
+    is_scaled &= isinstance(first, FloatImm) and first.value < _BELOW_ANY_SCORE
     if is_mask(first) and (isinstance(expr, Add | Sub) or (isinstance(expr, Mul | Div) and is_scaled)):
         return None if isinstance(expr, Sub) and is_mask(last) else first
     return last if is_mask(last) and isinstance(expr, Add) else None
@@ -40,7 +42,7 @@ def through_mask(expr: PrimExpr, operands: Sequence[PrimExpr]) -> PrimExpr | Non
 
 def where_unmasked(score: PrimExpr) -> list[PrimExpr]:
     """Tests that all hold wherever `score` is no mask."""
-    if isinstance(score, Select) or (isinstance(score, Call) and score.op == "if_then_else"):
+    if score.is_choice:
         test, a, b = score.operands
         if is_mask(a) or is_mask(b):
             return [*ops.conjuncts(negated(test) if is_mask(a) else test), *where_unmasked(b if is_mask(a) else a)]

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from tvmlite.ir import dtypes, ops
-from tvmlite.ir.expr import Add, Call, Cast, Div, FloatImm, IntImm, Mul, PrimExpr, Select, Sub
+from tvmlite.ir.expr import Add, Call, Cast, Div, FloatImm, IntImm, Mul, PrimExpr, Sub
+from tvmlite.ir.traversal import rebuilt
 
 Mentions = Callable[[PrimExpr], bool]
 Powers = Mapping[PrimExpr, int]
@@ -42,6 +43,8 @@ def addends(expr: PrimExpr, mentions: Mentions) -> list[Addend]:
             case Add() | Sub():
                 flip = 1 if isinstance(expr, Add) else -1
                 return [*addends(expr.a, mentions), *[(s * flip, e) for s, e in addends(expr.b, mentions)]]
+            case Cast() if dtypes.is_float(expr.dtype) and is_widening(expr):
+                return [(sign, Cast(expr.dtype, part)) for sign, part in addends(expr.value, mentions)]
             case Mul(b=FloatImm(value=-1)):
                 return [(-sign, part) for sign, part in addends(expr.a, mentions)]
             case Mul() | Div() if not mentions(expr.b):
@@ -74,15 +77,15 @@ def factored(expr: PrimExpr, mentions: Mentions) -> Product:
         others = [part for part in parts if not mentions(part[1])]
         powers = _joined((sign, {expr.with_operands([part]): 1}) for sign, part in parts if mentions(part))
         return Product(expr.with_operands([total(others)]) if others else one, powers)
-    is_choice = isinstance(expr, Select) or (isinstance(expr, Call) and expr.op == "if_then_else")
+    tests = int(expr.is_choice)
     is_float_cast = isinstance(expr, Cast) and all(dtypes.is_float(e.dtype) for e in (expr, expr.value))
-    if isinstance(expr, Add | Sub) or is_float_cast or (is_choice and not mentions(expr.operands[0])):
-        sides = [factored(side, mentions) for side in expr.operands[is_choice:]]
+    if isinstance(expr, Add | Sub) or is_float_cast or (tests and not mentions(expr.operands[0])):
+        sides = [factored(side, mentions) for side in expr.operands[tests:]]
         common = [
             side.powers for side in sides if not (isinstance(side.rest, FloatImm | IntImm) and not side.rest.value)
         ]
         if common and all(powers == common[0] for powers in common):
-            return Product(expr.with_operands([*expr.operands[:is_choice], *[side.rest for side in sides]]), common[0])
+            return Product(rebuilt(expr, [*expr.operands[:tests], *[side.rest for side in sides]]), common[0])
     return Product(one, {expr: 1})
 
 

@@ -27,6 +27,7 @@ from tvmlite.ir.expr import (
     IntImm,
     Max,
     Min,
+    Mul,
     Not,
     Or,
     PrimExpr,
@@ -40,6 +41,7 @@ _Part = TypeVar("_Part", "isl.UnionSet", "isl.UnionMap")
 OPERATION_BUDGET = 2_000_000
 _MAX_SIZE = 100  # of a set, in pieces and their divisions
 _MAX_DIVISIONS = 10  # in one piece
+_MAX_CASES = 8  # of a loop that multiplies a size
 
 _NARROW_TYPES = ("int8", "uint8", "int16", "uint16")  # a cast to one wraps, which isl can state
 _local = threading.local()  # an isl context belongs to one thread
@@ -75,9 +77,9 @@ def query(sizes: Iterable[Var] = ()) -> Iterator[Query]:
     _local.context.reset_operations()
     try:
         yield Query(islpy, _local.context, frozenset(sizes))
-    except islpy.Error:
+    except islpy.Error as error:
         if _has_budget(islpy):
-            raise
+            raise UndecidedError("isl could not carry out the exact check") from error
         raise BudgetError from None
 
 
@@ -205,13 +207,15 @@ class Space:
         self.names = {var: f"x{n}" for n, var in enumerate(dimensions)}
         self.varying = frozenset([*dimensions, *unknown])
         self.constraints: list[str] = []
+        self._products: dict[PrimExpr, str] = {}  # each with the name that the constraints define it by
 
     def piece(self, source: str, target: str, values: Sequence[str], constraints: Sequence[str] = ()) -> str:
         """The relation source[dimensions] -> target[values] under the constraints."""
         outputs = [f"y{n}" for n in range(len(values))]
         clauses = [*self.constraints, *constraints, *[f"{y} = {v}" for y, v in zip(outputs, values, strict=True)]]
         relation = f"{source}[{', '.join(self.names.values())}] -> {target}[{', '.join(outputs)}]"
-        return f"{relation} : {' and '.join(clauses) or 'true'}"
+        hidden = f"exists {', '.join(self._products.values())} : " * bool(self._products)
+        return f"{relation} : {hidden}{' and '.join(clauses) or 'true'}"
 
     def index(self, expr: PrimExpr) -> str:
         return self._sum(self.known.exact(expr))
@@ -253,12 +257,29 @@ class Space:
                 return f"((({self.index(atom.value)} + {-low}) mod {high - low + 1}) + {low})"
             case Min() | Max():
                 return f"({type(atom).__name__.lower()}({self.index(atom.a)}, {self.index(atom.b)}))"
-        if not atom.is_pure or not atom.vars.isdisjoint(self.varying):
+            case Mul() if self._varies(atom) and (name := self._name_by_cases(atom)):
+                return name
+        if not atom.is_pure or self._varies(atom):
             raise NotAffineError(atom)
         name = self.query.parameters.setdefault(atom, f"p{len(self.query.parameters)}")
         if atom in self.query.sizes and f"{name} >= 0" not in self.constraints:
             self.constraints.append(f"{name} >= 0")
         return name
+
+    def _varies(self, expr: PrimExpr) -> bool:
+        return not expr.vars.isdisjoint(self.varying)
+
+    def _name_by_cases(self, product: Mul) -> str | None:
+        """A short loop times a size is affine in each iteration, as when a symbolic loop is split into four parts."""
+        parts = self.known.exact_factors(product)
+        for loop, size in itertools.permutations(parts) if len(parts) == 2 and product not in self._products else ():
+            low, high = self.known.bounds_of(loop)
+            if isinstance(loop, Var) and loop in self.names and high - low < _MAX_CASES and not self._varies(size):
+                step, name = self.index(size), f"e{len(self._products)}"
+                cases = [f"{self.names[loop]} = {n} and {name} = {n}*({step})" for n in range(int(low), int(high) + 1)]
+                self._products[product] = name
+                self.constraints.append(f"({' or '.join(cases)})")
+        return self._products.get(product)
 
     def condition(self, test: PrimExpr) -> str:
         if isinstance(test, And | Or):

@@ -89,6 +89,7 @@ class Knowledge(ABC):
         self._forms: dict[PrimExpr, Linear] = {}
         self._exact: dict[PrimExpr, Linear] = {}
         self._atom_bounds: dict[PrimExpr, Bounds] = {}
+        self._products: dict[PrimExpr, Bounds] = {}
         self._expansions: dict[PrimExpr, Linear] = {}
         self._simplified: dict[PrimExpr, PrimExpr] = {}
         self.answers: dict[object, Any] = {}  # to larger questions that were asked here, by their terms
@@ -96,6 +97,7 @@ class Knowledge(ABC):
 
     def _clear_caches(self) -> None:
         self._forms, self._exact, self._atom_bounds, self._expansions, self._simplified = {}, {}, {}, {}, {}
+        self._products = {}
 
     def _extended(self) -> Self:
         child = type(self)()
@@ -314,8 +316,10 @@ class Knowledge(ABC):
         return dtypes.integer_range(atom.dtype)
 
     def _product_bounds(self, product: Mul) -> Bounds:
-        corners = [x * y if x and y else 0 for x in self.bounds_of(product.a) for y in self.bounds_of(product.b)]
-        return min(corners), max(corners)
+        if product not in self._products:
+            corners = [x * y if x and y else 0 for x in self.bounds_of(product.a) for y in self.bounds_of(product.b)]
+            self._products[product] = min(corners), max(corners)
+        return self._products[product]
 
     def exact_factors(self, atom: PrimExpr) -> list[PrimExpr]:
         """Atoms whose true product is `atom`. A product that may wrap stays whole."""

@@ -13,6 +13,7 @@ from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import (
     Add,
     BinaryOp,
+    Call,
     Cast,
     Div,
     FloorDiv,
@@ -29,6 +30,7 @@ from tvmlite.ir.expr import (
 from tvmlite.ir.node import cached_on_node
 
 _MAX_PRODUCT_TERMS = 64
+_MAX_SHIFT = 12  # a longer one is more likely part of a hash than of an index
 
 
 class Sums(Knowledge):
@@ -116,6 +118,8 @@ class Sums(Knowledge):
                     return self._product(self._form(expr.a), self._form(expr.b), expr.dtype)
                 case FloorDiv() | FloorMod() | Div() | Mod():
                     return self._division(type(expr), self.wrapped(expr.a), self.wrapped(expr.b), expr.dtype)
+                case Call() if expr.is_pure and (arithmetic := _as_arithmetic(expr)) is not None:
+                    return self._form(arithmetic)
                 case Min() | Max():
                     return self._extreme(type(expr), self.wrapped(expr.a), self.wrapped(expr.b), expr.dtype)
                 case Cast() if not dtypes.is_float(expr.value.dtype) and expr.value.dtype != "uint64":
@@ -286,6 +290,17 @@ def _plain_sum(expr: PrimExpr) -> Linear | None:
     if type(expr) is Mul:
         return None if b.terms else a * b.constant
     return a + b if type(expr) is Add else a - b
+
+
+def _as_arithmetic(call: Call) -> PrimExpr | None:
+    """A shift by a constant, or a mask of low bits, as the product, quotient or remainder that it is."""
+    last = ops.as_int(call.args[-1]) if call.args else None
+    if last is None or last < 0:
+        return None
+    if call.op in ("shift_left", "shift_right") and last < _MAX_SHIFT:
+        return call.args[0] * (1 << last) if call.op == "shift_left" else call.args[0] // (1 << last)
+    is_low_bits = call.op == "bitwise_and" and last & (last + 1) == 0 and last < 1 << _MAX_SHIFT
+    return call.args[0] % (last + 1) if is_low_bits else None
 
 
 def _without(product: list[PrimExpr], divisor: list[PrimExpr]) -> list[PrimExpr] | None:

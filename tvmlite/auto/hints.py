@@ -43,8 +43,6 @@ class Hints:
                 raise ValueError(f"there is no size {name!r}; the sizes are {', '.join(symbols) or 'all fixed'}")
             values = list(given) if isinstance(given, list | tuple | range) else [given]
             if not values or not all(isinstance(n, numbers.Integral) and 0 < int(n) < 1 << 31 for n in values):
-                raise ValueError(
-                    f"a typical value of {name} is a positive integer, or a list of them, not {given!r:.60}"
-                )
+                raise ValueError(f"a typical value of {name} is a positive int32, or a list of them, not {given!r:.60}")
             typical[name] = tuple(sorted({int(n) for n in values}))  # type: ignore[arg-type]
         return Hints(frozenset(names), typical)

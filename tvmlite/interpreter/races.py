@@ -15,7 +15,8 @@ from tvmlite.ir import expr as E
 from tvmlite.ir.stmt import Block, BufferStore, For, ForKind, IfThenElse, LetStmt
 from tvmlite.ir.traversal import loads_in, own_expressions, subexpressions, substitute, walk
 
-Spoiled = dict[tuple[int, int, int, int], Undefined]  # by run of a loop, iteration, allocation and cell
+# By run of a loop, iteration, allocation, cell, and whether the iteration has overwritten that itself.
+Spoiled = dict[tuple[int, int, int, int, bool], Undefined]
 Describe = Callable[[], str]
 
 INIT, ARG_EXTREMUM = "init", "argmin or argmax"
@@ -48,9 +49,10 @@ class RaceDetector:
 
     def read(self, memory: Memory, cell: int, combiner: object, element: Describe) -> Undefined | None:
         """Note a read, which is an accumulator's if it has a combiner. Returns what it gives if it races."""
-        if self.spoiled and (known := self.spoiled.get((self.number, self.iteration, memory.number, cell))):
-            return known
         history = self._history(memory, cell)
+        key = self.number, self.iteration, memory.number, cell, history.is_own and history.writer == self.iteration
+        if known := self.spoiled.get(key):
+            return known
         if self._accumulates(history, combiner):
             return None
         if history.writer is not None and (history.writer != self.iteration or history.is_pooled):
@@ -66,10 +68,10 @@ class RaceDetector:
             history.varies = value != memory.cells[cell]
         if history.writer != now:
             is_private = (memory.is_temporary or self.is_cooperating) and not accumulates
-            for reader in history.shared_reads if is_private else history.shared_reads | history.own_reads:
-                if reader != now:
+            for is_own, readers in ((False, history.shared_reads), (True, set() if is_private else history.own_reads)):
+                for reader in readers - {now}:
                     cause = self._race(f"{self._name(reader)} reads {element()}, which {self._name(now)} writes")
-                    self.spoiled.setdefault((self.number, reader, memory.number, cell), Undefined(cause))
+                    self.spoiled.setdefault((self.number, reader, memory.number, cell, is_own), Undefined(cause))
             history.shared_reads &= {now}
             if history.writer is not None and accumulates:
                 history.is_pooled = True
@@ -133,7 +135,7 @@ def arg_extremum_targets(block: Block) -> list[E.BufferLoad]:
     targets, conditions = [], []
     for stmt in walk(block.body):
         for part in subexpressions(*[substitute(expr, lets) for expr in own_expressions(stmt)]):
-            if isinstance(part, E.Select) or (isinstance(part, E.Call) and part.op == "if_then_else"):
+            if part.is_choice:
                 conditions.append(part.operands[0])
         if isinstance(stmt, LetStmt):
             lets[stmt.var] = substitute(stmt.value, lets)

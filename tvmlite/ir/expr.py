@@ -91,6 +91,11 @@ class PrimExpr(Node):
     def depth(self) -> int:
         return 1 + max([operand.depth for operand in self.operands], default=0)
 
+    @property
+    def is_choice(self) -> bool:
+        """Whether the operands are a condition and two values to choose between."""
+        return isinstance(self, Select) or (isinstance(self, Call) and self.op == "if_then_else")
+
     def _note_facts(self) -> None:
         """Work these out as the tree grows. Asked of a deep one later, they would recurse too far."""
         self.__dict__.update(vars=self.vars, is_pure=self.is_pure, depth=self.depth)

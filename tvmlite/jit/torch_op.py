@@ -51,7 +51,8 @@ def register(
                 else [(parameter, value)]
             )
             sizes = {size: actual for size, actual in pairs if isinstance(size, e.Var)} | sizes
-        made = tuple(_fake(torch, buffer, sizes) for n in outputs if isinstance(buffer := declared[n], Buffer))
+        device = next((value.device for value in given if isinstance(value, torch.Tensor)), "cpu")  # or "meta"
+        made = tuple(_fake(torch, buffer, sizes, device) for n in outputs if isinstance(buffer := declared[n], Buffer))
         return made[0] if len(made) == 1 else made or None
 
     op = torch.library.custom_op(name, call, mutates_args=mutated, schema=schema)
@@ -71,14 +72,14 @@ def _schema_type(parameter: Buffer | e.Var, mark: str) -> str:
     return "float" if dtypes.is_float(parameter.dtype) else "bool" if dtypes.is_bool(parameter.dtype) else "SymInt"
 
 
-def _fake(torch: Any, buffer: Buffer, sizes: Mapping[e.Var, Any]) -> Any:
+def _fake(torch: Any, buffer: Buffer, sizes: Mapping[e.Var, Any], device: object) -> Any:
     shape = [_evaluated(torch, size, sizes) for size in full_shape(buffer)]
-    made = torch.empty(shape, dtype=getattr(torch, dtypes.element(buffer.dtype)), device="cpu")
+    made = torch.empty(shape, dtype=getattr(torch, dtypes.element(buffer.dtype)), device=device)
     strides = list(made.stride())
     for n, stride in enumerate(buffer.strides):
         if stride.vars <= sizes.keys():
             strides[n] = _evaluated(torch, stride, sizes) * dtypes.lanes(buffer.dtype)
-    return torch.empty_strided(shape, strides, dtype=made.dtype, device="cpu") if buffer.strides else made
+    return torch.empty_strided(shape, strides, dtype=made.dtype, device=device) if buffer.strides else made
 
 
 def _evaluated(torch: Any, size: e.PrimExpr, values: Mapping[e.Var, Any]) -> Any:
@@ -88,7 +89,7 @@ def _evaluated(torch: Any, size: e.PrimExpr, values: Mapping[e.Var, Any]) -> Any
     operands = [_evaluated(torch, operand, values) for operand in size.operands]
     if isinstance(size, e.Min | e.Max):
         return (torch.sym_min if isinstance(size, e.Min) else torch.sym_max)(*operands)
-    if isinstance(size, e.Select) or (isinstance(size, e.Call) and size.op == "if_then_else"):
+    if size.is_choice:
         return operands[1] if operands[0] else operands[2]
     if isinstance(size, e.Div | e.Mod):  # these round toward zero
         a, b = operands

@@ -102,9 +102,13 @@ def made_for(expr: PrimExpr) -> dict[object, Any]:
     return {}
 
 
-def is_same_call(a: Call, b: Call) -> bool:
-    """Equal numbers of different types are different arguments to a function that sees their bits."""
-    sees_bits = a.op == "reinterpret" or a.op.startswith("call_")
+def is_same_operator(a: PrimExpr, b: PrimExpr) -> bool:
+    """Whether the two are equal if their operands are."""
+    if a.dtype != b.dtype or (a.is_choice and b.is_choice):
+        return a.dtype == b.dtype
+    if not (isinstance(a, Call) and isinstance(b, Call)):
+        return type(a) is type(b) and len(a.operands) == len(b.operands) > 0
+    sees_bits = a.op == "reinterpret" or a.op.startswith("call_")  # so equal numbers of two types differ
     return (
         a.op == b.op
         and len(a.args) == len(b.args)

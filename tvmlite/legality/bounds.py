@@ -17,7 +17,7 @@ from tvmlite.ir.traversal import Replacer, loads_in, subexpressions
 from tvmlite.legality.argmax import PAIR
 from tvmlite.legality.assignments import ASSERTED, Assignment
 from tvmlite.legality.dataflow import Domain
-from tvmlite.legality.pairing import Comparison, Program
+from tvmlite.legality.pairing import Comparison
 from tvmlite.legality.same_values import Prover
 from tvmlite.legality.sums import guesses
 from tvmlite.legality.verdict import UnprovedError
@@ -74,41 +74,40 @@ def require_inside(prover: Prover, doubts: Sequence[Doubt]) -> None:
 
 def require_written_addresses(prover: Prover) -> None:
     """Even in work whose result is dropped, no index or guard may come from memory that is still unwritten."""
-    for new, steering in _behind_indices_and_guards(prover.new.program).items():
-        for read in [own for own in new.reads if own.buffer.data in steering and _may_come_early(prover, new, own)]:
+    for new, memory in _behind_indices_and_guards(prover.comparison):
+        for read in new.reads_from(memory) if _starts_unwritten(prover.comparison, new, memory) else ():
             relation = AccessRelation(prover.query, "R", new, read)
-            for points, source in prover.new.sources(relation, "R").starts if relation.is_exact else ():
+            for points, source in prover.new.sources(relation, "R").starts if not relation.unstated else ():
                 if source.domain is None and not points.intersect_params(prover.facts).is_empty():
                     raise UnprovedError(
-                        f"an index or guard of {new.name} may read {read.buffer.name} before it is written",
+                        f"{new.name} may read {read.buffer.name} before it is written, for an index or guard",
                         culprits=(new.context.block or new.stmt,),
                     )
 
 
-def _behind_indices_and_guards(program: Program) -> dict[Assignment, set[Var]]:
-    """The memory that each assignment reads for an index or a guard, whether its own or a later one's."""
-    found = {}
+def _behind_indices_and_guards(comparison: Comparison) -> list[tuple[Assignment, Var]]:
+    """Who reads which memory for an index or a guard, its own or a later one's, if the step moved any of the chain."""
+    program, pending = comparison.programs[1], []
     for own in program.assignments:
         indices = [index for access in (*own.reads, own.target) for index in access.indices]
         compared = [part for part in subexpressions(own.value) if isinstance(part, Call) and part.op == PAIR]
-        found[own] = {load.buffer.data for load in loads_in(*indices, *own.context.guards, *compared)}
-    pending, seen = set[Var]().union(*found.values()), set()
+        pending += [(own, load.buffer.data, False) for load in loads_in(*indices, *own.context.guards, *compared)]
+    seen: dict[tuple[Assignment, Var, bool], None] = {}
     while pending:
-        seen.add(memory := pending.pop())
-        for writer in program.writers.get(memory, []):
-            found[writer] = {read.buffer.data for read in writer.reads}
-            pending |= found[writer] - seen
-    return found
+        reader, memory, is_moved = pending.pop()
+        is_moved = is_moved or reader not in comparison.paired or memory in comparison.rewritten
+        if (reader, memory, is_moved) not in seen:
+            seen[reader, memory, is_moved] = None
+            pending += [(own, a.buffer.data, is_moved) for own in program.writers.get(memory, []) for a in own.reads]
+    return [(reader, memory) for reader, memory, is_moved in seen if is_moved]
 
 
-def _may_come_early(prover: Prover, new: Assignment, read: Access) -> bool:
-    """Whether the step moved a read, or the writes, of a temporary that only the fragment fills."""
-    comparison, memory = prover.comparison, read.buffer.data
-    is_fresh = not (comparison.change.is_visible(memory) or comparison.change.repeats) and new.context.owner(memory)
+def _starts_unwritten(comparison: Comparison, reader: Assignment, memory: Var) -> bool:
+    """Whether `memory` is a temporary that only the fragment fills."""
+    is_fresh = not (comparison.change.is_visible(memory) or comparison.change.repeats) and reader.context.owner(memory)
+    is_listed = comparison.wanted is None or memory in comparison.wanted
     return (
-        memory in prover.new.program.writers
-        and (new not in comparison.paired or memory in comparison.rewritten)
-        and bool(is_fresh or comparison.starts_undefined(memory))
+        is_listed and memory in comparison.programs[1].writers and bool(is_fresh or comparison.starts_undefined(memory))
     )
 
 

@@ -19,7 +19,7 @@ from tvmlite.analysis.relations import AccessRelation, last_writes
 from tvmlite.arith.integer_sets import NotAffineError, Query
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, decl_buffer
-from tvmlite.ir.expr import And, BufferLoad, Call, PrimExpr, Select, Var
+from tvmlite.ir.expr import And, BufferLoad, Call, PrimExpr, Var
 from tvmlite.ir.stmt import sequence
 from tvmlite.legality.assignments import Assignment, every, ranges_in
 from tvmlite.legality.pairing import Comparison, Program
@@ -226,8 +226,7 @@ class Dataflow:
                 *[edge for edge in rest if not edge[0].is_empty()],
                 (summed.identity(), domain.value(expr, Kind.SUM)),
             ]
-        is_choice = isinstance(expr, Select) or (isinstance(expr, Call) and expr.op == "if_then_else")
-        test, *branches = expr.operands if is_choice else (expr, ops.const(True), ops.const(False))
+        test, *branches = expr.operands if expr.is_choice else (expr, ops.const(True), ops.const(False))
         if test.dtype != "bool" or not test.is_pure or not test.vars:
             return None
         try:

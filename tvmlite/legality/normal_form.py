@@ -139,6 +139,8 @@ class _Collector:
                         self.visit(child, context)
             case s.BufferStore():
                 self.store(stmt, stmt, context)
+            case s.IfThenElse(test, s.BufferStore() as a, s.BufferStore() as b) if _is_one_store(test, a, b):
+                self.store(replace(a, value=ops.if_then_else(test, a.value, b.value)), a, context)
             case s.Evaluate() | s.AssertStmt():
                 self.act(stmt, context)
             case s.While():
@@ -271,6 +273,11 @@ class _Collector:
         self.visit(loop.body, tested)
         self.order += 1
         self.assign(loop, context, EFFECTS, Call("int32", "effect", (going[()],)), Add)
+
+
+def _is_one_store(test: PrimExpr, a: s.BufferStore, b: s.BufferStore) -> bool:
+    """Whether data only chooses the value that an element gets."""
+    return a.target is b.target and not (test.is_pure or accumulation(a) or accumulation(b))
 
 
 def _variable(value: PrimExpr, context: Context) -> tuple[Buffer, Context]:

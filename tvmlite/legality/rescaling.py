@@ -15,7 +15,7 @@ from tvmlite.analysis.products import Powers, factored, multiplied
 from tvmlite.analysis.reductions import accumulation
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer
-from tvmlite.ir.expr import Add, BufferLoad, FloatImm, Max, Min, PrimExpr, Var
+from tvmlite.ir.expr import EQ, Add, BufferLoad, FloatImm, Max, Min, PrimExpr, Select, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Block, BufferStore, DeclBuffer, SeqStmt, Stmt, sequence
 from tvmlite.ir.traversal import Replacer, Rewriter, loads_in, substitute, unchanged, walk
@@ -105,7 +105,20 @@ class _Unscaler(Rewriter):
     def compound(self, expr: PrimExpr) -> PrimExpr:
         if isinstance(expr, BufferLoad) and expr.buffer in self.bases:
             return multiplied(expr, self._factor_at(expr))
+        if isinstance(expr, Select) and self._spares_a_zero(expr):
+            return self.expr(expr.false_value)
         return super().compound(expr)
+
+    def _spares_a_zero(self, choice: Select) -> bool:
+        """Whether this is `0 if total == 0 else total * factors`, which over the reals is just the product."""
+        test, zero = choice.condition, ops.const(0, choice.dtype)
+        return (
+            isinstance(test, EQ)
+            and isinstance(total := test.a, BufferLoad)
+            and total.buffer in self.bases
+            and test.b is zero is choice.true_value
+            and factored(choice.false_value, lambda e: total in set(loads_in(e))).powers == {total: 1}
+        )
 
     def visit(self, stmt: Stmt) -> Stmt:
         if self.memories.isdisjoint(touched(stmt).all):

@@ -25,7 +25,7 @@ from tvmlite.ir.buffer import Buffer, Range, decl_buffer
 from tvmlite.ir.expr import BufferLoad, Call, FloorDiv, FloorMod, PrimExpr, Var
 from tvmlite.ir.stmt import BufferStore
 from tvmlite.ir.traversal import subexpressions, substitute, unchanged
-from tvmlite.legality.assignments import Assignment, is_same_call, ranges_in
+from tvmlite.legality.assignments import Assignment, is_same_operator, ranges_in
 from tvmlite.legality.pairing import Comparison, Program, stay_apart
 from tvmlite.legality.verdict import UnprovedError, require
 
@@ -314,18 +314,15 @@ class _Prover:
             return self.unfolded((a, None), (b, new), known)
         if old or new:
             return self.unfolded((a, old), (b, new), known)
-        if type(x) is not type(y) or x.dtype != y.dtype or isinstance(x, BufferLoad) or not x.operands:
+        if isinstance(x, BufferLoad) or not x.operands or not is_same_operator(x, y):
             return False
-        if isinstance(x, Call) and isinstance(y, Call):
-            if not is_same_call(x, y):
-                return False
-            if x.op == "every":
-                ranges = {var.fresh(): span for var, span in ranges_in(x).items()}  # a formula may bind these too
-                a, b = (
-                    own._replace(expr=substitute(e, dict(zip(ranges_in(e), ranges, strict=True))))
-                    for own, e in ((a, x), (b, y))
-                )
-                known = known.with_ranges(ranges.items())
+        if isinstance(x, Call) and isinstance(y, Call) and x.op == "every":
+            ranges = {var.fresh(): span for var, span in ranges_in(x).items()}  # a formula may bind these too
+            a, b = (
+                own._replace(expr=substitute(e, dict(zip(ranges_in(e), ranges, strict=True))))
+                for own, e in ((a, x), (b, y))
+            )
+            known = known.with_ranges(ranges.items())
         return self.operands(a, b, known)
 
     def operands(self, a: _Read, b: _Read, known: Analyzer) -> bool:

@@ -17,7 +17,7 @@ from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer
 from tvmlite.arith.integer_sets import NotAffineError, Query, Space
 from tvmlite.ir import ops
 from tvmlite.ir.expr import EQ, GE, NE, Add, BufferLoad, Call, Max, Min, Mul, PrimExpr
-from tvmlite.legality.assignments import ASSERTED, EFFECTS, is_same_call
+from tvmlite.legality.assignments import ASSERTED, EFFECTS, is_same_operator
 from tvmlite.legality.dataflow import Dataflow, Domain, Kind, Value
 from tvmlite.legality.pairing import Comparison
 from tvmlite.legality.sums import unequal_sums
@@ -171,15 +171,10 @@ class Prover:
             return self._without(pairs, old.to("Is", [x]).apply_range(new.to("Is", [y]).reverse()))
         if x.dtype != y.dtype and is_widening(y):  # under a cast, a number may be held in a wider type
             return self.unequal(a, new.value(y.operands[0]), pairs)
-        if x.dtype != y.dtype or type(x) is not type(y) or len(x.operands) != len(y.operands):
+        if not is_same_operator(x, y):
             return pairs
-        if isinstance(x, Call) and isinstance(y, Call):
-            if not is_same_call(x, y):
-                return pairs
-            if x.op == "every":
-                return self._every(old, x, new, y, pairs)
-        elif not x.operands:
-            return pairs
+        if isinstance(x, Call) and isinstance(y, Call) and x.op == "every":
+            return self._every(old, x, new, y, pairs)
         wrong = self._operands(a, b, y.operands, pairs)
         if isinstance(x, _COMMUTING) and not wrong.is_empty():
             return self._operands(a, b, y.operands[::-1], wrong if self._finds_all else pairs)

@@ -16,7 +16,7 @@ from tvmlite.arith.intervals import Sweep
 from tvmlite.arith.linear import Linear
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range
-from tvmlite.ir.expr import EQ, Call, Or, PrimExpr, Select, Var
+from tvmlite.ir.expr import EQ, Or, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import Allocate, For, ForKind, IfThenElse, LetStmt, SeqStmt, Stmt, sequence
@@ -157,11 +157,7 @@ def _tests(stmt: Stmt, running: dict[Var, Range]) -> Iterator[tuple[PrimExpr, di
 
 @cached_on_node
 def _own_tests(stmt: Stmt) -> list[PrimExpr]:
-    choices = [
-        e
-        for e in subexpressions(*own_expressions(stmt))
-        if isinstance(e, Select) or (isinstance(e, Call) and e.op == "if_then_else")
-    ]
+    choices = [e for e in subexpressions(*own_expressions(stmt)) if e.is_choice]
     tests = [stmt.condition] if isinstance(stmt, IfThenElse) else []
     return [test for test in (*tests, *[choice.operands[0] for choice in choices]) if test.dtype == "bool"]
 

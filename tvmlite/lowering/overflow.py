@@ -9,7 +9,7 @@ from collections.abc import Iterator, Set
 
 from tvmlite.analysis.context import function_context
 from tvmlite.ir import dtypes, ops
-from tvmlite.ir.expr import EQ, Add, BinaryOp, Call, Cast, Mul, PrimExpr, Select, Sub, Var
+from tvmlite.ir.expr import EQ, Add, BinaryOp, Cast, Mul, PrimExpr, Sub, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import AssertStmt, For, ForKind, IfThenElse, Stmt, sequence
 from tvmlite.ir.traversal import with_children
@@ -72,8 +72,7 @@ def _always_computed(expr: PrimExpr) -> list[PrimExpr]:
 
     def visit(part: PrimExpr) -> None:
         if part not in found:
-            is_choice = isinstance(part, Select) or (isinstance(part, Call) and part.op == "if_then_else")
-            for operand in part.operands[:1] if is_choice else part.operands:
+            for operand in part.operands[:1] if part.is_choice else part.operands:
                 visit(operand)
             found[part] = None
 

@@ -10,7 +10,7 @@ from tvmlite.analysis.context import function_context
 from tvmlite.arith.analyzer import Analyzer, negated
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
-from tvmlite.ir.expr import Call, IntImm, PrimExpr, Select, Var
+from tvmlite.ir.expr import Call, IntImm, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import Allocate, For, IfThenElse, LetStmt, SeqStmt, Stmt, guarded, is_no_op, sequence
 from tvmlite.ir.traversal import Rewriter, subexpressions
@@ -41,7 +41,7 @@ class _Simplifier(Rewriter):
         return ops.all_of(self.known.simplify(c) if c.is_pure else c for c in ops.conjuncts(self.expr(test)))
 
     def compound(self, expr: PrimExpr) -> PrimExpr:
-        if isinstance(expr, Select) or (isinstance(expr, Call) and expr.op == "if_then_else"):
+        if expr.is_choice:
             test = self.condition(expr.operands[0]) if expr.operands[0].dtype == "bool" else self.expr(expr.operands[0])
             if isinstance(test, IntImm):
                 return self.expr(expr.operands[1 if test.value else 2])

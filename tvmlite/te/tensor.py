@@ -129,6 +129,10 @@ class Tensor(Buffer):
     def __rmod__(self, other: Any) -> Any: return self._binary("floor_mod", other, self)
     def __pow__(self, other: Any) -> Any: return self._binary("power", self, other)
     def __rpow__(self, other: Any) -> Any: return self._binary("power", other, self)
+    def __lt__(self, other: Any) -> Any: return self._binary("less", self, other)
+    def __le__(self, other: Any) -> Any: return self._binary("less_equal", self, other)
+    def __gt__(self, other: Any) -> Any: return self._binary("greater", self, other)
+    def __ge__(self, other: Any) -> Any: return self._binary("greater_equal", self, other)
     def __neg__(self) -> Any: return self * -1
     # fmt: on
 

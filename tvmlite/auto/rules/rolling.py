@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 
 from tvmlite.analysis.masks import is_mask
 from tvmlite.analysis.memory import touched
+from tvmlite.analysis.products import is_exponential
 from tvmlite.analysis.reductions import Combiner, accumulation
 from tvmlite.auto.rules import operands, tile_model
 from tvmlite.auto.rules.planner import Planner
@@ -31,6 +32,7 @@ from tvmlite.schedule.handles import BlockRV, LoopRV
 from tvmlite.schedule.rewrite.blocks import own_operations
 
 _FEW_QUERIES = 4  # fewer leave most lanes idle
+_TILES_PER_PART = 4  # at least, so that combining the parts costs little
 _SHORT_ROW = 1536  # keys, beside which the masked part of a long tile counts
 
 
@@ -119,8 +121,17 @@ def _note_product(group: _Group, product: Stage, counterparts: dict[Axis, Var]) 
 def _is_worth_rolling(plan: Planner, group: _Group) -> bool:
     stage = group.stage
     is_long = stage.reduced[0].size * stage.element_bytes > plan.cpu.l2_bytes // 2
+    if not _stays_in_range(plan, group):
+        return False
     has_enough_rows = size_of(*stage.spatial) >= plan.threads
     return bool(plan.choose(stage, "roll", [1, 0] if has_enough_rows and (group.features or is_long) else [0, 1]))
+
+
+def _stays_in_range(plan: Planner, group: _Group) -> bool:
+    """A rolled sum is scaled only at its end. That is safe for weights of at most one, in a type with a wide range."""
+    bodies = [plan.stage(block).block.body for block in (*group.formulas, *group.sums)]
+    has_weights = any(is_exponential(part) for body in bodies for part in all_expressions(body))
+    return has_weights and all(plan.stage(block).output.buffer.dtype != "float16" for block in group.sums)
 
 
 def _schedule(plan: Planner, group: _Group) -> None:
@@ -143,18 +154,23 @@ def _schedule(plan: Planner, group: _Group) -> None:
     tiles, key = plan.split(loops[keys], _keys_per_tile(plan, group, has_many))
     tasks = [loops[axis] for axis in stage.spatial] or [sch.add_unit_loop(tiles)]
     sch.reorder(*tasks, tiles, *within, key)
+    parts, is_long = None, plan.extent(tiles) >= _TILES_PER_PART * 2 or plan.may_be_large(stage)
+    if plan.extent(*tasks) < plan.threads and is_long and not (has_many and has_few):
+        parts, tiles = plan.split(tiles, max(_TILES_PER_PART, plan.extent(tiles) // (plan.threads * 4)))
     for block in group.sums:
         sch.rolling_update(block, tiles)
     for block in group.scores:
         sch.compute_at(block, tiles, preserve_unit_loops=True)
-    nests = [(tasks, has_many)]
+    if parts is not None:  # the threads share out the keys instead, as in FlashDecoding
+        sch.rfactor(parts, 0)
+    nests = [([parts] if parts else tasks, has_many)]
     if queries and has_many and has_few:
         few = sch.specialize(tasks[0], queries.extent.equal(1))[0]
         nests.append((sch.get_loops(sch.get_child_blocks(few)[0])[: len(tasks)], False))
     for own, has_lanes_of_queries in nests:
         with plan.assuming(threads=1):
             if queries and has_lanes_of_queries:
-                _lanes_along_queries(plan, own[-1], group.lead, stage.spatial.index(queries))
+                _lanes_along_queries(plan, own[-1], group.lead, stage.spatial.index(queries) + (parts is not None))
             else:
                 _lanes_along_rows(plan, own[-1])
         plan.parallelize(stage, own, stage.instances * 4)

@@ -50,7 +50,9 @@ class Stage:
 
     def estimate(self, size: PrimExpr) -> int:
         values = {var: ops.const(self.typical.get(var.name, ASSUMED_SIZE), var.dtype) for var in size.vars}
-        return max(1, ops.as_int(substitute(size, values)) or 1)
+        guess = ops.as_int(substitute(size, values)) or 1
+        cancels = guess <= 1 and sum(var.name not in self.typical for var in size.vars) > 1  # as in `n - m + 1`
+        return ASSUMED_SIZE if cancels else max(1, guess)
 
     @cached_property
     def own_loops(self) -> list[For]:

@@ -12,7 +12,7 @@ from tvmlite.arith.analyzer import Analyzer
 from tvmlite.error import InvalidIRError
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer, BufferRegion
-from tvmlite.ir.expr import BinaryOp, BufferLoad, Call, Comparison, Logical, Operand, PrimExpr, Select, Var
+from tvmlite.ir.expr import BinaryOp, BufferLoad, Call, Comparison, Logical, Operand, PrimExpr, Var
 from tvmlite.ir.function import IRModule, PrimFunc, as_module
 from tvmlite.ir.node import cached_on_node, room_to_recurse
 from tvmlite.ir.stmt import AxisKind, Block, BlockRealize, BufferStore, Evaluate, For, IfThenElse, LetStmt, Stmt
@@ -158,7 +158,7 @@ def _work(stmt: Stmt, known: Analyzer) -> int:
 @cached_on_node
 def _operations(expr: PrimExpr) -> int:
     parts = [] if isinstance(expr, BufferLoad) else list(map(_operations, expr.operands))
-    if isinstance(expr, Select) or (isinstance(expr, Call) and expr.op == "if_then_else"):
+    if expr.is_choice:
         return parts[0] + max(parts[1:])
     is_arithmetic = isinstance(expr, BinaryOp) and not isinstance(expr, Comparison | Logical)
     return sum(parts) + (dtypes.lanes(expr.dtype) if is_arithmetic else 0)

@@ -9,7 +9,7 @@ from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.analyzer import Analyzer, is_index_comparison, negated
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range
-from tvmlite.ir.expr import GE, GT, Call, PrimExpr, Select, Var
+from tvmlite.ir.expr import GE, GT, PrimExpr, Var
 from tvmlite.ir.stmt import Block, BlockRealize, BufferStore, For, LetStmt, Stmt, nest, sequence
 from tvmlite.ir.traversal import Renewer, map_statements, substitute, vars_used, walk
 from tvmlite.schedule.errors import ScheduleError
@@ -64,7 +64,7 @@ def _decompose(state: State, sref: StmtSRef[Block], outer: StmtSRef[For]) -> Blo
 def _padding_pattern(block: Block, store: BufferStore) -> tuple[PrimExpr, PrimExpr, PrimExpr]:
     """Where the block is inside, what it stores there, and what it stores elsewhere."""
     choice = store.value
-    if isinstance(choice, Select) or (isinstance(choice, Call) and choice.op == "if_then_else"):
+    if choice.is_choice:
         test, first, second = choice.operands
         for inside, value, constant in ((test, first, second), (negated(test), second, first)):
             if test.dtype == "bool" and test.is_pure and constant.is_pure and not constant.vars:

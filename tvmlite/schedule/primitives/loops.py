@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from tvmlite.analysis.memory import touched, with_sources
 from tvmlite.ir import dtypes, ops
+from tvmlite.ir.buffer import Range
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.stmt import For, ForKind, Stmt, nest, serial
@@ -44,17 +46,27 @@ def split(
     position: PrimExpr = ops.const(0, dtype)
     for new in loops:
         position = position * new.extent + new.loop_var
-    body = old.body
-    if not sref.known.inside(*loops).can_prove(position < old.extent):
+    body, value, test = old.body, old.min + position, position < old.extent
+    if factors[0] is None and _was_skewed(state, old):  # tiles that moved with its start would undo the skew
+        size = ops.product(extents[1:])
+        tiles = Range.between(old.min // size, (old.range.stop - 1) // size + 1)
+        loops[0] = replace(loops[0], min=sref.known.simplify(tiles.min), extent=sref.known.simplify(tiles.extent))
+        value, test = position, ops.all_of([old.min <= position, position < old.range.stop])
+    if not sref.known.inside(*loops).can_prove(test):
         if disable_predication:
             raise ScheduleError(
                 f"the split may overshoot the extent {old.extent}, so it needs its guard; full tiles run "
                 "without one anyway",
                 at=[old],
             )
-        body = guard_leaves(body, position < old.extent)
-    _replace_loops(state, sref, loops, body, {old.loop_var: old.min + position}, preserve_unit_iters)
+        body = guard_leaves(body, test)
+    _replace_loops(state, sref, loops, body, {old.loop_var: value}, preserve_unit_iters)
     return [state.loop_handle(new) for new in loops]
+
+
+def _was_skewed(state: State, loop: For) -> bool:
+    made = [step.instruction.outputs[0] for step in state.history if step.instruction.kind.name == "Skew"]
+    return any(handle.uid is loop.uid for handle in made)
 
 
 def _split_where_short(func: PrimFunc, loop: For, factors: Sequence[PrimExpr]) -> Iterator[str]:

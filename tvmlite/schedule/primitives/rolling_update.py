@@ -20,7 +20,6 @@ from dataclasses import replace
 from tvmlite.analysis.context import ranges_of
 from tvmlite.analysis.masks import where_unmasked
 from tvmlite.analysis.memory import allocated_by, touched
-from tvmlite.analysis.products import multiplied
 from tvmlite.analysis.reductions import Accumulation, accumulation
 from tvmlite.analysis.regions import with_inferred_regions
 from tvmlite.arith.intervals import Sweep
@@ -154,8 +153,8 @@ class _Roll:
             )
         except NoRepairError as error:
             raise self.refuse(
-                f"`{error.args[0]}` has no repair for when {self.read.buffer.name} changes; that takes a factor that "
-                "all terms share, or exp(k * (x - m)) where m is the largest or least x"
+                f"`{error.args[0]}` has no repair for when {self.read.buffer.name} changes; that takes "
+                "exp(k * (x - m)) where m is the largest or least x, or a factor other than 1 / m that all terms share"
             ) from None
 
     # The new function
@@ -192,7 +191,7 @@ class _Roll:
         top = next(loop for loop in self.lead.loops if loop.loop_var in reduce_vars)
         if not spatial_vars.isdisjoint(reduce_vars):
             raise self.refuse(f"a loop of block {self.lead.stmt.name_hint} runs over spatial and reduce axes at once")
-        final = self._final(multiplied(self.running, term.outer))
+        final = self._final(term.finished(self.running))
         if self._is_ready_after(top, final):
             state.replace(self.sref.alone())
             self._insert_beside(top, 1, self._tile(top).nest(f"{self.name}_final", self.spatial, final)[0])

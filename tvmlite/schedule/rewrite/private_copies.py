@@ -68,7 +68,7 @@ def factor_scatter(state: State, sref: StmtSRef[Block], loop: StmtSRef[For], pos
         raise ScheduleError(f"block {name} must be one store that adds to its element, with no T.init", at=[sref.stmt])
     private = _Privatizer(loop.stmt, [store.buffer], position)
     axes = [
-        IterVar(span, Var(f"v{n}", span.extent.dtype), AxisKind.SPATIAL)
+        IterVar(span, Var(f"v_ax{n}", span.extent.dtype), AxisKind.SPATIAL)
         for n, span in enumerate(store.buffer.whole().region)
     ]
     element, each = store.buffer[tuple(axis.var for axis in axes)], Tile([], {}, [])

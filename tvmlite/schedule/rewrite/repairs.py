@@ -10,10 +10,10 @@ from collections.abc import Set
 from functools import reduce
 from typing import NamedTuple
 
-from tvmlite.analysis.products import Powers, addends, factored, is_exponential, total
+from tvmlite.analysis.products import Powers, addends, factored, is_exponential, is_widening, multiplied, total
 from tvmlite.ir import dtypes, ops
-from tvmlite.ir.expr import BufferLoad, Max, Min, Mul, PrimExpr, Sub, Var
-from tvmlite.ir.traversal import Replacer, Rewriter, loads_in, substitute
+from tvmlite.ir.expr import BufferLoad, Cast, Max, Min, Mul, PrimExpr, Select, Sub, Var
+from tvmlite.ir.traversal import Replacer, Rewriter, loads_in, subexpressions, substitute
 
 
 class NoRepairError(Exception):
@@ -42,13 +42,19 @@ class Repairable(NamedTuple):
     base: Var
     weights: list[PrimExpr]
     as_written: PrimExpr  # the whole term, with no other change than `base`
+    may_skip: bool  # whether a term may be zero without using the factors
+
+    def finished(self, running: PrimExpr) -> PrimExpr:
+        """The sum of the whole terms. If all were skipped the factors may be anything, such as a division by zero."""
+        zero, value = ops.const(0, running.dtype), multiplied(running, self.outer)
+        return Select(running.equal(zero), zero, value) if self.outer and self.may_skip else value
 
     def repair(self, old: PrimExpr, new: PrimExpr) -> PrimExpr:
         """What turns a term for the `old` extreme into the term for the `new`. It is finite, as the sum may be zero."""
         ratios = []
         for factor, power in factored(self.rolling, lambda e: self.base in e.vars).powers.items():
-            change = Sub(new, old) if power > 0 else Sub(old, new)
-            ratios += [factor.with_operands([substitute(factor.operands[0], {self.base: change})])] * abs(power)
+            change = _at_difference(factor.operands[0], self.base, *((new, old) if power > 0 else (old, new)))
+            ratios += [factor.with_operands([change])] * abs(power)
         ratio = reduce(Mul, [ops.cast(part, self.rolling.dtype) for part in ratios])
         return Min(ratio, ops.const(dtypes.finite_range(ratio.dtype)[1], ratio.dtype))
 
@@ -78,8 +84,8 @@ def repairable(term: PrimExpr, extreme: Extreme | None, changing: Set[Var], summ
                     and score[0] == -sign
                     and score[1] is substitute(scaled, {base: extreme.term})
                 ):
-                    gap = Sub(extreme.term, base) if sign < 0 else Sub(base, extreme.term)
-                    parts[varying[0]] = 1, substitute(scaled, {base: gap})
+                    ends = (extreme.term, base) if sign < 0 else (base, extreme.term)
+                    parts[varying[0]] = 1, _at_difference(scaled, base, *ends)
                     del parts[n]
                     with_base[expr] = Replacer({extreme.value: base}).expr(expr)
                     weights.append(expr.with_operands([total(own for own in parts if not mentions(own[1]))]))
@@ -91,7 +97,20 @@ def repairable(term: PrimExpr, extreme: Extreme | None, changing: Set[Var], summ
     for factor in (*outer, *inner):
         if not factor.vars.isdisjoint(summed) or (base in factor.vars and not is_exponential(factor)):
             raise NoRepairError(substitute(factor, {base: extreme.value}) if extreme else factor)
-    return Repairable(rolling, outer, base, weights, Replacer(with_base).expr(term))
+    if extreme and outer.get(extreme.value, 0) < 0:  # it is there to keep the sum in range
+        raise NoRepairError(1 / extreme.value)
+    for part in subexpressions(term) if outer else ():  # unscaled, only a weight is sure to fit a narrower type
+        is_narrowed = isinstance(part, Cast) and mentions(part) and not is_widening(part)
+        if is_narrowed and not any(map(is_exponential, subexpressions(part))):
+            raise NoRepairError(part)
+    may_skip = any(part.is_choice and mentions(part) for part in subexpressions(term))
+    return Repairable(rolling, outer, base, weights, Replacer(with_base).expr(term), may_skip)
+
+
+def _at_difference(scaled: PrimExpr, var: Var, a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    """`scaled` with `a - b` for `var`. Where that is widened first, so are the two."""
+    casts = [part for part in subexpressions(scaled) if is_widening(part) and part.operands[0] is var]
+    return Replacer({own: Sub(a.astype(own.dtype), b.astype(own.dtype)) for own in (var, *casts)}).expr(scaled)
 
 
 def _is_scaling(expr: PrimExpr, var: Var) -> bool:

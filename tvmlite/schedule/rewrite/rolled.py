@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tvmlite.analysis.context import ranges_of
 from tvmlite.analysis.memory import touched
+from tvmlite.analysis.products import is_widening
 from tvmlite.analysis.reductions import accumulation
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.intervals import Sweep
@@ -68,7 +69,7 @@ def repaired_sums(loop: Stmt) -> list[Repaired]:
             case BufferStore(value=Mul(a=held, b=scale)), BufferStore() as update if held is update.target:
                 ratio = expander.expr(scale)
                 for change in [part for part in subexpressions(ratio) if isinstance(part, Sub)]:
-                    old, new = sorted(change.operands, key=_is_clamp)
+                    old, new = sorted([e.operands[0] if is_widening(e) else e for e in change.operands], key=_is_clamp)
                     if isinstance(old, BufferLoad) and old.buffer in saved and _is_clamp(new):
                         found.append(Repaired(block, update, ratio, old, new, expander))
                         break

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tvmlite.analysis.memory import allocated_by
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
-from tvmlite.ir.expr import Add, BufferLoad, Call, Cast, Select, Sub
+from tvmlite.ir.expr import Add, BufferLoad, Cast, Sub
 from tvmlite.ir.stmt import Block, BufferStore, For
 from tvmlite.ir.traversal import all_expressions
 from tvmlite.schedule.primitives.tabulate import sole_argument
@@ -73,8 +73,7 @@ def pad_einsum(scene: Scene) -> str:
 @rule()
 def decompose_padding(scene: Scene) -> str:
     def chooses(sref: StmtSRef[Block]) -> bool:
-        value = getattr(sref.stmt.body, "value", None)
-        return isinstance(value, Select) or (isinstance(value, Call) and value.op == "if_then_else")
+        return isinstance(store := sref.stmt.body, BufferStore) and store.value.is_choice
 
     sref = scene.prefer(scene.blocks, chooses)
     return scene.call("decompose_padding", sref, scene.choose(sref.loops))
