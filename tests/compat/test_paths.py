@@ -4,11 +4,12 @@ import importlib
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import tvmlite
 from tvmlite import meta_schedule as ms
-from tvmlite import te
+from tvmlite import te, topi
 
 
 def test_another_path_leads_to_the_same_name():
@@ -54,3 +55,48 @@ def test_each_released_path_imports_in_a_fresh_process(order):
 def test_a_path_that_leads_nowhere_is_not_found():
     with pytest.raises(ModuleNotFoundError, match=r"tvmlite\.tir\.nothing"):
         importlib.import_module("tvmlite.tir.nothing")
+
+
+def test_what_lies_under_an_absent_part_imports_too():
+    import tvmlite.relay.testing
+    from tvmlite.autotvm.tuner import XGBTuner
+    from tvmlite.relax.frontend import nn
+
+    with pytest.raises(tvmlite.TVMError, match=r"XGBTuner is not part of tvmlite: use tvmlite\.autoschedule"):
+        XGBTuner(None)
+    for absent in (nn, tvmlite.relay.testing):
+        with pytest.raises(AttributeError, match="out of scope"):
+            absent.Module  # noqa: B018
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "meta_schedule.runner.LocalRunner", "meta_schedule.schedule_rule.AutoInline", "target.target.Target",
+        "te.operation.compute", "testing.utils.assert_allclose", "tir.ir_builder.create", "topi.broadcast.add",
+        "topi.nn.utils.get_pad_tuple",
+    ],
+)  # fmt: skip
+def test_a_name_is_found_in_the_file_that_holds_it_in_tvm(path):
+    module, _, name = path.rpartition(".")
+    package = importlib.import_module(f"tvmlite.{module.rpartition('.')[0]}")
+    found = getattr(importlib.import_module(f"tvmlite.{module}"), name)
+    assert found is getattr(package, name, found) and callable(found)
+
+
+@pytest.mark.parametrize(
+    ("reference", "operator", "shapes"),
+    [
+        ("conv2d_nchw_python", topi.nn.conv2d_nchw, [(2, 3, 9, 8), (4, 3, 3, 2)]),
+        ("conv2d_nhwc_python", topi.nn.conv2d_nhwc, [(2, 9, 8, 3), (3, 2, 3, 4)]),
+        ("depthwise_conv2d_python_nchw", topi.nn.depthwise_conv2d_nchw, [(2, 3, 9, 8), (3, 2, 3, 2)]),
+        ("softmax_python", topi.nn.softmax, [(3, 5)]),
+        ("log_softmax_python", topi.nn.log_softmax, [(3, 5)]),
+    ],
+)
+def test_topi_s_references_agree_with_its_operators(reference, operator, shapes):
+    arrays = [np.random.default_rng(0).standard_normal(shape, "f") for shape in shapes]
+    tensors, options = [te.placeholder(shape) for shape in shapes], [(2, 1), "SAME", 1] * (len(shapes) - 1)
+    kernel = tvmlite.jit(tvmlite.tir.Schedule(te.create_prim_func([*tensors, operator(*tensors, *options)])))
+    expected = getattr(importlib.import_module("tvmlite.topi.testing"), reference)(*arrays, *options[:2])
+    np.testing.assert_allclose(kernel(*arrays), expected, atol=1e-5)

@@ -80,6 +80,9 @@ def test_an_operator_has_symbolic_shapes_scalars_and_updates():
     op, x, calls = plain(func).torch_op("tests::halve"), torch.arange(12.0)[::2], torch.zeros(1, dtype=torch.int64)
     assert op(x, 2.0, calls).tolist() == [0, 4, 8] and calls.item() == 1
     torch.library.opcheck(op, (x, 2.0, calls), test_utils=("test_schema", "test_faketensor"))
+    assert op(x.to("meta"), 2.0, calls.to("meta")).is_meta
+    with pytest.raises(TypeError, match="sparse"):
+        plain(func)(x.to_sparse(), 2.0, calls)
     with pytest.raises(ValueError, match="library::name"):
         plain(func).torch_op("halve")
 

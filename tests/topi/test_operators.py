@@ -255,3 +255,15 @@ def test_block_names_and_loop_counts(operator, shapes, expected):
 def test_mistakes_are_named(operator, shapes, message):
     with pytest.raises(TVMError, match=message):
         blocks(operator, *shapes)
+
+
+def test_two_sizes_with_one_name_are_told_apart():
+    x, y = (te.placeholder((te.var("n"), te.var("n"))) for _ in range(2))
+    for mistake in (topi.add, topi.nn.dense):
+        with pytest.raises(ValueError, match="two different variables are named n"):
+            mistake(x, y)
+
+
+def test_an_array_in_place_of_a_weight_is_sent_to_jit_s_constants():
+    with pytest.raises(TypeError, match="constants"):
+        topi.nn.dense(te.placeholder((2, 8)), np.ones((5, 8), "float32"))

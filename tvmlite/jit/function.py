@@ -173,6 +173,8 @@ class Jitted:
                 return argument
             return np.ascontiguousarray(argument)
         if torch_of(argument) and (not argument.is_contiguous() or argument.is_neg()) and self._may_copy(position):
+            if argument.is_sparse:
+                raise TypeError(f"input {position} is a sparse tensor; pass its to_dense()")
             return argument.resolve_neg().contiguous()
         return argument
 

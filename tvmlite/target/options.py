@@ -91,6 +91,8 @@ def _checked(options: dict[str, Any]) -> dict[str, Any]:
             f'tvmlite generates code only for CPUs, not for {kind}; use target="llvm", '
             "where loops bound to blockIdx run on threads"
         )
+    if kind == "c":
+        raise ValueError("tvmlite writes no C; to read the code, print tvmlite.lower(mod) or a build's get_source()")
     if kind != "llvm":
         raise ValueError(f'unknown target kind {kind!r}; use "llvm", or for example "llvm -mcpu=haswell"')
     for key, value in options.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ from tvmlite.arith.analyzer import Analyzer
 from tvmlite.error import InvalidIRError
 from tvmlite.ir import expr, ops
 from tvmlite.ir.expr import PrimExpr
+from tvmlite.ir.traversal import ordered_vars
 from tvmlite.te import tags
 from tvmlite.te.operations import compute
 from tvmlite.te.reducers import as_tuple
@@ -57,6 +59,12 @@ def same_size(a: PrimExpr, b: PrimExpr) -> bool:
     return Analyzer().can_prove_equal(a, b)
 
 
+def note_on_namesakes(*sizes: PrimExpr) -> str:
+    """For an error about sizes that differ, but may print alike."""
+    names = Counter(var.name for var in ordered_vars(*sizes))
+    return "".join(f"; two different variables are named {name}" for name, count in names.items() if count > 1)
+
+
 def broadcast_shape(name: str, *shapes: Sequence[PrimExpr]) -> list[PrimExpr]:
     """Shapes line up at their ends, and a size of 1 stretches. A symbolic size matches only itself."""
     result = []
@@ -65,7 +73,7 @@ def broadcast_shape(name: str, *shapes: Sequence[PrimExpr]) -> list[PrimExpr]:
         first, *others = [size for size in sizes if ops.as_int(size) != 1] or sizes
         if not all(same_size(first, other) for other in others):
             listed = " and ".join(str(list(shape)) for shape in shapes)
-            raise InvalidIRError(f"{name} cannot broadcast the shapes {listed} together")
+            raise InvalidIRError(f"{name} cannot broadcast the shapes {listed} together{note_on_namesakes(*sizes)}")
         result.append(first)
     return result
 

@@ -11,7 +11,7 @@ from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import PrimExpr
 from tvmlite.te import reducers
 from tvmlite.te.axes import Axis, reduce_axis
-from tvmlite.te.elementwise import broadcast_shape, narrowed, same_size, stretched
+from tvmlite.te.elementwise import broadcast_shape, narrowed, note_on_namesakes, same_size, stretched
 from tvmlite.te.operations import compute
 from tvmlite.te.precision import common_type, working_type
 from tvmlite.te.tensor import Tensor
@@ -19,7 +19,9 @@ from tvmlite.te.tensor import Tensor
 
 def product_type(name: str, out_dtype: str | None, data: Tensor, *weights: Tensor | None) -> str:
     """The type of a layer's result: `out_dtype`, or that of float data, or else one that holds the weights too."""
-    operands = [data, *filter(None, weights)]
+    operands = [data, *[tensor for tensor in weights if tensor is not None]]
+    if others := [type(operand).__name__ for operand in operands if not isinstance(operand, Tensor)]:
+        raise TypeError(f"{name} takes te tensors, not {others[0]}; bind a placeholder's array with jit's constants")
     if out_dtype is None or out_dtype == "":
         return data.dtype if dtypes.is_float(data.dtype) else common_type(*[tensor.dtype for tensor in operands])
     dtype = dtypes.normalize(out_dtype)
@@ -61,6 +63,7 @@ def matrix_product(
     if not same_size(depth, other_depth):
         raise InvalidIRError(
             f"the inner sizes of {a.name} and {b.name} in {name} must agree, but are {depth} and {other_depth}"
+            + note_on_namesakes(depth, other_depth)
         )
     batch = broadcast_shape(name, a.shape[:-2], b.shape[:-2])
     shape, k = [*batch, *rows, *columns], reduce_axis((0, depth), "k")

@@ -65,9 +65,21 @@ def assert_prim_expr_equal(lhs: PrimExpr | int, rhs: PrimExpr | int) -> None:
         raise ValueError(f"{lhs} and {rhs} are not equal")
 
 
+class _Targets:
+    """A plugin for tests that take `target` or `dev` without a decorator."""
+
+    @pytest.fixture
+    def target(self) -> str:
+        return "llvm"
+
+    @pytest.fixture
+    def dev(self) -> Device:
+        return cpu()
+
+
 def main() -> NoReturn:
     """Run the tests of the script that is being run."""
-    sys.exit(pytest.main(sys.argv))
+    sys.exit(pytest.main(sys.argv, plugins=[_Targets()]))
 
 
 def fixture(func: Callable[..., Any] | None = None, *, cache_return_value: bool = False) -> Any:

@@ -170,7 +170,8 @@ def _schedule(plan: Planner, group: _Group) -> None:
     for own, has_lanes_of_queries in nests:
         with plan.assuming(threads=1):
             if queries and has_lanes_of_queries:
-                _lanes_along_queries(plan, own[-1], group.lead, stage.spatial.index(queries) + (parts is not None))
+                position = stage.spatial.index(queries) + (parts is not None)  # rfactor puts an axis first
+                _lanes_along_queries(plan, own[-1], group.lead, position)
             else:
                 _lanes_along_rows(plan, own[-1])
         plan.parallelize(stage, own, stage.instances * 4)

@@ -1,8 +1,14 @@
-"""The parts that TVM's tuner is put together from. Scripts can make them; `tune_tir` warns that it ignores them."""
+"""The parts that TVM's tuner is put together from. Scripts can make them; `tune_tir` warns that it ignores them.
 
-from types import SimpleNamespace
+This one module stands for TVM's `builder`, `runner`, `schedule_rule` and the like.
+"""
 
-__all__ = ["builder", "cost_model", "runner", "search_strategy"]
+__all__ = [  # noqa: F822  (they are made below)
+    "AddRFactor", "AutoInline", "DisallowDynamicLoop", "EvaluatorConfig", "EvolutionarySearch", "LocalBuilder",
+    "LocalRunner", "MultiLevelTiling", "MutateComputeLocation", "MutateParallel", "MutateTileSize", "MutateUnroll",
+    "ParallelizeVectorizeUnroll", "RandomComputeLocation", "RandomModel", "ReplayFunc", "ReplayTrace",
+    "RewriteParallelVectorizeUnroll", "RewriteReductionBlock", "XGBModel",
+]  # fmt: skip
 
 
 class _Part:
@@ -10,11 +16,4 @@ class _Part:
         pass
 
 
-def _parts(*names: str) -> SimpleNamespace:
-    return SimpleNamespace(**{name: type(name, (_Part,), {}) for name in names})
-
-
-builder = _parts("LocalBuilder")
-cost_model = _parts("RandomModel", "XGBModel")
-runner = _parts("EvaluatorConfig", "LocalRunner")
-search_strategy = _parts("EvolutionarySearch", "ReplayFunc", "ReplayTrace")
+globals().update({name: type(name, (_Part,), {}) for name in __all__})
