@@ -137,6 +137,8 @@ def test_bad_arguments():
         ('V = T.decl_buffer((8,), "float32", data=A.data)\nB[0] = V[4]', r"V\[4\] is out of bounds"),
         ('with T.block("w"):\n  W = T.match_buffer(A[1:3], (2,))\n  B[0] = W[2]', r"W\[2\] is out of bounds"),
         (TEMPORARY + "X[0] = 1\nB[2] = X[0] + X[1]", r"X\[1\] is read while still unwritten.*B\[2\]"),
+        (TEMPORARY + "X[0] = 0\nB[2] = X[0] * X[1]", "unwritten"),  # it may be a NaN
+        (TEMPORARY + "X[0] = 1\nB[2] = T.int32(X[0]) * T.int32(X[1])", "unwritten"),
         (TEMPORARY + "if X[0] > 0:\n  B[0] = 1", "unwritten; the condition"),
         (TEMPORARY + 'B[0] = A[T.Cast("int32", X[0])]', "unwritten; an index of A"),
         ('assert A[0] > 1, "too small"\nB[0] = 1', "too small"),
@@ -146,6 +148,10 @@ def test_bad_arguments():
 def test_faults(body, message):
     with pytest.raises(ExecutionError, match=message):
         run(body)
+
+
+def test_zero_times_an_unwritten_integer_is_zero():
+    assert run(TEMPORARY + "X[0] = 0\nB[2] = T.int32(X[0]) * T.int32(X[1]) + 5")[2] == 5
 
 
 @pytest.mark.parametrize("loop", LOOPS.values(), ids=LOOPS)

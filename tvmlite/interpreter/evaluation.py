@@ -86,6 +86,8 @@ class Evaluator:
                 return _choice(*operands)
             case E.Select():
                 return _select(*operands)
+            case E.Mul() if not dtypes.is_float(source):
+                return _integer_product(scalars.binary(E.Mul, source), *operands)
             case E.BinaryOp():
                 return _strict(scalars.binary(type(expr), source), operands)
             case E.Not():
@@ -211,6 +213,18 @@ def _strict(operation: scalars.Operation, operands: Sequence[Thunk]) -> Thunk:
         return _first_undefined(values) or operation(*values)
 
     return on_any
+
+
+def _integer_product(multiply: scalars.Operation, a: Thunk, b: Thunk) -> Thunk:
+    """Zero times any integer is zero, whatever the memory held."""
+
+    def product() -> Any:
+        x, y = a(), b()
+        if type(x) is Undefined or type(y) is Undefined:
+            return 0 if 0 in (x, y) else _first_undefined((x, y))
+        return multiply(x, y)
+
+    return product
 
 
 def _choice(condition: Thunk, if_true: Thunk, if_false: Thunk) -> Thunk:
