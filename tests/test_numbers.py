@@ -211,3 +211,10 @@ def test_bfloat16_rounds_as_ml_dtypes_does():
     )
     tvmlite.build(func)(x, y := np.zeros_like(x))
     np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize("formula", ["(i << 11 << 11) % 1000", "(i * 2048 * 2048 >> 11) % 1000", "i >> 1 & 3"])
+def test_shifts_of_a_symbolic_loop_wrap(formula):
+    body = f'\n n = T.int32()\n Y = T.match_buffer(y, (n,), "int32")\n for i in range(n): Y[i] = {formula}'
+    tvmlite.build(script("y: T.handle", body))(y := np.zeros(1500, "int32"))
+    np.testing.assert_array_equal(y, eval(formula, {"i": np.arange(1500, dtype="int32")}))

@@ -18,6 +18,7 @@ TWO_STAGES = """
 """
 CHOICE = "\n    C[0] = T.if_then_else(A[0] > 0, A[1], 7)"
 GUARDED_LOAD = "\n    C[0] = T.if_then_else(0 <= A[0] and A[0] < 8, A[A[0]], 7)"
+GUARDED_CALL = '\n    C[0] = T.if_then_else(A[0] > 0, T.call_extern("int32", "rand_r", T.address_of(A[1])), 7)'
 DIGITS = "\n    for i in range(8): C[i] = A[i // 2] + A[i % 4 * 2]"
 GUARDED = """
     assert 0 <= A[0] and A[0] < 8, "out of range"
@@ -73,6 +74,7 @@ def test_a_wrong_kernel_is_refused_with_its_element(wrong, cause):
         (CHOICE, "\n    if A[0] > 0: C[0] = 7\n    else: C[0] = A[1]", False),
         (CHOICE, CHOICE.replace("if_then_else", "Select"), True),
         (GUARDED_LOAD, GUARDED_LOAD.replace("if_then_else", "Select"), False),
+        (GUARDED_CALL, GUARDED_CALL.replace("if_then_else", "Select"), False),
         (DIGITS, "\n    for i in range(8): C[i] = A[i >> 1] + A[(i & 3) << 1]", True),
         (DIGITS, "\n    for i in range(8): C[i] = A[i >> 1] + A[(i & 2) << 1]", False),
         ("\n    C[0] = 0", '\n    B = T.alloc_buffer((1,), "int32")\n    C[0] = B[0] - B[0]', False),

@@ -118,8 +118,8 @@ class Sums(Knowledge):
                     return self._product(self._form(expr.a), self._form(expr.b), expr.dtype)
                 case FloorDiv() | FloorMod() | Div() | Mod():
                     return self._division(type(expr), self.wrapped(expr.a), self.wrapped(expr.b), expr.dtype)
-                case Call() if expr.is_pure and (arithmetic := _as_arithmetic(expr)) is not None:
-                    return self._form(arithmetic)
+                case Call() if expr.is_pure and (same := _as_arithmetic(expr)) is not None and self._is_tame(expr):
+                    return self._form(same)
                 case Min() | Max():
                     return self._extreme(type(expr), self.wrapped(expr.a), self.wrapped(expr.b), expr.dtype)
                 case Cast() if not dtypes.is_float(expr.value.dtype) and expr.value.dtype != "uint64":
@@ -129,6 +129,11 @@ class Sums(Knowledge):
                         return inner
         simpler = self._simplify_operands(expr)
         return Linear.of(simpler) if type(simpler) is type(expr) else self._form(simpler)
+
+    def _is_tame(self, shift: Call) -> bool:
+        """Hashes are written with shifts and masks, so arithmetic on sizes is not trusted under those."""
+        is_digit = isinstance(shift.args[0], Var) and shift.op != "shift_left"
+        return is_digit or all(map(math.isfinite, self.bounds_of(shift.args[0])))
 
     def _varies(self, var: Var) -> bool:
         low, high = self._bounds_of_atom(var)

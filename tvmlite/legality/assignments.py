@@ -14,9 +14,7 @@ from tvmlite.ir import stmt as s
 from tvmlite.ir.buffer import Range, decl_buffer
 from tvmlite.ir.expr import BufferLoad, Call, PrimExpr, Var
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.traversal import (
-    substitute,
-)
+from tvmlite.ir.traversal import subexpressions, substitute
 
 ASSERTED, EFFECTS = decl_buffer((), "int32", "asserts"), decl_buffer((), "int32", "effects")
 PASSES = Var("passes")
@@ -104,8 +102,10 @@ def made_for(expr: PrimExpr) -> dict[object, Any]:
 
 def is_same_operator(a: PrimExpr, b: PrimExpr) -> bool:
     """Whether the two are equal if their operands are."""
-    if a.dtype != b.dtype or (a.is_choice and b.is_choice):
-        return a.dtype == b.dtype
+    if a.dtype != b.dtype:
+        return False
+    if a.is_choice and b.is_choice:  # a Select runs both of its branches, which only an opaque call can tell
+        return type(a) is type(b) or not any(isinstance(e, Call) and e.is_opaque for e in subexpressions(a, b))
     if not (isinstance(a, Call) and isinstance(b, Call)):
         return type(a) is type(b) and len(a.operands) == len(b.operands) > 0
     sees_bits = a.op == "reinterpret" or a.op.startswith("call_")  # so equal numbers of two types differ
