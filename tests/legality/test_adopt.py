@@ -188,3 +188,14 @@ def test_nor_does_an_index_move_to_where_its_source_is_still_made_of_unwritten_m
     use = "for j in range(8): C[j] = A[Y[j] % 8]"
     sch = schedule(script(ARRAYS, start + use))
     refusal(sch, sch.adopt, script(ARRAYS, f"{start}    {use}"))
+
+
+def test_a_proof_with_too_many_cases_is_given_up():
+    body = """
+    for k in range(8):
+        with T.block("C"):
+            vk = T.axis.reduce(8, k)
+            C[A[vk] % 5] = C[A[vk] % 5] + 1"""
+    sch = schedule(script(ARRAYS.replace("(8,)", "(16,)"), body.replace("8", "16")))
+    sch.transform_block_layout("C", lambda k: [k % 3, k // 3])
+    assert "budget" in refusal(sch, sch.reindex_cache_write, "C", 0, "local", lambda a, b: (b // 2, a, b % 2)).cause

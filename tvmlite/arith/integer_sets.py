@@ -41,6 +41,7 @@ _Part = TypeVar("_Part", "isl.UnionSet", "isl.UnionMap")
 OPERATION_BUDGET = 2_000_000
 _MAX_SIZE = 100  # of a set, in pieces and their divisions
 _MAX_DIVISIONS = 10  # in one piece
+_MAX_PAIRINGS = 2400  # of such pieces, in all the large operations of one query
 _MAX_CASES = 8  # of a loop that multiplies a size
 
 _NARROW_TYPES = ("int8", "uint8", "int16", "uint16")  # a cast to one wraps, which isl can state
@@ -98,7 +99,7 @@ class Query:
     def __init__(self, module: Any, context: isl.Context, sizes: frozenset[Var]) -> None:
         self.isl, self.context, self.sizes = module, context, sizes
         self._parsed: dict[str, isl.UnionMap] = {}
-        self._numbers = itertools.count()
+        self._numbers, self._pairings = itertools.count(), 0
         self.parameters: dict[PrimExpr, str] = {}
 
     def union(self, pieces: Iterable[str]) -> isl.UnionMap:
@@ -126,9 +127,29 @@ class Query:
             self.context.set_max_operations(OPERATION_BUDGET)
 
     def without(self, part: _Part, other: _Part) -> _Part:
-        return self.small(part).subtract(self.small(other))
+        self._charge(part, other)
+        return part.subtract(other)
+
+    def is_within(self, part: _Part, other: _Part) -> bool:
+        self._charge(part, other)
+        return bool(part.is_subset(other))
+
+    def is_one_to_one(self, relation: isl.UnionMap) -> bool:
+        self._charge(relation, relation, times=2)
+        return bool(relation.is_single_valued() and relation.is_injective())
+
+    def _charge(self, part: _Part, other: _Part, times: int = 1) -> None:
+        """Count an operation that takes each piece of one with each of the other."""
+        work = self._size(part) * self._size(other)
+        self._pairings += times * work * (work > _MAX_SIZE)
+        if self._pairings > _MAX_PAIRINGS:
+            raise BudgetError
 
     def small(self, part: _Part) -> _Part:
+        self._size(part)
+        return part
+
+    def _size(self, part: _Part) -> int:
         """The time of a difference or a merge grows far faster with pieces and divisions than isl's count shows."""
         sets: list[isl.Set] = []
         points: Any = part
@@ -136,7 +157,7 @@ class Query:
         divisions = [piece.dim(self.isl.dim_type.div) for own in sets for piece in own.get_basic_sets()]
         if len(divisions) + sum(divisions) > _MAX_SIZE or max(divisions, default=0) > _MAX_DIVISIONS:
             raise BudgetError
-        return part
+        return len(divisions) + sum(divisions)
 
     def new_name(self) -> str:
         return f"S{next(self._numbers)}"

@@ -161,7 +161,7 @@ class Prover:
         return self._without(pairs, self.query.union([f"{element} -> {element}"]))
 
     def _without(self, pairs: isl.UnionMap, equal: isl.UnionMap) -> isl.UnionMap:
-        return self.none if pairs.is_subset(equal) else self.query.without(pairs, equal)
+        return self.none if self.query.is_within(pairs, equal) else self.query.without(pairs, equal)
 
     def _expressions(self, a: Value, old: Domain, b: Value, new: Domain, pairs: isl.UnionMap) -> isl.UnionMap:
         x, y = a.expr, b.expr

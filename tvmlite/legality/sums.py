@@ -201,7 +201,7 @@ def _unmatched(prover: Prover, old: list[Edge], new: list[Edge], pairs: isl.Unio
             wrong = prover.all_unequal(x, y, tried)
             equal = tried if wrong.is_empty() else prover.query.merged(prover.query.without(tried, wrong))
             links = prover.query.small(sums.product(equal).intersect_domain(free[0][m]).intersect_range(free[1][n]))
-            if may_repeat or (links.is_single_valued() and links.is_injective()):
+            if may_repeat or prover.query.is_one_to_one(links):
                 left[0][m] = prover.query.without(left[0][m], links.domain())
                 left[1][n] = prover.query.without(left[1][n], links.range())
     rest = [points.unwrap().domain().unwrap() for side in left for points in side if not points.is_empty()]

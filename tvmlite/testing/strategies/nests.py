@@ -112,6 +112,8 @@ def counted(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
 
 def displaced(nest: Nest, axis: Axis, writer: ProgramWriter) -> None:
     """An index depends on a let that loads, outside the loops or inside one."""
+    if "if_then_else" in nest.body[-1]:  # its test may be what keeps the axis in bounds
+        return
     let = f"shift_{nest.name} = T.Select({writer.flag('1')}, 1, 0)"
     nest.around.insert(writer.choose([0, nest.around.index(axis.header) + 1]), let)
     nest.use(f"((v{axis.loop} + shift_{nest.name}) % {axis.extent})", axis)
