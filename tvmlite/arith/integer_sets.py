@@ -41,7 +41,7 @@ _Part = TypeVar("_Part", "isl.UnionSet", "isl.UnionMap")
 OPERATION_BUDGET = 2_000_000
 _MAX_SIZE = 100  # of a set, in pieces and their divisions
 _MAX_DIVISIONS = 10  # in one piece
-_MAX_PAIRINGS = 2400  # of such pieces, in all the large operations of one query
+_MAX_PAIRINGS = 1500  # of pieces, over all the large relations of one query
 _MAX_CASES = 8  # of a loop that multiplies a size
 
 _NARROW_TYPES = ("int8", "uint8", "int16", "uint16")  # a cast to one wraps, which isl can state
@@ -127,37 +127,31 @@ class Query:
             self.context.set_max_operations(OPERATION_BUDGET)
 
     def without(self, part: _Part, other: _Part) -> _Part:
-        self._charge(part, other)
-        return part.subtract(other)
+        return self.small(part).subtract(self.small(other))
 
     def is_within(self, part: _Part, other: _Part) -> bool:
-        self._charge(part, other)
-        return bool(part.is_subset(other))
+        return bool(part.is_subset(self.small(other, _MAX_SIZE // 2)))
 
     def is_one_to_one(self, relation: isl.UnionMap) -> bool:
-        self._charge(relation, relation, times=2)
-        return bool(relation.is_single_valued() and relation.is_injective())
-
-    def _charge(self, part: _Part, other: _Part, times: int = 1) -> None:
-        """Count an operation that takes each piece of one with each of the other."""
-        work = self._size(part) * self._size(other)
-        self._pairings += times * work * (work > _MAX_SIZE)
+        """isl takes each piece with each other, and counts little of that."""
+        pairings = len(self._divisions(relation)) ** 2
+        self._pairings += pairings * (pairings > _MAX_SIZE)
         if self._pairings > _MAX_PAIRINGS:
             raise BudgetError
+        return bool(relation.is_single_valued() and relation.is_injective())
 
-    def small(self, part: _Part) -> _Part:
-        self._size(part)
+    def small(self, part: _Part, most: int = _MAX_SIZE) -> _Part:
+        """The time of a difference or a merge grows far faster with pieces and divisions than isl's count shows."""
+        divisions = self._divisions(part)
+        if len(divisions) + sum(divisions) > most or max(divisions, default=0) > _MAX_DIVISIONS:
+            raise BudgetError
         return part
 
-    def _size(self, part: _Part) -> int:
-        """The time of a difference or a merge grows far faster with pieces and divisions than isl's count shows."""
+    def _divisions(self, part: Any) -> list[int]:
+        """How many each piece of a set or relation has."""
         sets: list[isl.Set] = []
-        points: Any = part
-        (points.wrap() if hasattr(points, "wrap") else points).foreach_set(sets.append)
-        divisions = [piece.dim(self.isl.dim_type.div) for own in sets for piece in own.get_basic_sets()]
-        if len(divisions) + sum(divisions) > _MAX_SIZE or max(divisions, default=0) > _MAX_DIVISIONS:
-            raise BudgetError
-        return len(divisions) + sum(divisions)
+        (part.wrap() if hasattr(part, "wrap") else part).foreach_set(sets.append)
+        return [piece.dim(self.isl.dim_type.div) for own in sets for piece in own.get_basic_sets()]
 
     def new_name(self) -> str:
         return f"S{next(self._numbers)}"
