@@ -126,7 +126,7 @@ class _Terms:
 
     def keeps_count(self, terms: isl.UnionMap, edge: isl.UnionMap) -> bool:
         """A relation is a set, so no two terms of one sum may lead to the same part."""
-        if self.combiner in IDEMPOTENT or edge.is_injective() or terms.is_single_valued():
+        if self.combiner in IDEMPOTENT or terms.is_single_valued() or edge.is_injective():
             return True
         together = terms.reverse().apply_range(terms)
         return bool(together.intersect(edge.apply_range(edge.reverse())).is_subset(terms.range().identity()))
