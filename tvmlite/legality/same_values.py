@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from tvmlite.analysis.products import is_widening
 from tvmlite.analysis.relations import element_text, memory_name
 from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer
-from tvmlite.arith.integer_sets import NotAffineError, Query, Space
+from tvmlite.arith.integer_sets import BudgetError, NotAffineError, Query, Space
 from tvmlite.ir import ops
 from tvmlite.ir.expr import EQ, GE, NE, Add, BufferLoad, Call, Max, Min, Mul, PrimExpr
 from tvmlite.legality.assignments import ASSERTED, EFFECTS, is_same_operator
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     import islpy as isl
 
 _COMMUTING = (Add, Mul, Min, Max, EQ, NE)
+_VISITS = 100  # to the value of each assignment, on average
 _WIDENINGS = 6
 
 
@@ -43,6 +44,7 @@ class Prover:
         self.query, self.comparison, self.none = query, comparison, query.union([])
         self.old, self.new = (Dataflow(query, comparison, program, regroups) for program in comparison.programs)
         self._finds_all = False
+        self._visits_left = _VISITS * (10 + len(comparison.programs[1].assignments))
         self._assumed: dict[tuple[Value, Value], isl.UnionMap] = {}
         self._proved: dict[tuple[Value, Value], isl.UnionMap] = {}
         self._relied_on: set[tuple[Value, Value]] = set()
@@ -201,7 +203,9 @@ class Prover:
 
     def _by_induction(self, a: Value, b: Value, pairs: isl.UnionMap) -> isl.UnionMap:
         """Where two values lead back to themselves, they do so at earlier points, where they may be taken as equal."""
-        key = (a, b)
+        key, self._visits_left = (a, b), self._visits_left - 1
+        if self._visits_left < 0:
+            raise BudgetError
         if key in self._proved and pairs.is_subset(self._proved[key]):
             return self.none
         if key in self._assumed:
