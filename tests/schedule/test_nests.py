@@ -237,3 +237,15 @@ def test_an_unused_read_of_a_strip_s_own_buffer_is_no_race():
     sch.rolling_buffer("B", 0)
     sch.cache_write("B", 0, "local")
     check(func, sch)
+
+
+def test_a_user_s_combiner_that_one_lane_alone_applies_is_vectorized():
+    body = """
+    for k in range(8):
+        with T.block("B"):
+            vk = T.axis.reduce(8, k)
+            if vk == 3:
+                B[0] = B[0] + A[vk] + B[0] * A[vk]"""
+    sch = schedule(func := script('A: T.Buffer(8, "int32"), B: T.Buffer(1, "int32")', body))
+    sch.vectorize(sch.get_loops("B")[0])
+    check(func, sch)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
+from tvmlite.analysis.associativity import UserCombiner
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.reductions import accumulation, identity_of
 from tvmlite.arith.analyzer import negated
@@ -101,7 +102,7 @@ class Frame:
         f, address = self.f, scope.address(store.buffer, store.indices[0])
         if scope.lane is None or address.lanes > 1:
             memory.store(f, address, f.splat(scope(store.value), address.lanes), scope.mask)
-        elif found := accumulation(store):  # the lanes share one sum
+        elif (found := accumulation(store)) and not isinstance(found.combiner, UserCombiner):  # lanes share one sum
             terms = f.splat(scope(found.term), scope.width)
             if scope.mask is not None:
                 terms = f.select(
