@@ -199,3 +199,13 @@ def test_a_proof_with_too_many_cases_is_given_up():
     sch = schedule(script(ARRAYS.replace("(8,)", "(16,)"), body.replace("8", "16")))
     sch.transform_block_layout("C", lambda k: [k % 3, k // 3])
     assert "budget" in refusal(sch, sch.reindex_cache_write, "C", 0, "local", lambda a, b: (b // 2, a, b % 2)).cause
+
+
+def test_a_copy_does_not_fill_the_gaps_between_wrapping_writes():
+    def ring(body):
+        return script('A: T.Buffer((8,), "int32"), C: T.Buffer((256,), "int32")', body)
+
+    writes = "\n    for i, j in T.grid(4, 2): {}[T.int32(T.uint8((i * 2 + j) * 64))] = A[i * 2 + j]"
+    copied = f'\n    X = T.alloc_buffer((256,), "int32"){writes.format("X")}\n    for k in range(256): C[k] = X[k]'
+    sch = schedule(ring(writes.format("C")))
+    refusal(sch, sch.adopt, ring(copied))

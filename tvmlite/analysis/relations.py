@@ -103,4 +103,6 @@ def last_writes(
     sinks, certain, possible = map(query.union, pieces)
     problem = query.isl.UnionAccessInfo.from_sink(sinks).set_must_source(certain).set_may_source(possible)
     flow = problem.set_schedule_map(query.union(times)).compute_flow()
-    return flow.get_may_dependence().reverse(), flow.get_may_no_source()
+    dependences = flow.get_may_dependence()
+    supplied = dependences.intersect_domain(certain.domain()).range()  # isl's own "no source" misses reads in a stride
+    return dependences.reverse(), sinks.subtract_domain(supplied)
