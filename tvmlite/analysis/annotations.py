@@ -14,7 +14,7 @@ from tvmlite.ir.fingerprint import fingerprint
 from tvmlite.ir.function import PrimFunc, parameters_of
 from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import Block, BlockRealize, For, Stmt
-from tvmlite.ir.traversal import all_expressions, map_statements
+from tvmlite.ir.traversal import all_expressions, loops_and_blocks, map_statements
 
 V = TypeVar("V")
 Choices: TypeAlias = Mapping[object, Mapping[str, int]]
@@ -42,10 +42,9 @@ def as_data(value: V) -> V | PathFromData:
     return PathFromData(value) if isinstance(value, str) and names_file(value) else value
 
 
-@cached_on_node
-def check_annotations(stmt: Stmt) -> None:
+def check_annotations(body: Stmt) -> None:
     """Raise InvalidIRError for one that lowering would not understand."""
-    if isinstance(stmt, For | Block) and stmt.annotations:
+    for stmt in [stmt for stmt in loops_and_blocks(body) if stmt.annotations]:
         if not isinstance(text := stmt.annotations.get(IMPORT_LLVM, ""), str | StringImm):
             raise InvalidIRError(f"{IMPORT_LLVM} must be LLVM IR as text, not {text!r:.60}")
         if isinstance(stmt, Block):
@@ -57,8 +56,6 @@ def check_annotations(stmt: Stmt) -> None:
             least, most = (1, _MOST_JAMMED) if key == JAM else (0, 1)
             if not (isinstance(choice := stmt.annotations.get(key, least), int) and least <= choice <= most):
                 raise InvalidIRError(f"{key} must be an integer from {least} to {most}, not {choice!r:.60}")
-    for child in stmt.children:
-        check_annotations(child)
 
 
 def alignments(block: Block) -> dict[tuple[int, int], tuple[int, int]]:

@@ -27,7 +27,7 @@ def unknown(dtype: str, *arguments: Operand) -> PrimExpr:
     return Call(dtype, "unknown", tuple(map(ops.convert, arguments)))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Access:
     """Elements of an allocation, with indices in terms of loop variables."""
 
@@ -41,7 +41,7 @@ def ranges_of(loops: Iterable[For]) -> dict[Var, Range]:
     return {loop.loop_var: loop.range for loop in loops}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Context:
     """Everything that surrounds a statement. Axes and lets are resolved, so that only loop variables are left."""
 
@@ -65,8 +65,7 @@ class Context:
     def changed(self, **changes: object) -> Context:
         """`dataclasses.replace` without its checks, since this runs for every statement of every analysis."""
         context = object.__new__(Context)
-        fields = vars(self) | changes
-        object.__setattr__(context, "__dict__", fields)
+        context.__dict__ = fields = self.__dict__ | changes
         fields.pop("known", None)
         fields.pop("as_written", None)
         return context
@@ -90,26 +89,44 @@ class Context:
         return self.outermost if self._learn is None else self._learn()
 
     def resolve(self, expr: PrimExpr) -> PrimExpr:
-        return substitute(expr, self.values)
+        return substitute(expr, self.values) if self.values else expr
 
     # Going in
 
     def guarded(self, condition: PrimExpr) -> Context:
-        if not (clauses := ops.conjuncts(self.resolve(condition))):
+        if ops.as_int(condition) == 1 or not (clauses := ops.conjuncts(self.resolve(condition))):
             return self
         return self.changed(guards=(*self.guards, *clauses), _learn=lambda: self.as_written.assuming(condition))
 
+    def inside(self, loops: Sequence[For], order: int = 0) -> Context:
+        """The context inside a perfect nest that stands here. `order` is the rank of its first loop in the text."""
+        if not loops:
+            return self
+        resolved = loops
+        if self.values:
+            resolved = [updated(loop, min=self.resolve(loop.min), extent=self.resolve(loop.extent)) for loop in loops]
+        return self.changed(
+            loops=(*self.loops, *resolved),
+            loop_orders=(*self.loop_orders, *range(order, order + len(loops))),
+            _learn=lambda: self.as_written.inside(*loops),
+        )
+
+    def along(self, path: Iterable[tuple[Stmt, int]]) -> Context:
+        """The context at the end of a path that starts here: of statements, each with the child that is entered."""
+        context, loops = self, []
+        for stmt, child in path:
+            if isinstance(stmt, For):
+                loops.append(stmt)
+            else:
+                context, loops = context.inside(loops).within(stmt, child), []
+        return context.inside(loops)
+
     def within(self, stmt: Stmt, child: int = 0, order: int = 0) -> Context:
         """The context of one of the children of `stmt`, which stands here. `order` is its rank in the text."""
-        if isinstance(stmt, For | While):
-            loop = stmt if isinstance(stmt, For) else replace(serial(Var("pass"), ANYWHERE), uid=stmt.uid)
-            is_plain = not (loop.min.vars or loop.extent.vars)
-            resolved = loop if is_plain else updated(loop, min=self.resolve(loop.min), extent=self.resolve(loop.extent))
-            return self.changed(
-                loops=(*self.loops, resolved),
-                loop_orders=(*self.loop_orders, order),
-                _learn=lambda: self.as_written.inside(loop),
-            )
+        if isinstance(stmt, For):
+            return self.inside([stmt], order)
+        if isinstance(stmt, While):
+            return self.inside([replace(serial(Var("pass"), ANYWHERE), uid=stmt.uid)], order)
         if isinstance(stmt, BlockRealize):
             context = self.guarded(stmt.predicate)
             axes = {var: self._held(value, stmt) for var, value in stmt.bindings.items()}
@@ -171,9 +188,9 @@ class Context:
 
     def owner(self, memory: Var) -> tuple[Buffer, int] | None:
         """The buffer that `memory` was allocated as, and how many loops surround the allocation."""
-        for buffers, depth in zip(self.owners, self.owner_depths, strict=True):
+        for n, buffers in enumerate(self.owners):
             if memory in buffers:
-                return buffers[memory], depth
+                return buffers[memory], self.owner_depths[n]
         return None
 
     def beneath(self, names: Iterable[Var]) -> set[Var]:

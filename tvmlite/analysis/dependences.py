@@ -10,6 +10,7 @@ from tvmlite.analysis.operations import Operation, shared_depth
 from tvmlite.analysis.reductions import tuple_reduction
 from tvmlite.analysis.relations import AccessRelation, last_writes
 from tvmlite.analysis.unfuse import Nest, unfused
+from tvmlite.arith.analyzer import Analyzer
 from tvmlite.arith.integer_sets import UndecidedError, query
 from tvmlite.arith.intervals import Interval, Sweep, hull, in_order
 from tvmlite.arith.solve import determined
@@ -194,16 +195,18 @@ def fills(
         return False
     for index, wanted, size in zip(indices, box, write.buffer.shape, strict=True):
         have = sweep.interval(index)
-        lows, highs = (wanted.low, ops.const(0)), (wanted.high, size - 1)
-        both = [ops.minimum(wanted.high, size - 1)] if wanted.high is not None else []
-        if not (
-            any(in_order(have.low, end, known) for end in lows)
-            and any(in_order(end, have.high, known) for end in (*highs, *both))
-        ):
+        if not _holds_all(have, wanted, size, known):
             return False
-        tests += (
-            [*[index >= end for end in lows if end is not None], *[index <= end for end in highs if end is not None]]
-            if guards
-            else []
-        )
+        if guards:
+            tests += [index >= end for end in (wanted.low, 0) if end is not None]
+            tests += [index <= end for end in (wanted.high, size - 1) if end is not None]
     return all(map(sweep.inside.assuming(*tests).can_prove, guards))
+
+
+def _holds_all(have: Interval, wanted: Interval, size: PrimExpr, known: Analyzer) -> bool:
+    """Whether `have` holds all of `wanted` that lies in a dimension of this size."""
+    return (in_order(have.low, wanted.low, known) or in_order(have.low, ops.const(0), known)) and (
+        in_order(wanted.high, have.high, known)
+        or in_order(size - 1, have.high, known)
+        or (wanted.high is not None and in_order(ops.minimum(wanted.high, size - 1), have.high, known))
+    )

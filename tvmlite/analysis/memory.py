@@ -9,7 +9,7 @@ from tvmlite.ir import ops
 from tvmlite.ir.buffer import READ_MASK, WRITE_MASK, Buffer
 from tvmlite.ir.expr import BufferLoad, Call, Var
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.stmt import Allocate, Block, BufferStore, LetStmt, Stmt
+from tvmlite.ir.stmt import Allocate, Block, BufferStore, LetStmt, Stmt, plain_nest
 from tvmlite.ir.traversal import own_expressions, subexpressions
 
 
@@ -38,12 +38,16 @@ def pointers(stmt: Stmt) -> dict[Var, int]:
 
 @cached_on_node
 def hands_out_pointers(stmt: Stmt) -> bool:
+    _, stmt = plain_nest(stmt)
     return any(map(hands_out_pointers, stmt.children)) or bool(pointers(stmt))
 
 
 @cached_on_node
 def touched(stmt: Stmt) -> Touched:
     """The memory that `stmt` may read and write, found from what it does rather than what it declares."""
+    loops, body = plain_nest(stmt)
+    if loops:
+        return touched(body)
     inner = touched_by_children(stmt)
     own = own_expressions(stmt)
     if len(inner) == 1 and not isinstance(stmt, Block) and all(e.is_pure and e.dtype != "handle" for e in own):

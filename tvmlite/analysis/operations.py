@@ -27,13 +27,14 @@ from tvmlite.ir.stmt import (
     SeqStmt,
     Stmt,
     While,
+    plain_nest,
 )
 from tvmlite.ir.traversal import own_expressions
 
 _MAX_GUARDS = 64
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Operation:
     """A statement that touches memory by itself: a store, an opaque call, or a let or `if` that loads."""
 
@@ -128,7 +129,9 @@ class _Collector:
         self.count = 0
 
     def visit(self, stmt: Stmt, context: Context, wanted: Set[Var]) -> None:
-        self.count = order = self.count + 1
+        loops, stmt = plain_nest(stmt)
+        context = context.inside(loops, self.count + 1)
+        self.count = order = self.count + len(loops) + 1
         if isinstance(stmt, SeqStmt):
             for n in [n for n, memory in enumerate(touched_by_children(stmt)) if not wanted.isdisjoint(memory.all)]:
                 self.visit(stmt.seq[n], context, wanted)

@@ -41,7 +41,7 @@ def unfused(
     No loop is joined to one that is among the `walls`, by its uid.
     """
     best, fewest, patience = nests, _count_divisions(nests), _PATIENCE
-    while patience and any(map(_divisions_in, nests)):
+    while patience and fewest:
         steps = itertools.chain(_joins(nests, in_any_order, walls), _cuts(nests, known), _trims(nests, known))
         if (step := next(steps, None)) is None:
             break

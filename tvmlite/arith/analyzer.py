@@ -33,6 +33,8 @@ class Analyzer(Digits):
     """Simplifies and proves at one point of a program. Adding knowledge gives a new analyzer."""
 
     def can_prove(self, test: PrimExpr) -> bool:
+        if is_index_comparison(test):
+            return self._decide(test) is True
         return ops.as_int(self.simplify(test)) == 1
 
     def can_prove_equal(self, a: Operand, b: Operand) -> bool:
@@ -48,18 +50,20 @@ class Analyzer(Digits):
         if (simpler := self._simplified.get(expr)) is None:
             if expr.dtype in INDEX_TYPES:
                 simpler = self.build(self._form(expr), expr.dtype)
+            elif is_index_comparison(expr) and (holds := self._decide(expr)) is not None:
+                simpler = ops.const(holds)
             else:
-                simpler = self._decide(expr) if is_index_comparison(expr) else self._simplify_operands(expr)
+                simpler = self._simplify_operands(expr)
             self._simplified[expr] = simpler
         return simpler
 
-    def _decide(self, test: PrimExpr) -> PrimExpr:
+    def _decide(self, test: PrimExpr) -> bool | None:
         sides = self.inequalities(negated(test) if isinstance(test, NE) else test, self.wrapped)
         if all(self.is_nonnegative(side) for side in sides):
-            return ops.const(not isinstance(test, NE))
+            return not isinstance(test, NE)
         if any(self.is_nonnegative(-side - 1) for side in sides):
-            return ops.const(isinstance(test, NE))
-        return self._simplify_operands(test)
+            return isinstance(test, NE)
+        return None
 
     def is_nonnegative(self, form: Linear) -> bool:
         return super().is_nonnegative(form) or (bool(self._facts) and self._bounds_digit(form))

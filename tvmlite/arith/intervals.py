@@ -15,7 +15,7 @@ from tvmlite.ir.expr import FloorDiv, FloorMod, IntImm, Max, Min, Mul, PrimExpr,
 _LONGEST = {dtype: dtypes.integer_range(dtype)[1] for dtype in ("int32", "int64")}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Interval:
     """From `low` to `high`, both included. None is no bound."""
 
@@ -86,7 +86,7 @@ class Sweep:
         self.inside = known.with_ranges(running.items())
         facts = [fact for guard in guards if guard.is_pure for fact in self.inside.inequalities(guard)]
         self.limits = [f for f in facts if f.terms and all(atom.vars <= running.keys() for atom in f.terms)]
-        self._intervals: dict[PrimExpr, Interval] = self.inside.answers.setdefault((Sweep, *guards), {})
+        self._intervals: dict[PrimExpr, Interval] = self.inside.answers.setdefault((Sweep, len(running), *guards), {})
 
     def interval(self, index: PrimExpr) -> Interval:
         if index not in self._intervals:
@@ -105,23 +105,26 @@ class Sweep:
 
     def extreme(self, form: Linear, upper: bool) -> Linear | None:
         """The greatest (or least) value of a sum, in the variables that stand still."""
-        total, rest = form.partition(lambda atom, _: atom.is_pure and atom.vars.isdisjoint(self.running))
         for limit in self.limits:
-            scale = proportion(rest, limit)
+            scale = proportion(form, limit)
             if scale and (scale < 0) == upper and self.inside.bounds(limit)[0] < 0:
-                rest = rest.plus(limit, -scale)  # the extreme is where the guard is only just true
-        total += rest.constant
-        for atom, scale in rest.terms.items():
+                form = form.plus(limit, -scale)  # the extreme is where the guard is only just true
+        total, others = Linear(None, form.constant), []
+        for atom, scale in form.terms.items():
+            span = self.running.get(atom)  # type: ignore[call-overload]
+            if span and isinstance(span.min, IntImm) and isinstance(span.extent, IntImm):
+                total.constant += scale * (span.min.value + (span.extent.value - 1) * (upper == (scale > 0)))
+            elif atom.is_pure and atom.vars.isdisjoint(self.running):
+                total.terms[atom] = scale
+            else:
+                others.append((atom, scale))
+        for atom, scale in others:
             if (end := self._extreme_of_atom(atom, upper == (scale > 0))) is None:
                 return None
             total = total.plus(end, scale)
         return total
 
     def _extreme_of_atom(self, atom: PrimExpr, upper: bool) -> Linear | None:
-        span = self.running.get(atom) if isinstance(atom, Var) else None
-        if span is not None and isinstance(span.min, IntImm) and isinstance(span.extent, IntImm):
-            return Linear(constant=span.min.value + (span.extent.value - 1) * upper)
-
         def end(expr: PrimExpr, upper: bool = upper) -> PrimExpr | None:
             return self._build(self.extreme(self.inside.exact(expr), upper), expr.dtype)
 
@@ -160,6 +163,11 @@ class Sweep:
 
     def fills_box(self, indices: Sequence[PrimExpr]) -> bool:
         """Whether the indices take every combination of the values in their intervals."""
+        if (key := (Sweep.fills_box, len(self.running), tuple(indices), *self.limits)) not in self.inside.answers:
+            self.inside.answers[key] = self._fills_box(indices)
+        return bool(self.inside.answers[key])
+
+    def _fills_box(self, indices: Sequence[PrimExpr]) -> bool:
         used: set[Var] = set()
         for index in indices:
             moving, _ = self.inside.exact(index).varying(self.running.keys())

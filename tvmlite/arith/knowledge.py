@@ -84,6 +84,7 @@ class Knowledge(ABC):
     def __init__(self) -> None:
         self._limits: dict[PrimExpr, Bounds] = {}
         self._facts: tuple[Linear, ...] = ()  # each is at least zero
+        self._constrained: frozenset[Var] = frozenset()  # the variables in all that was learned
         self._rank: dict[PrimExpr, int] = {}  # outer loops first; orders the terms of a sum
         self._plain: frozenset[Var] = frozenset()  # not sizes: they may hold any value of their types
         self._forms: dict[PrimExpr, Linear] = {}
@@ -102,7 +103,7 @@ class Knowledge(ABC):
     def _extended(self) -> Self:
         child = type(self)()
         child._limits, child._facts, child._rank = dict(self._limits), self._facts, self._rank
-        child.keeps_unit_loops, child._plain = self.keeps_unit_loops, self._plain
+        child.keeps_unit_loops, child._plain, child._constrained = self.keeps_unit_loops, self._plain, self._constrained
         return child
 
     @abstractmethod
@@ -122,36 +123,35 @@ class Knowledge(ABC):
         return child
 
     def with_ranges(self, ranges: Iterable[tuple[Var, Range]]) -> Self:
-        ranges = list(ranges)
-        key = tuple([(var, span.min, span.extent) for var, span in ranges])
-        if key not in self.answers:
-            self.answers[key] = self._with_ranges(ranges)
-        return self.answers[key]  # type: ignore[no-any-return]
+        return self._with_ranges(tuple([(var, span.min, span.extent) for var, span in ranges]))
 
-    def _with_ranges(self, ranges: Iterable[tuple[Var, Range]]) -> Self:
+    def inside(self, *loops: For) -> Self:
+        return self._with_ranges(tuple([(loop.loop_var, loop.min, loop.extent) for loop in loops]))
+
+    def _with_ranges(self, ranges: tuple[tuple[Var, PrimExpr, PrimExpr], ...]) -> Self:
+        if not ranges or ranges in self.answers:
+            return self.answers.get(ranges, self)  # type: ignore[no-any-return]
         child = self._extended()
-        for var, span in ranges:
+        for var, least, count in ranges:
             child._rank.setdefault(var, len(child._rank))
             child._forget(var)
-            if isinstance(span.min, IntImm) and isinstance(span.extent, IntImm):
-                child._limits[var] = span.min.value, span.min.value + max(span.extent.value, 1) - 1
+            if isinstance(least, IntImm) and isinstance(count, IntImm):
+                child._limits[var] = least.value, least.value + max(count.value, 1) - 1
                 continue
-            start, extent = child.exact(span.min), child.exact(span.extent)
+            start, extent = child.exact(least), child.exact(count)
             child._limits[var] = child.bounds(start)[0], child.bounds(start + extent - 1)[1]
             for fact in (extent - 1, Linear.of(var) - start, start + extent - 1 - Linear.of(var)):
                 child._learn(fact)
+        self.answers[ranges] = child
         return child
 
     def _forget(self, var: Var) -> None:
         """Drop what was known of a variable that is being bound again."""
-        if self._facts:
+        if var in self._limits or var in self._constrained:
             self._facts = tuple(f for f in self._facts if not any(var in atom.vars for atom in f.terms))
-        if any(var in atom.vars for atom in self._limits):
             self._limits = {atom: limit for atom, limit in self._limits.items() if var not in atom.vars}
-        self._clear_caches()
-
-    def inside(self, *loops: For) -> Self:
-        return self.with_ranges((loop.loop_var, loop.range) for loop in loops)
+        if self._forms or self._atom_bounds:
+            self._clear_caches()
 
     def with_values(self, values: Mapping[Var, PrimExpr]) -> Self:
         """Where variables were bound to values. Only the bounds are kept, since what those load may change."""
@@ -171,9 +171,9 @@ class Knowledge(ABC):
         return child
 
     def assuming(self, *conditions: PrimExpr) -> Self:
-        if conditions and conditions not in self.answers:
-            self.answers[conditions] = self._assuming(conditions)
-        return self.answers.get(conditions or None, self)  # type: ignore[no-any-return]
+        if conditions and conditions not in self.answers and (child := self._assuming(conditions)) is not self:
+            self.answers[conditions] = child
+        return self.answers.get(conditions, self)  # type: ignore[no-any-return]
 
     def _assuming(self, conditions: Iterable[PrimExpr]) -> Self:
         clauses = [c for test in conditions for c in _clauses(test) if c.is_pure]
@@ -206,6 +206,7 @@ class Knowledge(ABC):
     def _learn(self, fact: Linear) -> None:
         if not all(atom.is_pure for atom in fact.terms):
             return
+        self._constrained = self._constrained.union(*[atom.vars for atom in fact.terms])
         if len(fact.terms) > 1:
             self._facts += (fact,)
             for atom, scale in fact.terms.items():  # a product of sizes that is above an index is positive
@@ -215,15 +216,15 @@ class Knowledge(ABC):
                     self._facts += (self.wrapped(atom.a).plus(fact.without(atom), divisor),)  # a tile starts inside
         elif fact.terms:
             ((atom, scale),) = fact.terms.items()
-            low, high = self._bounds_of_atom(atom)
+            low, high = self.bounds_of_atom(atom)
             low, high = (
                 (max(low, -(fact.constant // scale)), high) if scale > 0 else (low, min(high, fact.constant // -scale))
             )
             if low <= high:
                 self._limits[atom] = low, high
-            if low > 0 and isinstance(atom, Mul) and all(self._bounds_of_atom(f)[0] >= 0 for f in factors(atom)):
+            if low > 0 and isinstance(atom, Mul) and all(self.bounds_of_atom(f)[0] >= 0 for f in factors(atom)):
                 self._limits.update(
-                    {f: (max(1, self._bounds_of_atom(f)[0]), self._bounds_of_atom(f)[1]) for f in factors(atom)}
+                    {f: (max(1, self.bounds_of_atom(f)[0]), self.bounds_of_atom(f)[1]) for f in factors(atom)}
                 )
         self._clear_caches()
 
@@ -244,7 +245,7 @@ class Knowledge(ABC):
         low: float = form.constant
         high: float = form.constant
         for atom, scale in form.terms.items():
-            least, most = self._bounds_of_atom(atom)
+            least, most = self.bounds_of_atom(atom)
             low += scale * (least if scale > 0 else most)
             high += scale * (most if scale > 0 else least)
         return low, high
@@ -280,7 +281,7 @@ class Knowledge(ABC):
                     return best if low == -math.inf else max(best, -(-int(low) // divisor))
         return best
 
-    def _bounds_of_atom(self, atom: PrimExpr) -> Bounds:
+    def bounds_of_atom(self, atom: PrimExpr) -> Bounds:
         if (known := self._limits.get(atom) or self._atom_bounds.get(atom)) is None:
             self._atom_bounds[atom] = dtypes.integer_range(atom.dtype)  # a fact may lead back to this atom
             known = self._atom_bounds[atom] = self._derive_bounds(atom)

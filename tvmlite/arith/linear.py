@@ -57,7 +57,10 @@ class Linear:
 
     def varying(self, variables: Set[Var]) -> tuple[Linear, Linear]:
         """The terms that use these variables, and the rest."""
-        return self.partition(lambda atom, _: not variables.isdisjoint(atom.vars))
+        parts = Linear(), Linear(None, self.constant)
+        for atom, coefficient in self.terms.items():
+            parts[variables.isdisjoint(atom.vars)].terms[atom] = coefficient
+        return parts
 
     def multiples(self, divisor: int) -> tuple[Linear, Linear]:
         """`quotient` and `rest` such that this sum is `quotient * divisor + rest`."""
@@ -68,4 +71,4 @@ class Linear:
     @property
     def sole_atom(self) -> PrimExpr | None:
         """The atom, if this sum is just that atom plus a constant."""
-        return next(iter(self.terms)) if list(self.terms.values()) == [1] else None
+        return next(iter(self.terms)) if len(self.terms) == 1 and 1 in self.terms.values() else None

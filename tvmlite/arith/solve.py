@@ -40,9 +40,25 @@ def determined(indices: Iterable[PrimExpr], unknowns: Mapping[Var, Range], known
     """The unknowns that must be equal at any two points where all the indices are equal."""
     pure = tuple([index for index in indices if index.is_pure])
     if (key := (determined, pure, *unknowns)) not in known.answers:
-        moving = [(known.exact(index).varying(unknowns.keys())[0], ops.const(0, index.dtype)) for index in pure]
-        known.answers[key] = _solved(moving, unknowns, known).keys()  # any values will do
+        moving = [known.exact(index).varying(unknowns.keys())[0] for index in pure]
+        if all(_is_mixed_radix(form, known) for form in moving):
+            found: Set[Var] = {v for v in unknowns if not known.varies(v) or any(v in form.terms for form in moving)}
+        else:  # any values will do
+            equations = [(form, ops.const(0, index.dtype)) for form, index in zip(moving, pure, strict=True)]
+            found = _solved(equations, unknowns, known).keys()
+        known.answers[key] = found
     return known.answers[key]  # type: ignore[no-any-return]
+
+
+def _is_mixed_radix(form: Linear, known: Analyzer) -> bool:
+    """Whether each term is a variable whose step is longer than all the smaller terms reach together."""
+    reach: float = 0
+    for atom, scale in sorted(form.terms.items(), key=lambda term: abs(term[1])):
+        if not isinstance(atom, Var) or abs(scale) <= reach:
+            return False
+        low, high = known.bounds_of_atom(atom)
+        reach += abs(scale) * (high - low)
+    return True
 
 
 def join_digits(equations: Iterable[tuple[PrimExpr, PrimExpr]]) -> list[tuple[PrimExpr, PrimExpr]]:

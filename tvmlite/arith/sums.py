@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections import Counter
-from functools import reduce
+from functools import lru_cache, reduce
 
 from tvmlite.arith.knowledge import INDEX_TYPES, Knowledge, factors, fits
 from tvmlite.arith.linear import Linear
@@ -99,18 +99,18 @@ class Sums(Knowledge):
         if type(expr) is IntImm:
             return Linear(constant=expr.value)
         if (form := self._forms.get(expr)) is None:
-            self._forms[expr] = Linear.of(expr)  # a fact may lead back to this expression
-            form = self._forms[expr] = self._derive_form(expr)
+            form = _plain_sum(expr) if expr.dtype in INDEX_TYPES else None
+            if form is None or not (self.keeps_unit_loops or all(map(self.varies, expr.vars))):
+                self._forms[expr] = Linear.of(expr)  # a fact may lead back to this expression
+                form = self._derive_form(expr)
+            self._forms[expr] = form
         return form
 
     def _derive_form(self, expr: PrimExpr) -> Linear:
         if isinstance(expr, Var):
-            low, high = self._bounds_of_atom(expr)
+            low, high = self.bounds_of_atom(expr)
             return Linear(constant=int(low)) if low == high and not self.keeps_unit_loops else Linear.of(expr)
         if expr.dtype in INDEX_TYPES:
-            plain = _plain_sum(expr)
-            if plain and (self.keeps_unit_loops or all(map(self._varies, expr.vars))):
-                return plain
             match expr:
                 case Add() | Sub():
                     return self._recombined(self._sum(expr), expr.dtype)
@@ -135,8 +135,8 @@ class Sums(Knowledge):
         is_digit = isinstance(shift.args[0], Var) and shift.op != "shift_left"
         return is_digit or all(map(math.isfinite, self.bounds_of(shift.args[0])))
 
-    def _varies(self, var: Var) -> bool:
-        low, high = self._bounds_of_atom(var)
+    def varies(self, var: Var) -> bool:
+        low, high = self.bounds_of_atom(var)
         return low != high
 
     def _sum(self, expr: PrimExpr) -> Linear:
@@ -154,22 +154,23 @@ class Sums(Knowledge):
     def build(self, form: Linear, dtype: str) -> PrimExpr:
         """A sum as an expression: larger coefficients first, and subtractions last."""
 
-        def number(value: int) -> PrimExpr:
-            return ops.const(dtypes.wrap(value, dtype), dtype)
-
+        if not form.terms:
+            return _number(form.constant, dtype)
         total: PrimExpr | None = None
         constant = dtypes.wrap(form.constant, dtype)
         for atom, scale in sorted(form.terms.items(), key=lambda t: (t[1] < 0, -abs(t[1]), self._order(t[0]))):
             if scale < 0 and (total is None or constant > 0):
-                total, constant = number(constant) if total is None else total + constant, 0
-            term = ops.cast(atom, dtype) if abs(scale) == 1 else ops.cast(atom, dtype) * number(abs(scale))
-            total = term if total is None else total + term if scale > 0 else total - term
-        if total is None:
-            return number(constant)
-        return total if constant == 0 else total + number(constant) if constant > 0 else total - number(-constant)
+                total, constant = _number(constant, dtype) if total is None else total + constant, 0
+            term = ops.cast(atom, dtype)
+            term = term if abs(scale) == 1 else ops.binary(Mul, term, _number(abs(scale), dtype))
+            total = term if total is None else ops.binary(Add if scale > 0 else Sub, total, term)
+        assert total is not None
+        return ops.binary(Add if constant > 0 else Sub, total, _number(abs(constant), dtype)) if constant else total
 
     def _order(self, atom: PrimExpr) -> tuple[int, int]:
         own = self._rank.setdefault(atom, len(self._rank))
+        if isinstance(atom, Var):
+            return own, own
         return min([self._rank.get(var, own) for var in atom.vars], default=own), own
 
     def _product(self, a: Linear, b: Linear, dtype: str) -> Linear:
@@ -280,6 +281,11 @@ class Sums(Knowledge):
             dtypes.bits(atom.dtype) <= dtypes.bits(dtype) and len(self.exact_factors(atom)) == len(factors(atom))
             for atom in products
         )
+
+
+@lru_cache(maxsize=4096)
+def _number(value: int, dtype: str) -> PrimExpr:
+    return ops.const(dtypes.wrap(value, dtype), dtype)
 
 
 @cached_on_node

@@ -10,6 +10,7 @@ Python numbers, match types and fold constants.
 from __future__ import annotations
 
 import operator
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -27,6 +28,7 @@ Operand: TypeAlias = "PrimExpr | int | float"
 C = TypeVar("C")
 
 _interned: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
+_recent: deque[PrimExpr] = deque(maxlen=256)  # kept alive, since one analysis often builds what the last one dropped
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
@@ -55,12 +57,15 @@ class PrimExpr(Node):
         if cls is FloatImm or cls is StringImm:  # -0.0 equals 0.0, and text from data equals any other
             key = (cls, arguments[0], arguments[1].hex() if cls is FloatImm else type(arguments[0]))
         found: Self | None = _interned.get(key)
-        if found is None:
-            made = object.__new__(cls)
-            made.__dict__.update(zip(cls.__match_args__, arguments, strict=True))
-            made.__post_init__()
-            return cast(Self, _interned.setdefault(key, made))
-        return found
+        return cls._made(key, dict(zip(cls.__match_args__, arguments, strict=True))) if found is None else found
+
+    @classmethod
+    def _made(cls, key: tuple[object, ...], fields: dict[str, Any]) -> Self:
+        made = object.__new__(cls)
+        object.__setattr__(made, "__dict__", fields)
+        made.__post_init__()
+        _recent.append(made)
+        return cast(Self, _interned.setdefault(key, made))
 
     def __post_init__(self) -> None:
         """Notes the facts that follow from the fields."""
@@ -170,7 +175,7 @@ class Var(PrimExpr):
     has_identity: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "dtype", dtypes.normalize(self.dtype))
+        self.__dict__.update(dtype=dtypes.normalize(self.dtype), is_pure=True, depth=1)
 
     @property
     def name_hint(self) -> str:
@@ -268,6 +273,12 @@ class BinaryOp(PrimExpr):
     def canonical(cls, a: Operand, b: Operand) -> tuple[Any, ...]:
         is_matched = isinstance(a, PrimExpr) and isinstance(b, PrimExpr) and a.dtype == b.dtype
         return (a, b) if is_matched else ops.match_types(a, b)
+
+    @classmethod
+    def of(cls, a: PrimExpr, b: PrimExpr) -> Self:
+        """The constructor, for operands that are known to be of one type."""
+        found: Self | None = _interned.get(key := (cls, a, b))
+        return cls._made(key, {"a": a, "b": b}) if found is None else found
 
     def __post_init__(self) -> None:
         a, b = self.a, self.b

@@ -28,7 +28,7 @@ class PrimFunc(Node):
         return [self.buffer_map[param] for param in self.params if param in self.buffer_map]
 
     def with_body(self, body: Stmt) -> PrimFunc:
-        return replace(self, body=body)
+        return PrimFunc(self.params, body, self.buffer_map, self.attrs)
 
     def with_attr(self, attr_key_or_dict: str | Mapping[str, Any], attr_value: Any = None) -> PrimFunc:
         given = {attr_key_or_dict: attr_value} if isinstance(attr_key_or_dict, str) else attr_key_or_dict

@@ -300,8 +300,8 @@ def _folded(kind: type[BinaryOp], a: PrimExpr, b: PrimExpr) -> PrimExpr:
     if a.dtype != "int32" and not dtypes.is_number(a.dtype) and kind not in (EQ, NE):
         raise InvalidIRError(f"cannot do arithmetic on `{a}`, which is a {a.dtype}")
     x, y = a.value if type(a) is IntImm else None, b.value if type(b) is IntImm else None
-    if x is None and y is None and type(a) is not FloatImm:
-        return kind(a, b)
+    if x not in (0, 1) and y not in (0, 1) and type(a) is not FloatImm:
+        return kind.of(a, b)
     dtype = "bool" if issubclass(kind, Comparison) else a.dtype
     if isinstance(a, FloatImm) and isinstance(b, FloatImm):
         if kind in _FOLD_ANY:

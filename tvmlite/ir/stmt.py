@@ -36,7 +36,8 @@ class Stmt(Node):
     def _around(self, **children: Stmt | None) -> Self:
         """`dataclasses.replace` for children alone, which need none of the constructor's checks."""
         twin = object.__new__(type(self))
-        vars(twin).update({name: vars(self)[name] for name in self.__dataclass_fields__}, **children)
+        own = vars(self)
+        vars(twin).update({name: own[name] for name in self.__dataclass_fields__}, **children)
         return twin
 
     def fresh(self, **changes: Any) -> Self:
@@ -163,7 +164,7 @@ def serial(var: Var, extent: Operand, body: Stmt | None = None) -> For:
 def nest(loops: Sequence[For], body: Stmt) -> Stmt:
     """`body` inside these loops, outermost first, in place of what they held."""
     for loop in reversed(loops):
-        body = replace(loop, body=body)
+        body = loop.with_children([body])
     return body
 
 
@@ -171,6 +172,15 @@ def perfect_nest(stmt: Stmt) -> tuple[list[For], Stmt]:
     """The loops that each hold just the next, and what the last holds."""
     loops = []
     while isinstance(stmt, For):
+        loops.append(stmt)
+        stmt = stmt.body
+    return loops, stmt
+
+
+def plain_nest(stmt: Stmt) -> tuple[list[For], Stmt]:
+    """The same, as far as the bounds of the loops load nothing. Most analyses pass such a nest in one step."""
+    loops = []
+    while isinstance(stmt, For) and stmt.min.is_pure and stmt.extent.is_pure:
         loops.append(stmt)
         stmt = stmt.body
     return loops, stmt

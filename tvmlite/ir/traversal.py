@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -25,6 +26,7 @@ from tvmlite.ir.stmt import (
     LetStmt,
     Stmt,
     While,
+    perfect_nest,
 )
 
 N = TypeVar("N", bound=Node)
@@ -36,6 +38,17 @@ def walk(stmt: Stmt) -> Iterator[Stmt]:
     while pending:
         yield (current := pending.pop())
         pending += reversed(current.children)
+
+
+def loops_and_blocks(stmt: Stmt) -> tuple[For | Block, ...]:
+    """The same, of the statements that a schedule has handles for."""
+    loops, body = perfect_nest(stmt)
+    return (*loops, body, *_named_below(body)) if isinstance(body, Block) else (*loops, *_named_below(body))
+
+
+@cached_on_node
+def _named_below(stmt: Stmt) -> tuple[For | Block, ...]:
+    return tuple(itertools.chain.from_iterable(map(loops_and_blocks, stmt.children)))
 
 
 def subexpressions(*exprs: PrimExpr) -> Iterator[PrimExpr]:
@@ -139,9 +152,12 @@ class Rewriter:
     def __init__(
         self, variables: Mapping[Var, Operand] | None = None, buffers: Mapping[Buffer, Buffer] | None = None
     ) -> None:
-        self.buffers = dict(buffers or {})
-        self.variables: dict[Var, PrimExpr] = {old.data: new.data for old, new in self.buffers.items()}
-        self.variables.update({var: ops.cast(value, var.dtype) for var, value in (variables or {}).items()})
+        self.buffers = dict(buffers) if buffers else {}
+        self.variables: dict[Var, PrimExpr] = {}
+        for old, new in self.buffers.items():
+            self.variables[old.data] = new.data
+        for var, value in variables.items() if variables else ():
+            self.variables[var] = ops.cast(value, var.dtype)
         self._done: dict[PrimExpr, PrimExpr] = {}
 
     def expr(self, expr: PrimExpr) -> PrimExpr:
@@ -153,6 +169,9 @@ class Rewriter:
 
     def compound(self, expr: PrimExpr) -> PrimExpr:
         """Rewrite an expression that is no variable. Called once for each distinct one."""
+        if isinstance(expr, BinaryOp):
+            a, b = self.expr(expr.a), self.expr(expr.b)
+            return expr if a is expr.a and b is expr.b else ops.binary(type(expr), a, b)
         if isinstance(expr, BufferLoad):
             return BufferLoad(*self.access(expr.buffer, self.exprs(expr.indices)))
         if not expr.operands:
@@ -250,7 +269,8 @@ def substitute(expr: PrimExpr, values: Mapping[Var, Operand]) -> PrimExpr:
         return expr
     if isinstance(expr, Var):
         return ops.cast(values[expr], expr.dtype)
-    return Rewriter({var: values[var] for var in expr.vars if var in values}).expr(expr)
+    changes = {var: values[var] for var in expr.vars if values.get(var, var) is not var}
+    return Rewriter(changes).expr(expr) if changes else expr
 
 
 class Renewer(Rewriter):

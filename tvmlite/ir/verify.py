@@ -9,17 +9,18 @@ from tvmlite.ir.buffer import Buffer, BufferRegion
 from tvmlite.ir.expr import BufferLoad, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import cached_on_node, room_to_recurse
-from tvmlite.ir.stmt import Allocate, Block, BufferStore, DeclBuffer, For, LetStmt, Stmt
-from tvmlite.ir.traversal import layout_expressions, ordered_vars, own_expressions
+from tvmlite.ir.stmt import Allocate, Block, BufferStore, DeclBuffer, For, LetStmt, Stmt, plain_nest
+from tvmlite.ir.traversal import layout_expressions, loops_and_blocks, own_expressions
 
 Names = frozenset[Var | Buffer]
 _NO_NAMES: Names = frozenset()
+_DECLARING = For | LetStmt | Block | Allocate | DeclBuffer
 
 
 def size_vars(func: PrimFunc) -> list[Var]:
     """The variables that stand alone in a parameter's shape, strides or offset, and so come from the arguments."""
-    found = [expr for buffer in func.buffers for expr in layout_expressions(buffer) if isinstance(expr, Var)]
-    return ordered_vars(*found)
+    symbolic = [buffer for buffer in func.buffers if _names_in_layout(buffer)]
+    return list(dict.fromkeys([e for buffer in symbolic for e in layout_expressions(buffer) if isinstance(e, Var)]))
 
 
 def verify(func: PrimFunc) -> None:
@@ -27,14 +28,17 @@ def verify(func: PrimFunc) -> None:
 
     What it needs is cached on the nodes, so after a rewrite it looks only at the new ones.
     """
-    given = {*func.params, *size_vars(func), *func.buffers, *[buffer.data for buffer in func.buffers]}
+    buffers = func.buffers
+    given = {*func.params, *size_vars(func), *buffers, *[buffer.data for buffer in buffers]}
     with room_to_recurse():
-        for buffer in func.buffers:
-            if missing := _names_in(layout_expressions(buffer)) - given:
+        for buffer in buffers:
+            if missing := _names_in_layout(buffer) - given:
                 raise _undefined(missing, f"the shape of {buffer.name}")
         if missing := free_names(func.body) - given:
             raise _undefined(*_user_of(missing, func.body, "the function"))
-        _uids(func.body)
+        named = loops_and_blocks(func.body)
+    if len({stmt.uid for stmt in named}) < len(named):
+        raise InvalidIRError("one loop or block object stands twice in the function")
 
 
 def _undefined(names: Names, user: str) -> InvalidIRError:
@@ -52,26 +56,22 @@ def _user_of(missing: Names, stmt: Stmt, user: str) -> tuple[Names, str]:
 
 
 @cached_on_node
-def _uids(stmt: Stmt) -> frozenset[object]:
-    parts = [*map(_uids, stmt.children), *[frozenset([stmt.uid])] * isinstance(stmt, For | Block)]
-    uids = parts[0] if len(parts) == 1 else frozenset().union(*parts)
-    if len(uids) < sum(map(len, parts)):
-        raise InvalidIRError("one loop or block object stands twice in the function")
-    return uids
-
-
-@cached_on_node
 def free_names(stmt: Stmt) -> Names:
     """The variables and buffers that `stmt` uses and does not declare."""
-    if type(stmt) is For:  # the commonest
-        return (free_names(stmt.body) - stmt.loop_var.vars) | _names_in((stmt.min, stmt.extent))
+    loops, body = plain_nest(stmt)
+    if loops:
+        names = free_names(body)
+        for loop in reversed(loops):
+            names = names.difference([loop.loop_var]).union(loop.min.vars, loop.extent.vars)
+        return names
     inside = list(map(free_names, stmt.children))
     outside = _NO_NAMES if isinstance(stmt, Block) else _names_in(own_expressions(stmt))
+    if not isinstance(stmt, _DECLARING):
+        return outside.union(*inside, [stmt.buffer] if isinstance(stmt, BufferStore) else ())
     if isinstance(stmt, Block):
         inside += map(_names_of_region, (*stmt.reads, *stmt.writes, *[w.source for w in stmt.match_buffers]))
         inside += [_names_in((axis.dom.min, axis.dom.extent)) for axis in stmt.iter_vars]
     inside += map(_needs, _buffers_of(stmt))
-    inside += [frozenset([stmt.buffer])] if isinstance(stmt, BufferStore) else []
     return outside | (_NO_NAMES.union(*inside) - _declarations(stmt))
 
 
@@ -87,6 +87,11 @@ def _names_of(expr: PrimExpr) -> Names:
 @cached_on_node
 def _names_of_region(region: BufferRegion) -> Names:
     return _names_in([end for part in region.region for end in (part.min, part.extent)]) | {region.buffer}
+
+
+@cached_on_node
+def _names_in_layout(buffer: Buffer) -> Names:
+    return _names_in(layout_expressions(buffer))
 
 
 @cached_on_node

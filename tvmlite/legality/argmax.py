@@ -10,20 +10,17 @@ from tvmlite.analysis.operations import Operation, operations_in
 from tvmlite.analysis.reductions import TupleReduction, combine, tuple_reduction
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import BufferLoad, Call, PrimExpr
-from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import Block, BufferStore, Evaluate, Stmt, statements
-from tvmlite.ir.traversal import Rewriter, loads_in, own_expressions
+from tvmlite.ir.traversal import Rewriter, loads_in, loops_and_blocks, own_expressions
 from tvmlite.legality.fragments import Change, Fragment
 from tvmlite.legality.verdict import require
 
 PAIR = "pair"  # the call that stands for a term's index and value
 
 
-@cached_on_node
 def _argmaxes(stmt: Stmt) -> list[Block]:
-    if isinstance(stmt, Block) and not isinstance(stmt.body, BufferStore) and tuple_reduction(stmt):
-        return [stmt]
-    return [block for child in stmt.children for block in _argmaxes(child)]
+    blocks = [own for own in loops_and_blocks(stmt) if isinstance(own, Block) and not isinstance(own.body, BufferStore)]
+    return [block for block in blocks if tuple_reduction(block)]
 
 
 def with_pairs(change: Change) -> Change | None:

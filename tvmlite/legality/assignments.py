@@ -20,7 +20,7 @@ ASSERTED, EFFECTS = decl_buffer((), "int32", "asserts"), decl_buffer((), "int32"
 PASSES = Var("passes")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Assignment(Operation):
     """`writes[0] = value` or, with a combiner, `writes[0] = combine(writes[0], value)`. Loads name allocations."""
 

@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, takewhile
 from typing import NamedTuple, cast
 
-from tvmlite.analysis.context import Context, function_context, ranges_of, shape_vars
+from tvmlite.analysis.context import Context, function_context, shape_vars
 from tvmlite.analysis.memory import hands_out_pointers, touched, with_sources
 from tvmlite.ir.expr import LE, LT, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.stmt import Block, BlockRealize, Evaluate, For, IfThenElse, LetStmt, SeqStmt, Stmt, sequence, statements
+from tvmlite.ir.stmt import (
+    Block,
+    BlockRealize,
+    BufferStore,
+    Evaluate,
+    For,
+    IfThenElse,
+    LetStmt,
+    SeqStmt,
+    Stmt,
+    plain_nest,
+    sequence,
+    statements,
+)
 from tvmlite.ir.traversal import Replacer, loads_in, own_expressions, unchanged, with_own_expressions
+from tvmlite.ir.verify import size_vars
 
 _IDLE_FIELDS = {  # that say nothing of what a statement itself computes
     "uid", "body", "init", "block", "then_case", "else_case", "name_hint", "annotations", "alloc_buffers",
@@ -34,9 +49,19 @@ class Change:
     after: Fragment
     function: PrimFunc  # as it was before
     outside: Sequence[Stmt] = ()  # the statements beside the fragments, and the headers around them
-    facts: Sequence[PrimExpr] = ()  # the ranges of the loops around them, and the guards
+    loops: Sequence[For] = ()  # around them
+    guards: Sequence[PrimExpr] = ()
     reallocated: Set[Var] = frozenset()  # what is allocated around them in only one of the functions
-    repeats: bool = False  # whether a loop stands around them
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.loops)
+
+    @property
+    def facts(self) -> list[PrimExpr]:
+        """What holds of the variables outside the fragments."""
+        ends = [(LE(loop.min, loop.loop_var), LT(loop.loop_var, loop.range.stop)) for loop in self.loops]
+        return [*chain.from_iterable(ends), *self.guards]
 
     @cached_property
     def parameters(self) -> set[Var]:
@@ -66,7 +91,8 @@ def whole(before: PrimFunc, after: PrimFunc) -> Change:
 
 def narrowed(change: Change) -> Change | None:
     """The smallest pair of fragments that holds all the differences; None if there is none in what they compute."""
-    (old, old_context), (new, new_context) = change.before, change.after
+    old, new = change.before.stmt, change.after.stmt
+    path: list[tuple[Stmt, Stmt, int]] = []  # the header on each side, and which of its children is entered
     outside: list[Stmt] = []
     reallocated: set[Var] = set()
     while old is not new:
@@ -77,11 +103,13 @@ def narrowed(change: Change) -> Change | None:
             if len(olds) != 1 or len(news) != 1:
                 break
         if isinstance(new, IfThenElse) and new.else_case is old and new.condition.is_pure:  # a special case was added
-            old_context, new_context = old_context.guarded(new.condition), new_context.guarded(new.condition)
-            outside += (
-                [] if new.condition.vars.isdisjoint([*old_context.values, *ranges_of(old_context.loops)]) else [old]
-            )
+            outside += [] if new.condition.vars <= {*change.function.params, *size_vars(change.function)} else [old]
+            path.append((new, new, 0))
             new = new.then_case
+            continue
+        if shared := _same_loops(old, new):
+            path += [(*pair, 0) for pair in shared]
+            old, new = (loop.body for loop in shared[-1])
             continue
         pairs = list(zip(old.children, new.children, strict=False))
         differing = [n for n, (a, b) in enumerate(pairs) if a is not b] or [0]
@@ -94,18 +122,20 @@ def narrowed(change: Change) -> Change | None:
             outside += map(Evaluate, own_expressions(old))
         outside += [a for other, (a, _) in enumerate(pairs) if other != n]
         reallocated |= _reallocated(old, new)
-        old_context, new_context = old_context.within(headers[0], n), new_context.within(headers[1], n)
+        path.append((*headers, n))
         old, new = pairs[n]
     if old is new and not reallocated:
         return None
+    old_context = change.before.context.along([(header, n) for header, _, n in path])
+    new_context = change.after.context.along([(header, n) for _, header, n in path])
     found = Change(
         Fragment(old, _flattened(old_context, old_context)),
         Fragment(new, _flattened(new_context, old_context)),
         change.function,
         outside,
-        list(_facts(old_context)),
+        old_context.loops,
+        old_context.guards,
         reallocated,
-        bool(old_context.loops),
     )
     return change if any(map(found.is_visible, reallocated)) else _with_bounds_named(found)
 
@@ -122,6 +152,12 @@ def without_same_ends(
     return olds[first:stop], news[first : len(news) - last], (*olds[:first], *olds[stop:])
 
 
+def _same_loops(old: Stmt, new: Stmt) -> list[tuple[For, For]]:
+    """The outer loops that two nests share."""
+    pairs = zip(plain_nest(old)[0], plain_nest(new)[0], strict=False)
+    return list(takewhile(lambda pair: pair[0] is not pair[1] and _same_header(*pair), pairs))
+
+
 def _same_header(old: Stmt, new: Stmt) -> bool:
     """Whether two statements run their children alike. Only an opaque call depends on a block's regions."""
     if type(old) is For and type(new) is For:
@@ -130,8 +166,9 @@ def _same_header(old: Stmt, new: Stmt) -> bool:
         return False
     if isinstance(old, BlockRealize) and not unchanged(old.block.iter_vars, cast(BlockRealize, new).block.iter_vars):
         return False
-    idle = _IDLE_FIELDS if not isinstance(old, Block) or hands_out_pointers(old) else {*_IDLE_FIELDS, "reads", "writes"}
-    return all(unchanged(vars(old)[name], vars(new)[name]) for name in old.__dataclass_fields__.keys() - idle)
+    was, now = vars(old), vars(new)
+    differing = {name for name in old.__dataclass_fields__.keys() - _IDLE_FIELDS if not unchanged(was[name], now[name])}
+    return not differing or (differing <= {"reads", "writes"} and not hands_out_pointers(old))
 
 
 def _can_enter(stmt: Stmt) -> bool:
@@ -178,16 +215,25 @@ def _flattened(context: Context, twin: Context) -> Context:
     )
 
 
-def _facts(context: Context) -> Iterator[PrimExpr]:
-    for loop in context.loops:
-        yield from (LE(loop.min, loop.loop_var), LT(loop.loop_var, loop.min + loop.extent))
-    yield from context.guards
+def swapped_memory(old: PrimExpr, new: PrimExpr) -> set[Var]:
+    """If all that sets two values apart is some of their loads, what those read. If not, nothing."""
+    swaps = {a: b for a, b in zip(loads_in(old), loads_in(new), strict=False) if a is not b}
+    if any(a.dtype != b.dtype for a, b in swaps.items()) or Replacer({**swaps}).expr(old) is not new:
+        return set()
+    return {load.buffer.data for load in loads_in(*swaps, *swaps.values())}
 
 
 def changed_memory(old: Stmt, new: Stmt) -> set[Var]:
-    """What is touched by the statements that the two do not share, in the same order under the same headers."""
+    """What is touched by the statements that the two do not share, in the same order under the same headers.
+
+    Of a store that only has other loads in the place of some, it is what those touch.
+    """
     if old is new:
         return set()
+    if isinstance(old, BufferStore) and isinstance(new, BufferStore) and old.target is new.target:
+        return swapped_memory(old.value, new.value) or {*touched(old).all, *touched(new).all}
+    if shared := _same_loops(old, new):
+        return changed_memory(*[loop.body for loop in shared[-1]])
     if not (isinstance(old, SeqStmt) or isinstance(new, SeqStmt)):
         if not _same_header(old, new):
             return {*touched(old).all, *touched(new).all}

@@ -21,11 +21,12 @@ from tvmlite.legality.pairing import Comparison
 from tvmlite.legality.races import race_objection, unordered_loops
 from tvmlite.legality.rescaling import as_plain_sums
 from tvmlite.legality.same_definitions import same_definitions
-from tvmlite.legality.same_order import is_harmless_interchange, renumbering
+from tvmlite.legality.same_order import is_harmless_interchange, renumbering, renumbering_around_block
 from tvmlite.legality.same_values import Prover
 from tvmlite.legality.signatures import in_old_layout, signature_objection, with_parameters_of
 from tvmlite.legality.verdict import (
     Hint,
+    Kept,
     Objection,
     Proof,
     Relayout,
@@ -78,7 +79,7 @@ def _verdict(before: PrimFunc, after: PrimFunc, hint: Hint, proofs: Set[Proof]) 
         parameters = [relayout.new if own is relayout.old else own for own in before.buffers]
         may_renumber = Proof.SAME_ORDER in proofs and parameters == after.buffers
         if may_renumber and (same_loops := _renumbering(whole(before, after), relayout)) is not None:
-            return race_objection(before, after, same_loops) or Proof.SAME_ORDER
+            return race_objection(before, after, Kept(same_loops)) or Proof.SAME_ORDER
         compared, relayout = in_old_layout(before, after, relayout), None
     if objection := signature_objection(before, compared):
         return objection
@@ -86,12 +87,14 @@ def _verdict(before: PrimFunc, after: PrimFunc, hint: Hint, proofs: Set[Proof]) 
     plain = before, compared
     if isinstance(hint, Rescaled):
         plain = as_plain_sums(before, hint.before), as_plain_sums(compared, hint.after)
-    verdict, same_loops = _compare(whole(*plain), relayout, proofs)
+    verdict, kept = _compare(whole(*plain), relayout, proofs)
     if isinstance(verdict, Objection):
         return verdict
     if isinstance(hint, Tensorized | Rescaled):  # what was compared is not what runs
-        same_loops = None
-    return race_objection(before, after if hint else compared, same_loops) or verdict
+        kept = Kept()
+    elif hint:
+        kept = Kept(kept.loops)
+    return race_objection(before, after if hint else compared, kept) or verdict
 
 
 def _verdict_for_aliases(before: PrimFunc, after: PrimFunc) -> Verdict:
@@ -104,17 +107,17 @@ def _verdict_for_aliases(before: PrimFunc, after: PrimFunc) -> Verdict:
         same_loops is not None and len(unordered_loops(after.body)) <= len(unordered_loops(before.body)),
         "a caller passes one array for two of its parameters",
     )
-    return race_objection(before, after, same_loops) or Proof.SAME_ORDER
+    return race_objection(before, after, Kept(same_loops)) or Proof.SAME_ORDER
 
 
-def _compare(functions: Change, relayout: Relayout | None, proofs: Set[Proof]) -> tuple[Verdict, SameLoops | None]:
+def _compare(functions: Change, relayout: Relayout | None, proofs: Set[Proof]) -> tuple[Verdict, Kept]:
     """From the cheapest attempt to the most thorough. Only the last can show that a step is illegal."""
     if (change := narrowed(functions)) is None:
-        return Proof.SAME_ORDER, {}
+        return Proof.SAME_ORDER, Kept({})
     if relayout and (change.is_visible(relayout.old.data) or relayout.old.data not in change.reallocated):
         relayout = None
     if Proof.SAME_ORDER in proofs and is_harmless_interchange(change):
-        return Proof.SAME_ORDER, None
+        return Proof.SAME_ORDER, Kept()
     spent: list[BudgetError] = []
 
     @contextmanager
@@ -126,28 +129,30 @@ def _compare(functions: Change, relayout: Relayout | None, proofs: Set[Proof]) -
             spent.extend([error] if isinstance(error, BudgetError) else [])
 
     with attempt():
+        if Proof.SAME_ORDER in proofs and (same_loops := renumbering_around_block(change)) is not None:
+            return Proof.SAME_ORDER, Kept(same_loops)
         local = Comparison.of(change)
         if Proof.SAME_ORDER in proofs and (same_loops := renumbering(local, relayout)) is not None:
-            return Proof.SAME_ORDER, same_loops
+            return Proof.SAME_ORDER, Kept(same_loops)
         with attempt():
             if folded := with_pairs(change):
-                return _proof(Comparison.of(folded), proofs), None
+                return _proof(Comparison.of(folded), proofs), Kept()
         with attempt():
-            return _proof(local, proofs), None
+            return _proof(local, proofs), Kept(None, local.changed_memory | change.reallocated)
         if local.lacks_writers and not spent:
-            return _proof(Comparison(change, None), proofs), None
-    if change.repeats or change.facts or change.outside:
+            return _proof(Comparison(change, None), proofs), Kept()
+    if change.loops or change.guards or change.outside:
         with attempt() as left:
-            return _proof(Comparison.of(functions), left), None
+            return _proof(Comparison.of(functions), left), Kept()
     if spent:
         raise spent[0]
     comparison = Comparison(functions, None).without_pairs()
     try:
-        return _proof(comparison, proofs), None
+        return _proof(comparison, proofs), Kept()
     except OutOfBoundsError as error:
-        return Objection(error.reason, error.culprits), None
+        return Objection(error.reason, error.culprits), Kept()
     except UnprovedError as error:
-        return Objection(error.reason, error.culprits, False, partial(find_witness, comparison, error)), None
+        return Objection(error.reason, error.culprits, False, partial(find_witness, comparison, error)), Kept()
 
 
 def _renumbering(change: Change, relayout: Relayout | None = None) -> SameLoops | None:

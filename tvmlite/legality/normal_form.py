@@ -68,6 +68,7 @@ def _as_formula(old: Assignment) -> Assignment:
 @cached_on_node
 def is_regular(stmt: s.Stmt) -> bool:
     """Whether `stmt` is just loops, tests that load nothing, and stores."""
+    _, stmt = s.plain_nest(stmt)
     if isinstance(stmt, s.BufferStore):
         return not pointers(stmt)
     if isinstance(stmt, s.While | s.AssertStmt) or (isinstance(stmt, s.Block) and stmt.match_buffers):
@@ -131,7 +132,11 @@ class _Collector:
         self.unowned: dict[Var, Buffer] = {}
 
     def visit(self, stmt: s.Stmt, context: Context) -> None:
-        self.order += 1
+        loops, stmt = s.plain_nest(stmt)
+        if loops:
+            context = context.inside(loops, self.order + 1)
+            require_own_variables(context.loops)
+        self.order += len(loops) + 1
         match stmt:
             case s.SeqStmt():
                 for child, memory in zip(stmt.seq, touched_by_children(stmt), strict=True):
@@ -149,7 +154,11 @@ class _Collector:
                 self.enter(stmt, context)
 
     def enter(self, stmt: s.Stmt, context: Context) -> None:
-        self.declare(stmt, context)
+        if isinstance(stmt, s.For):
+            require_own_variables([*context.loops, stmt])
+        for memory in allocated_by(stmt) if self.wanted is None else ():
+            require(memory not in self.declared, f"{memory} is allocated twice")
+            self.declared.add(memory)
         header = stmt
         if not all(expr.is_pure for expr in own_expressions(stmt)):
             header, context = self.with_loads_made(stmt, context)
@@ -161,16 +170,6 @@ class _Collector:
                     self.store(store, stmt.body, inner)
             elif self.wanted is None or not self.wanted.isdisjoint(touched(child).all):
                 self.visit(child, inner)
-
-    def declare(self, stmt: s.Stmt, context: Context) -> None:
-        if isinstance(stmt, s.For):
-            require(
-                all(stmt.loop_var is not loop.loop_var for loop in context.loops), "a loop hides another's variable"
-            )
-        elif self.wanted is None:
-            for memory in allocated_by(stmt):
-                require(memory not in self.declared, f"{memory} is allocated twice")
-                self.declared.add(memory)
 
     def assign(
         self, stmt: s.Stmt, context: Context, target: Buffer, value: PrimExpr, combiner: Combiner | None = None
@@ -273,6 +272,10 @@ class _Collector:
         self.visit(loop.body, tested)
         self.order += 1
         self.assign(loop, context, EFFECTS, Call("int32", "effect", (going[()],)), Add)
+
+
+def require_own_variables(loops: Sequence[s.For]) -> None:
+    require(len({loop.loop_var for loop in loops}) == len(loops), "a loop hides another's variable")
 
 
 def _is_one_store(test: PrimExpr, a: s.BufferStore, b: s.BufferStore) -> bool:

@@ -17,7 +17,7 @@ from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.legality.alignment import with_loops_unfused, with_sums_closed
 from tvmlite.legality.assignments import ASSERTED, EFFECTS, Assignment
-from tvmlite.legality.fragments import Change, Fragment, changed_memory
+from tvmlite.legality.fragments import Change, Fragment, changed_memory, swapped_memory
 from tvmlite.legality.normal_form import assignments, is_regular
 from tvmlite.legality.verdict import require
 
@@ -88,10 +88,21 @@ class Comparison:
     @cached_property
     def rewritten(self) -> dict[Var, Buffer]:
         """The memory that unpaired assignments write. Any other gets the same values at the same times."""
-        unpaired = [a for program in self.programs for a in program.assignments if a not in self.paired]
-        edited = [a for pair in self.pairs.items() if pair[0].value is not pair[1].value for a in pair]
-        require(self.wanted is None or by_memory([*unpaired, *edited]).keys() <= self.wanted)
-        return {a.memory: a.target.buffer for a in unpaired}
+        require(self.wanted is None or self.changed_memory <= self.wanted)
+        return {a.memory: a.target.buffer for a in self._unpaired}
+
+    @cached_property
+    def changed_memory(self) -> Set[Var]:
+        """What unpaired assignments and the edits in paired ones touch. All else is read and written as it was."""
+        found = set(by_memory(self._unpaired))
+        for old, new in self.pairs.items():
+            if old.value is not new.value:
+                found.update(swapped_memory(old.value, new.value) or by_memory([old, new]))
+        return found
+
+    @cached_property
+    def _unpaired(self) -> list[Assignment]:
+        return [a for program in self.programs for a in program.assignments if a not in self.paired]
 
     @cached_property
     def moves_terms(self) -> bool:

@@ -6,7 +6,6 @@ tried from the shape of the indices, then asked of isl.
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
@@ -20,12 +19,11 @@ from tvmlite.analysis.relations import AccessRelation, element_text
 from tvmlite.arith.integer_sets import UndecidedError, query
 from tvmlite.ir.expr import Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import AssertStmt, For, ForKind, Stmt
-from tvmlite.ir.traversal import loads_in, walk
+from tvmlite.ir.traversal import loads_in, loops_and_blocks, walk
 from tvmlite.legality.fragments import changed_memory
 from tvmlite.legality.normal_form import is_regular
-from tvmlite.legality.verdict import Objection, SameLoops
+from tvmlite.legality.verdict import Kept, Objection
 
 
 class Race(NamedTuple):
@@ -34,18 +32,16 @@ class Race(NamedTuple):
     is_certain: bool  # or else it rests on an index or guard that may be anything
 
 
-@cached_on_node
-def unordered_loops(stmt: Stmt) -> tuple[For, ...]:
-    inner = tuple(itertools.chain.from_iterable(map(unordered_loops, stmt.children)))
-    return (stmt, *inner) if isinstance(stmt, For) and stmt.is_unordered else inner
+def unordered_loops(body: Stmt) -> list[For]:
+    return [stmt for stmt in loops_and_blocks(body) if isinstance(stmt, For) and stmt.kind and stmt.is_unordered]
 
 
-def race_objection(before: PrimFunc, after: PrimFunc, same_loops: SameLoops | None) -> Objection | None:
+def race_objection(before: PrimFunc, after: PrimFunc, kept: Kept) -> Objection | None:
     """A loop that is parallel, vectorized or bound stays so. One that was is checked for what the step touched."""
     if not (loops := unordered_loops(after.body)):
         return None
     earlier = {loop.uid: loop for loop in unordered_loops(before.body)}
-    changed: set[Var] | None = None
+    same_loops, changed = kept
     for loop in loops:
         old = earlier.get((same_loops or {}).get(loop.uid, loop.uid))
         if old is None or (old.kind, old.thread_binding) != (loop.kind, loop.thread_binding):

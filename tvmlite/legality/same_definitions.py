@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from tvmlite.analysis.bounds import may_leave_bounds
@@ -73,9 +74,12 @@ class _Definition:
 def _point(target: Access, terms: Mapping[Var, Range], keys: Sequence[PrimExpr]) -> Access:
     """An element and one of its terms, as an element of a larger buffer."""
     shape = [*target.buffer.shape, *[span.extent for span in terms.values()]]
-    return Access(
-        decl_buffer(shape), (*target.indices, *[k - s.min for k, s in zip(keys, terms.values(), strict=True)])
-    )
+    return Access(_shaped(*shape), (*target.indices, *[k - s.min for k, s in zip(keys, terms.values(), strict=True)]))
+
+
+@lru_cache(maxsize=64)
+def _shaped(*shape: PrimExpr) -> Buffer:
+    return decl_buffer(shape)
 
 
 class _Side:
@@ -174,7 +178,7 @@ def _defined_by(writers: Sequence[Assignment]) -> _Definition:
 
 
 def _lies_within(assignment: Assignment, ranges: Mapping[Var, Range], values: Sequence[PrimExpr]) -> bool:
-    return not may_leave_bounds(assignment, _point(Access(decl_buffer(()), ()), ranges, values))
+    return not may_leave_bounds(assignment, _point(Access(_shaped(), ()), ranges, values))
 
 
 def _is_fixed(expr: PrimExpr, assignment: Assignment) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tvmlite.analysis.context import Context
 from tvmlite.analysis.dependences import is_one_sum, is_written_first, separating_loops
 from tvmlite.analysis.operations import by_memory, operations_in
 from tvmlite.arith.analyzer import INDEX_TYPES, Analyzer
@@ -18,11 +19,12 @@ from tvmlite.arith.solve import determined
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import BufferLoad, Call, PrimExpr, Var
-from tvmlite.ir.stmt import AssertStmt, For, perfect_nest
-from tvmlite.ir.traversal import Rewriter, layout_expressions, loads_in, substitute, unchanged, walk
+from tvmlite.ir.stmt import AssertStmt, BlockRealize, For, perfect_nest, plain_nest
+from tvmlite.ir.traversal import layout_expressions, loads_in, own_expressions, substitute, unchanged, walk
+from tvmlite.ir.verify import free_names
 from tvmlite.legality.assignments import Assignment, ranges_in
 from tvmlite.legality.fragments import Change
-from tvmlite.legality.normal_form import is_regular
+from tvmlite.legality.normal_form import is_regular, require_own_variables
 from tvmlite.legality.pairing import Comparison
 from tvmlite.legality.verdict import Relayout, SameLoops
 
@@ -51,6 +53,26 @@ def is_harmless_interchange(change: Change) -> bool:
     return True
 
 
+def renumbering_around_block(change: Change) -> SameLoops | None:
+    """None unless the fragments run the same instances of one block in the same order. What it does is no matter."""
+    (old, a), (new, b) = plain_nest(change.before.stmt), plain_nest(change.after.stmt)
+    if not (isinstance(a, BlockRealize) and isinstance(b, BlockRealize) and a.block is b.block) or (
+        change.reallocated
+        or not free_names(a.block).isdisjoint(loop.loop_var for loop in (*old, *new))
+        or not all(expr.is_pure for expr in (*own_expressions(a), *own_expressions(b)))
+    ):
+        return None
+    x, y = change.before.context.inside(old).within(a), change.after.context.inside(new).within(b)
+    require_own_variables(x.loops)
+    require_own_variables(y.loops)
+    for scope, same_loops in _matches(_Scope.outside(change), (x.loops, y.loops), (0, 0)):
+        axes = [scope.in_common(x.axes[var], y.axes[var]) for var in x.axes]
+        guards = _common_guards(x, y, scope)
+        if guards is not None and all(_are_same_number(*pair, scope.known, guards) for pair in axes):
+            return same_loops
+    return None
+
+
 def renumbering(comparison: Comparison, relayout: Relayout | None = None) -> SameLoops | None:
     """None unless the fragments differ only in how their loops count."""
     old, new = comparison.lists
@@ -59,8 +81,7 @@ def renumbering(comparison: Comparison, relayout: Relayout | None = None) -> Sam
     if relayout and not _is_one_to_one(relayout, comparison.change.before.context.outermost):
         return None
     matcher = _Matcher(comparison, relayout)
-    scope = _Scope(comparison.change.before.context.outermost, ({}, {}), ((), ()), ({0: 0}, {0: 0}), 0)
-    return matcher.same_loops if matcher.lists(old, new, 0, 0, scope) else None
+    return matcher.same_loops if matcher.lists(old, new, 0, 0, _Scope.outside(comparison.change)) else None
 
 
 def _sees_all(comparison: Comparison) -> bool:
@@ -69,7 +90,7 @@ def _sees_all(comparison: Comparison) -> bool:
     old, new = comparison.lists
     is_inside = [all(access.buffer.data in wanted for access in (*a.reads, *a.writes)) for a in (*old, *new)]
     return all(
-        inside or (a.stmt is b.stmt and [o.uid for o in a.loops] == [o.uid for o in b.loops])
+        inside or (a.stmt.uid is b.stmt.uid and [o.uid for o in a.loops] == [o.uid for o in b.loops])
         for a, b, inside in zip(old, new, map(min, is_inside, is_inside[len(old) :]), strict=True)
     )
 
@@ -82,7 +103,8 @@ def _is_one_to_one(relayout: Relayout, known: Analyzer) -> bool:
         and relayout.old.dtype == relayout.new.dtype
         and not relayout.new.strides
         and all(place.is_pure for place in places)
-        and all(known.can_prove(ops.all_of([p >= 0, p < n])) for p, n in zip(places, relayout.new.shape, strict=True))
+        and all(known.can_prove(place >= 0) for place in places)
+        and all(known.can_prove(place < size) for place, size in zip(places, relayout.new.shape, strict=True))
         and len(determined(places, ranges, known)) == len(ranges)
     )
 
@@ -95,6 +117,14 @@ class _Scope(NamedTuple):
     limits: tuple[tuple[PrimExpr, ...], tuple[PrimExpr, ...]]  # where a side's loops have not run out
     levels: tuple[dict[int, int], dict[int, int]]  # by depth, how many matched groups of loops lie above
     level: int
+
+    @staticmethod
+    def outside(change: Change) -> _Scope:
+        return _Scope(change.before.context.outermost, ({}, {}), ((), ()), ({0: 0}, {0: 0}), 0)
+
+    def in_common(self, old: PrimExpr, new: PrimExpr) -> tuple[PrimExpr, PrimExpr]:
+        """An expression of each side, in the variables that both now use."""
+        return substitute(old, self.values[0]), substitute(new, self.values[1])
 
 
 @dataclass
@@ -111,31 +141,24 @@ class _Matcher:
 
     def nests(self, old: Sequence[Assignment], new: Sequence[Assignment], a: int, b: int, scope: _Scope) -> bool:
         chains = _shared_loops(old, a), _shared_loops(new, b)
-        for groups in _groupings(*[[loop for loop in chain if ops.as_int(loop.extent) != 1] for chain in chains]):
-            inner = _entered(scope, chains, groups, (a, b))
-            if inner and (
+        for inner, same_loops in _matches(scope, chains, (a, b)):
+            if (
                 self.assignments(old[0], new[0], inner)
                 if len(old) == len(new) == 1
                 else len(old) == len(new) and self.lists(old, new, a + len(chains[0]), b + len(chains[1]), inner)
             ):
-                self.same_loops.update({y[0].uid: x[0].uid for x, y in groups if len(x) == len(y) == 1})
+                self.same_loops.update(same_loops)
                 return True
         return False
 
     def assignments(self, old: Assignment, new: Assignment, scope: _Scope) -> bool:
         if old.combiner != new.combiner or len(old.data_guards) != len(new.data_guards):
             return False
-        sides = [Rewriter(values) for values in scope.values]
-        guards = [
-            [*side.exprs([guard for guard in own.context.guards if guard.is_pure]), *limits]
-            for side, own, limits in zip(sides, (old, new), scope.limits, strict=True)
-        ]
-        if not _are_equivalent(guards[0], guards[1], scope.known):
+        if (guards := _common_guards(old.context, new.context, scope)) is None:
             return False
-        same = _Equality(self, old, new, scope, guards[0])
-        targets = [Call("void", "every", _target(own)) for own in (old, new)]
-        pairs = [targets, (old.value, new.value), *zip(old.data_guards, new.data_guards, strict=True)]
-        return all(same.holds(sides[0].expr(x), sides[1].expr(y)) for x, y in pairs)
+        same, data_guards = _Equality(self, old, new, scope, guards), zip(old.data_guards, new.data_guards, strict=True)
+        pairs = [(_target(old), _target(new)), (old.value, new.value), *data_guards]
+        return all(same.holds(*scope.in_common(*pair)) for pair in pairs)
 
     def buffers(self, old: tuple[Assignment, Buffer], new: tuple[Assignment, Buffer], scope: _Scope) -> bool:
         """Memory that a fragment allocates may have another name, and may last longer, if it has one partner."""
@@ -168,10 +191,11 @@ class _Matcher:
         return self.comparison.change
 
 
-def _target(assignment: Assignment) -> tuple[PrimExpr, ...]:
+def _target(assignment: Assignment) -> PrimExpr:
     target = assignment.target
+    load = BufferLoad(target.buffer, target.indices)
     bounds = [part for var, span in target.inner_ranges.items() for part in (var, span.extent)]
-    return BufferLoad(target.buffer, target.indices), *bounds
+    return Call("void", "every", (load, *bounds)) if bounds else load
 
 
 def _by_next_loop(found: Sequence[Assignment], depth: int) -> list[list[Assignment]]:
@@ -185,6 +209,13 @@ def _shared_loops(found: Sequence[Assignment], depth: int) -> list[For]:
 
 
 _Group = tuple[Sequence[For], Sequence[For]]
+
+
+def _matches(scope: _Scope, chains: _Group, depths: tuple[int, int]) -> Iterator[tuple[_Scope, SameLoops]]:
+    """Each way in which two perfect nests count the same things: the scope inside them, and the loops that stay."""
+    for groups in _groupings(*[[loop for loop in chain if ops.as_int(loop.extent) != 1] for chain in chains]):
+        if inner := _entered(scope, chains, groups, depths):
+            yield inner, {new[0].uid: old[0].uid for old, new in groups if len(old) == len(new) == 1}
 
 
 def _groupings(old: Sequence[For], new: Sequence[For]) -> Iterator[list[_Group]]:
@@ -206,43 +237,64 @@ def _groupings(old: Sequence[For], new: Sequence[For]) -> Iterator[list[_Group]]
             yield [*ends[:first], *[middle] * any(middle), *ends[first:]]
 
 
-def _entered(
-    scope: _Scope, chains: tuple[list[For], list[For]], groups: Sequence[_Group], depths: tuple[int, int]
-) -> _Scope | None:
+def _entered(scope: _Scope, chains: _Group, groups: Sequence[_Group], depths: tuple[int, int]) -> _Scope | None:
     """The scope inside two perfect nests, if each group of loops counts the same things on both sides."""
     values = dict(scope.values[0]), dict(scope.values[1])
-    limits, known, pending = list(scope.limits), scope.known, []
-    for chain in chains:
-        pending.append({loop.loop_var: loop.min for loop in chain if ops.as_int(loop.extent) == 1})
-    for group in [*groups, ([], [])]:
-        for side, units in enumerate(pending):  # a loop that runs once stands for its start
+    limits, known = list(scope.limits), scope.known
+    units = [{loop.loop_var: loop.min for loop in chain if ops.as_int(loop.extent) == 1} for chain in chains]
+
+    def settle_units() -> None:
+        """A loop that runs once stands for its start."""
+        for side in [side for side in (0, 1) if units[side]]:
             waiting = {loop.loop_var for later in groups for loop in later[side]} - values[side].keys()
-            for var in [var for var in units if waiting.isdisjoint(units[var].vars)]:
-                values[side][var] = substitute(units.pop(var), values[side])
+            for var in [var for var, start in units[side].items() if waiting.isdisjoint(start.vars)]:
+                values[side][var] = substitute(units[side].pop(var), values[side])
+
+    for group in groups:
+        settle_units()
         loops = [[_with_values(loop, own) for loop in part] for part, own in zip(group, values, strict=True)]
         if (lead := _leading_side(loops[0], loops[1], known)) is None:
             return None
         side, has_rest = lead
-        if any(values[1 - side].get(loop.loop_var) is loop.loop_var for loop in loops[side]):
+        leaders, others = loops[side], loops[1 - side]
+        if any(values[1 - side].get(loop.loop_var) is loop.loop_var for loop in leaders):
             return None  # the other side has that variable for another loop
-        position, known = ops.const(0, _count(loops[side], known).dtype), known.inside(*loops[side])
-        for loop in loops[side]:
-            position, values[side][loop.loop_var] = position * loop.extent + (loop.loop_var - loop.min), loop.loop_var
-        others = loops[1 - side]
+        position = _position(leaders, known)
+        known = known.inside(*leaders)
+        values[side].update({loop.loop_var: loop.loop_var for loop in leaders})
         for n, loop in enumerate(others):
             digits = position % _count(others[n:], known) if n else position
-            digits = loop.min + digits // _count(others[n + 1 :], known)
-            values[1 - side][loop.loop_var] = ops.cast(digits, loop.loop_var.dtype)
+            digit = digits // _count(rest, known) if (rest := others[n + 1 :]) else digits
+            values[1 - side][loop.loop_var] = ops.cast(loop.min + digit, loop.loop_var.dtype)
         if has_rest:
             limits[1 - side] += (position < (others[0].extent if len(others) == 1 else _count(others, scope.known)),)
-    levels = dict(scope.levels[0]), dict(scope.levels[1])
-    for side, chain in enumerate(chains):
-        for depth in range(len(chain) + 1):
-            above = [[loop in chain[:depth] for loop in group[side]] for group in groups]
-            if all(all(own) or not any(own) for own in above):
-                done = [bool(own) and all(own) for own in above]
-                levels[side][depths[side] + depth] = scope.level + sum(done)
-    return _Scope(known, values, (limits[0], limits[1]), levels, scope.level + len(groups))
+    settle_units()
+    old, new = (
+        scope.levels[side] | _levels(chains[side], [group[side] for group in groups], depths[side], scope.level)
+        for side in (0, 1)
+    )
+    return _Scope(known, values, (limits[0], limits[1]), (old, new), scope.level + len(groups))
+
+
+def _levels(chain: Sequence[For], groups: Sequence[Sequence[For]], depth: int, level: int) -> dict[int, int]:
+    """For each depth of a nest that cuts no group in two, how many groups lie above it."""
+    firsts, lasts = ({group[end] for group in groups if group} for end in (0, -1))
+    found, is_between = {depth: level}, True
+    for below, loop in enumerate(chain, depth + 1):
+        level, is_between = level + (loop in lasts), loop in lasts or (is_between and loop not in firsts)
+        if is_between:
+            found[below] = level
+    return found
+
+
+def _position(loops: Sequence[For], known: Analyzer) -> PrimExpr:
+    """How many iterations of a perfect nest come before the present one."""
+    if len(loops) == 1 and loops[0].loop_var.dtype in INDEX_TYPES:
+        return loops[0].loop_var - loops[0].min
+    position = ops.const(0, _count(loops, known).dtype)
+    for loop in loops:
+        position = position * loop.extent + (loop.loop_var - loop.min)
+    return position
 
 
 def _with_values(loop: For, values: dict[Var, PrimExpr]) -> For:
@@ -286,6 +338,20 @@ def _leading_side(old: Sequence[For], new: Sequence[For], known: Analyzer) -> tu
     return None
 
 
+def _common_guards(old: Context, new: Context, scope: _Scope) -> list[PrimExpr] | None:
+    """The guards that load nothing, if they hold at the same points on both sides."""
+    was, now = (
+        [*[substitute(guard, values) for guard in context.guards if guard.is_pure], *limits]
+        for context, values, limits in zip((old, new), scope.values, scope.limits, strict=True)
+    )
+    return was if _are_equivalent(was, now, scope.known) else None
+
+
+def _are_same_number(a: PrimExpr, b: PrimExpr, known: Analyzer, guards: Sequence[PrimExpr]) -> bool:
+    is_index = a.dtype in INDEX_TYPES and b.dtype in INDEX_TYPES
+    return a is b or (is_index and (known.can_prove_equal(a, b) or known.assuming(*guards).can_prove_equal(a, b)))
+
+
 def _are_equivalent(old: Sequence[PrimExpr], new: Sequence[PrimExpr], known: Analyzer) -> bool:
     if set(old) == set(new):
         return True
@@ -316,7 +382,7 @@ class _Equality:
     def compare(self, a: PrimExpr, b: PrimExpr) -> bool:
         if a.is_pure and b.is_pure:
             b = substitute(b, self.bound)
-            if a is b or (a.dtype == b.dtype and a.dtype in INDEX_TYPES and self.are_equal(a, b)):
+            if a.dtype == b.dtype and _are_same_number(a, b, self.known, self.guards):
                 return True
         if a.dtype != b.dtype or type(a) is not type(b):
             return False
@@ -337,9 +403,6 @@ class _Equality:
                 return False
         return bool(a.operands) or a is b
 
-    def are_equal(self, a: PrimExpr, b: PrimExpr) -> bool:
-        return self.known.can_prove_equal(a, b) or self.known.assuming(*self.guards).can_prove_equal(a, b)
-
     def loads(self, a: BufferLoad, b: BufferLoad) -> bool:
         indices: Sequence[PrimExpr] = a.indices
         if (relayout := self.matcher.relayout) and (a.buffer is relayout.old or b.buffer is relayout.new):
@@ -352,10 +415,10 @@ class _Equality:
         ):
             return False
         return self.matcher.buffers((self.old, a.buffer), (self.new, b.buffer), self.scope) and all(
-            self.holds(x, y) or (x.dtype in INDEX_TYPES and y.dtype in INDEX_TYPES and self.are_same_number(x, y))
-            for x, y in zip(indices, b.indices, strict=True)
+            self.holds(x, y) or self.indices(x, y) for x, y in zip(indices, b.indices, strict=True)
         )
 
-    def are_same_number(self, a: PrimExpr, b: PrimExpr) -> bool:
+    def indices(self, a: PrimExpr, b: PrimExpr) -> bool:
         """Indices may differ in type. One that loads is compared whole, once the loads are known to be alike."""
-        return all(self.holds(load, load) for load in loads_in(a, b)) and self.are_equal(a, substitute(b, self.bound))
+        are_alike = all(self.holds(load, load) for load in loads_in(a, b))
+        return are_alike and _are_same_number(a, substitute(b, self.bound), self.known, self.guards)

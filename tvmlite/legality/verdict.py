@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tvmlite.arith.integer_sets import UndecidedError
 from tvmlite.ir.buffer import Buffer, BufferRegion
@@ -35,7 +35,14 @@ class Objection:
 
 
 Verdict: TypeAlias = Proof | Objection
-SameLoops: TypeAlias = Mapping[object, object]  # if the statements keep their order: by uid, each loop's old self
+SameLoops: TypeAlias = Mapping[object, object]  # by uid, each loop's old self
+
+
+class Kept(NamedTuple):
+    """What a proof found to be as it was, so that it needs no new check for races."""
+
+    loops: SameLoops | None = None  # if the statements keep their order
+    memory_but: Set[Var] | None = None  # all memory but this is read and written just as it was
 
 
 @dataclass

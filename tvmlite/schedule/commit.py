@@ -36,6 +36,7 @@ def decide(propose: Callable[[State], R], state: State, is_unsafe: bool = False)
             refusals.append(_worded(error))
         else:
             if (objection := _objection(state, is_unsafe)) is None:
+                state.instead = tuple  # it refers back to the state, and the cycle would keep every function alive
                 return result
             refusals.append(_explained(objection, state))
         if not state.start_again():

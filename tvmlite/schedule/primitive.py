@@ -18,6 +18,7 @@ from tvmlite.ir.node import room_to_recurse
 from tvmlite.ir.verify import verify
 from tvmlite.schedule.commit import decide
 from tvmlite.schedule.errors import ScheduleError
+from tvmlite.schedule.handles import Handle
 from tvmlite.schedule.instruction import KINDS, Instruction, InstructionKind, outputs_of
 from tvmlite.schedule.scopes import verify_tree
 from tvmlite.schedule.state import State, Step
@@ -27,6 +28,7 @@ __all__ = ["KINDS", "Steps", "on_state", "primitive", "would_accept"]
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_AS_GIVEN = Handle | int | None
 
 
 class Steps:
@@ -104,7 +106,7 @@ class Steps:
             self._decisions[instruction] = decision
         self._history.append(Step(instruction, self._mod.functions))
         self._handles.update(instruction.outputs)
-        self._mod, self._default, self._seed = replace(self._mod, functions=state.functions), state.default, state.seed
+        self._mod, self._default, self._seed = IRModule(state.functions, self._mod.attrs), state.default, state.seed
 
 
 def primitive(
@@ -119,6 +121,8 @@ def primitive(
         signature = inspect.signature(apply)
         signature = signature.replace(parameters=list(signature.parameters.values())[1:])
         KINDS[name] = kind = InstructionKind(name, apply.__name__, pure, signature)
+        defaults = {name: parameter.default for name, parameter in signature.parameters.items()}
+        is_variadic = any(own.kind is own.VAR_POSITIONAL for own in signature.parameters.values())  # it comes first
 
         @wraps(apply)
         def method(sch: Steps, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -126,9 +130,8 @@ def primitive(
             try:
                 with room_to_recurse():
                     result = decide(lambda own: apply(own, *args, **kwargs), state, kind.method.startswith("unsafe_"))
-                    call = signature.bind(*args, **kwargs)
-                    call.apply_defaults()
-                    sch._commit(state, kind, _plain({**call.arguments, **state.recorded}), result)
+                    given = {**dict(zip(defaults, [args] if is_variadic else args, strict=False)), **kwargs}
+                    sch._commit(state, kind, _plain({**defaults, **given, **state.recorded}), result)
             except ScheduleError as error:
                 error.raised_by(kind.method, state.before if state.name else None, sch._twin())
                 raise error.with_traceback(None) from None
@@ -156,6 +159,8 @@ def would_accept(state: State, method: Callable[..., object], *arguments: object
 
 def _plain(value: Any) -> Any:
     """An argument as the trace keeps it: in Python's own types, and safe from the caller's later changes."""
+    if isinstance(value, _AS_GIVEN):
+        return value
     if isinstance(value, list | tuple | range):
         items = [_plain(item) for item in value]
         return tuple(items) if isinstance(value, tuple) else items

@@ -16,7 +16,18 @@ from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir.expr import Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.node import cached_on_node
-from tvmlite.ir.stmt import Allocate, Block, BlockRealize, DeclBuffer, For, LetStmt, SeqStmt, Stmt, statements
+from tvmlite.ir.stmt import (
+    Allocate,
+    Block,
+    BlockRealize,
+    DeclBuffer,
+    For,
+    LetStmt,
+    SeqStmt,
+    Stmt,
+    perfect_nest,
+    statements,
+)
 from tvmlite.ir.traversal import walk
 
 S = TypeVar("S", bound=Stmt, covariant=True)
@@ -29,6 +40,9 @@ def _own_keys(stmt: Stmt) -> tuple[object, ...]:
 @cached_on_node
 def keys_within(stmt: Stmt) -> frozenset[object]:
     """What the loops and blocks in `stmt` can be found by: their uids, and the blocks' names."""
+    loops, body = perfect_nest(stmt)
+    if loops:
+        return keys_within(body).union([loop.uid for loop in loops])
     return frozenset(_own_keys(stmt)).union(*_keys_of_children(stmt))
 
 
@@ -37,7 +51,7 @@ def _keys_of_children(stmt: Stmt) -> list[frozenset[object]]:
     return list(map(keys_within, stmt.children))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class StmtSRef(Generic[S]):
     stmt: S
     above: StmtSRef[Stmt] | None  # of any kind; TVM's `parent` is the next loop or block
@@ -48,10 +62,15 @@ class StmtSRef(Generic[S]):
         return StmtSRef(self.stmt.children[position], self, position, self.start)
 
     def find(self, key: object) -> Iterator[StmtSRef[Stmt]]:
-        if key in _own_keys(self.stmt):
-            yield self
-        for position in [n for n, keys in enumerate(_keys_of_children(self.stmt)) if key in keys]:
-            yield from self.child(position).find(key)
+        pending: list[StmtSRef[Stmt]] = [self]
+        while pending:
+            sref = pending.pop()
+            if key in _own_keys(sref.stmt):
+                yield sref
+            if len(children := sref.stmt.children) == 1:  # there is no choice to make, so no summary is needed
+                pending.append(StmtSRef(children[0], sref, 0, self.start))
+            else:
+                pending += [sref.child(n) for n, keys in enumerate(_keys_of_children(sref.stmt)) if key in keys][::-1]
 
     def outward(self) -> Iterator[StmtSRef[Stmt]]:
         """The srefs around this one, innermost first."""
@@ -86,6 +105,12 @@ class StmtSRef(Generic[S]):
 
     @cached_property
     def context(self) -> Context:
+        sref: StmtSRef[Stmt] = self
+        loops: list[For] = []
+        while sref.above is not None and isinstance(sref.above.stmt, For):
+            sref, loops = sref.above, [sref.above.stmt, *loops]
+        if loops:
+            return sref.context.inside(loops)
         return self.start if self.above is None else self.above.context.within(self.above.stmt, self.position)
 
     @property

@@ -51,6 +51,8 @@ class State:
         self.name: str | None = None  # of the function that this step's arguments point into
         self.blames_first = False  # if no proposal works, whether to say why of the first or of the last
         self._choices: list[int] = []  # the option to take at each `choice` of this proposal
+        self._found_in: PrimFunc | None = None
+        self._found: dict[object, list[Any]] = {}
         self._start()
 
     def _start(self) -> None:
@@ -109,7 +111,13 @@ class State:
         return self.original[self.name]
 
     def find(self, key: object) -> list[Any]:
-        return list(root_sref(self.func).find(key))
+        """The srefs of a loop or block, by its uid or name. They keep what they work out until the function changes."""
+        func = self.func
+        if self._found_in is not func:
+            self._found_in, self._root, self._found = func, root_sref(func), {}
+        if key not in self._found:
+            self._found[key] = list(self._root.find(key))
+        return self._found[key]
 
     def sref(self, stmt: S) -> StmtSRef[S]:
         """Where a loop or block stands now."""
@@ -168,8 +176,8 @@ class State:
         if handle not in self.handles:
             raise ScheduleError(f"the handle of {what} {handle.name} is not one of this schedule's")
         self.select(handle.function)
-        for sref in root_sref(self.func).find(handle.uid):
-            return sref
+        for sref in self.find(handle.uid):
+            return sref  # type: ignore[no-any-return]
         number, step = self._last_step_with(handle.uid)
         made = ", ".join(output.name for output in step.instruction.outputs)
         raise ScheduleError(

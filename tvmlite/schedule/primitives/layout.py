@@ -12,7 +12,7 @@ from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Buffer, Range
 from tvmlite.ir.expr import Call, PrimExpr
-from tvmlite.ir.stmt import Block, BlockRealize, For, Stmt
+from tvmlite.ir.stmt import Block, BlockRealize, For, Stmt, nest, plain_nest
 from tvmlite.ir.traversal import Rewriter, with_children
 from tvmlite.ir.verify import free_names, size_vars
 from tvmlite.legality.verdict import Relayout
@@ -114,16 +114,19 @@ class _Relocator(Rewriter):
         may_name = declares or self.old in free_names(stmt) or self.old.data in touched(stmt).all
         if not may_name and not isinstance(stmt, BlockRealize):
             return stmt
-        inner = self
-        if isinstance(stmt, For | BlockRealize):
-            known = self.known.inside(stmt) if isinstance(stmt, For) else self.known.assuming(stmt.predicate)
-            known = known.with_values(stmt.bindings) if isinstance(stmt, BlockRealize) else known
-            known = known.keeping_unit_loops()
-            inner = _Relocator(self.old, self.new, self.place, known)
+        loops, body = plain_nest(stmt)
+        if loops:
+            return nest(loops, self._knowing(self.known.inside(*loops)).stmt(body))
+        inner = self._knowing(self.known.inside(stmt)) if isinstance(stmt, For) else self
+        if isinstance(stmt, BlockRealize):
+            inner = self._knowing(self.known.assuming(stmt.predicate).with_values(stmt.bindings))
         stmt = self.header(stmt)
         stmt = with_children(stmt, [inner.stmt(child) for child in stmt.children])
         is_declared = isinstance(stmt, Block) and any(r.buffer is self.old for r in (*stmt.reads, *stmt.writes))
         return self._with_new_regions(stmt) if isinstance(stmt, Block) and is_declared else stmt
+
+    def _knowing(self, known: Analyzer) -> _Relocator:
+        return _Relocator(self.old, self.new, self.place, known.keeping_unit_loops())
 
     def _with_new_regions(self, block: Block) -> Block:
         inferred = with_inferred_regions(block)

@@ -12,8 +12,9 @@ from tvmlite.ir import dtypes, ops
 from tvmlite.ir.buffer import Range
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.stmt import For, ForKind, Stmt, nest, serial
+from tvmlite.ir.stmt import Block, For, ForKind, Stmt, nest, serial
 from tvmlite.ir.traversal import Rewriter
+from tvmlite.ir.verify import free_names
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.handles import IntLike, LoopRV
 from tvmlite.schedule.primitive import primitive
@@ -174,6 +175,13 @@ def _require_fixed_bounds(loop: For, others: Sequence[For]) -> None:
         raise ScheduleError(f"the range of loop {loop.loop_var} is read from memory", at=[loop])
 
 
+class _Renumberer(Rewriter):
+    """Most blocks use no loop variable directly, and are shared without a look inside."""
+
+    def stmt(self, stmt: Stmt) -> Stmt:
+        return stmt if isinstance(stmt, Block) and free_names(stmt).isdisjoint(self.variables) else super().stmt(stmt)
+
+
 def _replace_loops(
     state: State,
     sref: StmtSRef[For],
@@ -184,7 +192,7 @@ def _replace_loops(
 ) -> None:
     known = sref.known.inside(*loops)
     known = known.keeping_unit_loops(keep_units)
-    body = tidy_bindings(Rewriter(values).stmt(body), known, {loop.loop_var for loop in loops})
+    body = tidy_bindings(_Renumberer(values).stmt(body), known, {loop.loop_var for loop in loops})
     state.replace(sref, nest(loops, body))
 
 

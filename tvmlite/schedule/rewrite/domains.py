@@ -235,8 +235,8 @@ def clipped(span: Interval, whole: Range, known: Analyzer) -> Range:
             span = Interval(span.low, known.simplify(ops.minimum(free, last)))
     low = None if span.low is None or known.can_prove(span.low <= whole.min) else span.low
     high = None if span.high is None or known.can_prove(span.high >= whole.stop - 1) else span.high
-    cut, loose = Interval(low, high).as_range(whole, known), span.as_range(whole, known)
-    return loose if cut.extent.vars and not loose.extent.vars else cut
+    cut = Interval(low, high).as_range(whole, known)
+    return loose if cut.extent.vars and not (loose := span.as_range(whole, known)).extent.vars else cut
 
 
 def _unclamped(end: PrimExpr, last: PrimExpr) -> PrimExpr:
