@@ -1,6 +1,7 @@
 """Functions that were written by hand, offered to `adopt`."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from programs import check, matmul, refusal, schedule, script
@@ -209,3 +210,47 @@ def test_a_copy_does_not_fill_the_gaps_between_wrapping_writes():
     copied = f'\n    X = T.alloc_buffer((256,), "int32"){writes.format("X")}\n    for k in range(256): C[k] = X[k]'
     sch = schedule(ring(writes.format("C")))
     refusal(sch, sch.adopt, ring(copied))
+
+
+def test_a_store_that_puts_back_the_old_value_still_races():
+    guarded = "\n    for i in T.parallel(4):\n        if i == 0: C[0] = 1\n    for j in range(8): C[j] += A[j]"
+    chosen = """
+    for i in T.parallel(4): C[0] = T.if_then_else(i == 0, 1, C[0])
+    for j, k in T.grid(4, 2): C[j * 2 + k] += A[j * 2 + k]"""
+    sch = schedule(script(ARRAYS, guarded))
+    assert "cannot run at the same time" in refusal(sch, sch.adopt, script(ARRAYS, chosen)).cause
+    sch.adopt(script(ARRAYS, chosen.replace("T.parallel", "range")))
+    check(script(ARRAYS, guarded), sch)
+
+
+@pytest.mark.parametrize("is_complete", [False, True])
+def test_a_value_becomes_an_index_only_if_it_is_always_written(is_complete):
+    body = f"""
+    B = T.alloc_buffer((8,), "uint8")
+    for i in range(8):
+        for j in range({8 if is_complete else "i + 1"}): B[j] = A[j]
+        with T.block("row"):
+            for j in range(8):
+                with T.block("C"):
+                    vj = T.axis.spatial(8, j)
+                    C[vj] = B[vj] * 3"""
+    sch = schedule(func := script(ARRAYS, body))
+    if is_complete:
+        sch.tabulate("C")
+        check(func, sch)
+    else:
+        assert "before it is written" in refusal(sch, sch.tabulate, "C").cause
+
+
+def test_a_block_that_names_a_loop_is_not_judged_by_its_bindings_alone():
+    func = script(
+        ARRAYS,
+        """
+    for i, j in T.grid(2, 2):
+        with T.block("C"):
+            C[0] = C[0] * 3 + i * 2 + j""",
+    )
+    outer = func.body.block.body
+    swapped = replace(outer.body, body=replace(outer, body=outer.body.body))
+    sch = schedule(func)
+    refusal(sch, sch.adopt, func.with_body(func.body.with_children([replace(func.body.block, body=swapped)])))

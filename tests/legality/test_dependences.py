@@ -57,6 +57,18 @@ def test_the_loop_that_carries_a_dependence_has_the_race(step):
     assert races == [step[0] != 0, step[0] == 0]
 
 
+def test_the_queries_of_one_step_share_its_budget(monkeypatch):
+    def ask():
+        with integer_sets.query() as q:
+            return q.union([f"A[x] -> B[y] : 0 <= x < 90 and y = (x * {n}) mod 7" for n in range(1, 7)]).lexmin()
+
+    monkeypatch.setattr(integer_sets, "OPERATION_BUDGET", 100_000)
+    assert all(not ask().is_empty() for _ in range(50))
+    with pytest.raises(integer_sets.BudgetError), integer_sets.Budget():
+        for _ in range(50):
+            ask()
+
+
 def test_a_spent_budget_is_undecided(monkeypatch):
     monkeypatch.setattr(integer_sets, "OPERATION_BUDGET", 50)
     monkeypatch.setattr(integer_sets, "_local", type(integer_sets._local)())

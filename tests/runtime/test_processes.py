@@ -131,6 +131,6 @@ def resident_after(builds):
         tvmlite.build(two_stages(1, 1))
     gc.collect()
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-before = resident_after(50)
+before = resident_after(250)  # by then the bounded caches are full
 print((resident_after(200) - before) // 200)"""
     assert int(python(code)[0]) < 6000

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from tvmlite.analysis.memory import allocated_by, pointers, touched
 from tvmlite.arith.analyzer import Analyzer, negated
@@ -14,7 +13,7 @@ from tvmlite.ir.buffer import Buffer, BufferRegion, Range
 from tvmlite.ir.expr import BufferLoad, Call, Mul, Operand, PrimExpr, Ramp, StringImm, Var
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.lanes import lane_indices
-from tvmlite.ir.node import cached_on_node
+from tvmlite.ir.node import cached_attribute, cached_on_node
 from tvmlite.ir.stmt import Block, BlockRealize, For, IfThenElse, LetStmt, MatchBufferRegion, Stmt, While, serial
 from tvmlite.ir.traversal import loads_in, subexpressions, substitute, updated
 from tvmlite.ir.verify import size_vars
@@ -79,11 +78,11 @@ class Context:
             self._known[loops] = self.outermost.inside(*loops)
         return self._known[loops]
 
-    @cached_property
+    @cached_attribute
     def known(self) -> Analyzer:
         return self.known_at(len(self.loops)).assuming(*self.guards)
 
-    @cached_property
+    @cached_attribute
     def as_written(self) -> Analyzer:
         """Like `known`, for expressions that still name their axes and lets. Of those it has only the bounds."""
         return self.outermost if self._learn is None else self._learn()

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
-from functools import cached_property
 
 from tvmlite.analysis.context import Access, Context, function_context, ranges_of
 from tvmlite.analysis.memory import pointers, touched, touched_by_children, with_sources
@@ -18,7 +17,7 @@ from tvmlite.arith.intervals import Interval, Sweep
 from tvmlite.ir.buffer import READ_MASK, WRITE_MASK
 from tvmlite.ir.expr import And, BufferLoad, Call, Or, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.node import cached_on_node
+from tvmlite.ir.node import cached_attribute, cached_on_node
 from tvmlite.ir.stmt import (
     Block,
     BufferStore,
@@ -82,7 +81,7 @@ class Operation:
             self._boxes[key] = [sweep.interval(index) for index in access.indices]
         return self._boxes[key]
 
-    @cached_property
+    @cached_attribute
     def _boxes(self) -> dict[object, list[Interval]]:
         return {}
 

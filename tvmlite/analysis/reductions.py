@@ -82,7 +82,7 @@ def _built_in(value: PrimExpr, target: BufferLoad) -> Accumulation | None:
     def is_free(expr: PrimExpr) -> bool:
         return all(load is not target for load in loads_in(expr))
 
-    if isinstance(value, Select) or combiner_of(value) == "if_then_else":
+    if value.is_choice:
         test, *sides = value.operands
         changes = [side for side in sides if side is not target]
         if len(changes) != 1 or not is_free(test) or not (found := _built_in(changes[0], target)):
@@ -299,7 +299,7 @@ def _rank(part: PrimExpr, operands: Sequence[_Rank | None]) -> _Rank | None:
         return None
     kinds, places = zip(*known, strict=True)
     name = combiner_of(part)
-    if isinstance(part, Select) or name == "if_then_else":
+    if part.is_choice:
         return known[1 if places[0] else 2] if kinds[0] == "truth" else None
     if len(set(kinds)) > 1:
         return None

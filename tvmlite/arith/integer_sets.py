@@ -1,4 +1,4 @@
-"""Exact sets of integer points, through isl. Each query has a fixed budget of work, so answers repeat."""
+"""Exact sets of integer points, through isl. The work is counted against a budget, so answers repeat."""
 
 from __future__ import annotations
 
@@ -39,9 +39,10 @@ if TYPE_CHECKING:
 
 _Part = TypeVar("_Part", "isl.UnionSet", "isl.UnionMap")
 OPERATION_BUDGET = 2_000_000
+_PAIRING_BUDGET = 1500  # of the pieces of large relations
+_QUERIES_PER_BUDGET = 50  # each query adds that part of a budget, so that a large program is not short of work
 _MAX_SIZE = 100  # of a set, in pieces and their divisions
 _MAX_DIVISIONS = 10  # in one piece
-_MAX_PAIRINGS = 1500  # of pieces, over all the large relations of one query
 _MAX_CASES = 8  # of a loop that multiplies a size
 
 _NARROW_TYPES = ("int8", "uint8", "int16", "uint16")  # a cast to one wraps, which isl can state
@@ -67,17 +68,41 @@ class NotAffineError(UndecidedError):
         return f"`{self.expr}` is not an affine function of the loops"
 
 
+class Budget:
+    """The work that all the queries inside a `with` may do together. A query outside any has a budget of its own."""
+
+    def __init__(self) -> None:
+        self.operations, self.pairings, self._share = OPERATION_BUDGET, _PAIRING_BUDGET, 1.0
+
+    def extend(self) -> None:
+        """For another try after one that failed. Each gets half of what the last did, so the total has a bound."""
+        self.pairings = max(self.pairings, int(_PAIRING_BUDGET * self._share))
+        self._share /= 2
+        self.operations += int(OPERATION_BUDGET * self._share)
+
+    def __enter__(self) -> Budget:
+        self._outer, _local.budget = getattr(_local, "budget", None), self
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _local.budget = self._outer
+
+
 @contextmanager
 def query(sizes: Iterable[Var] = ()) -> Iterator[Query]:
     """Work with isl; raises BudgetError if the budget runs out. `sizes` are known not to be negative."""
     import islpy  # most programs never need it, and it takes a while to load
 
     if not hasattr(_local, "context"):
-        _local.context = islpy.Context()
-        _local.context.set_max_operations(OPERATION_BUDGET)
-    _local.context.reset_operations()
+        _local.context, _local.counted = islpy.Context(), None
+    budget = getattr(_local, "budget", None) or Budget()
+    if budget is not _local.counted:
+        _local.context.reset_operations()
+        _local.counted = budget
+    budget.operations += OPERATION_BUDGET // _QUERIES_PER_BUDGET
+    _local.context.set_max_operations(budget.operations)
     try:
-        yield Query(islpy, _local.context, frozenset(sizes))
+        yield Query(islpy, _local.context, frozenset(sizes), budget)
     except islpy.Error as error:
         if _has_budget(islpy):
             raise UndecidedError("isl could not carry out the exact check") from error
@@ -96,10 +121,10 @@ def _has_budget(module: Any) -> bool:
 class Query:
     """Writes expressions in isl's notation. Whatever does not depend on the dimensions is a parameter."""
 
-    def __init__(self, module: Any, context: isl.Context, sizes: frozenset[Var]) -> None:
-        self.isl, self.context, self.sizes = module, context, sizes
+    def __init__(self, module: Any, context: isl.Context, sizes: frozenset[Var], budget: Budget) -> None:
+        self.isl, self.context, self.sizes, self.budget = module, context, sizes, budget
         self._parsed: dict[str, isl.UnionMap] = {}
-        self._numbers, self._pairings = itertools.count(), 0
+        self._numbers = itertools.count()
         self.parameters: dict[PrimExpr, str] = {}
 
     def union(self, pieces: Iterable[str]) -> isl.UnionMap:
@@ -124,7 +149,7 @@ class Query:
         try:
             return part.coalesce()
         finally:
-            self.context.set_max_operations(OPERATION_BUDGET)
+            self.context.set_max_operations(self.budget.operations)
 
     def without(self, part: _Part, other: _Part) -> _Part:
         return self.small(part).subtract(self.small(other))
@@ -135,9 +160,10 @@ class Query:
     def is_one_to_one(self, relation: isl.UnionMap) -> bool:
         """isl takes each piece with each other, and counts little of that."""
         pairings = len(self._divisions(relation)) ** 2
-        self._pairings += pairings * (pairings > _MAX_SIZE)
-        if self._pairings > _MAX_PAIRINGS:
-            raise BudgetError
+        if pairings > _MAX_SIZE:
+            self.budget.pairings -= pairings
+            if self.budget.pairings < 0:
+                raise BudgetError
         return bool(relation.is_single_valued() and relation.is_injective())
 
     def small(self, part: _Part, most: int = _MAX_SIZE) -> _Part:

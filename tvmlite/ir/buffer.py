@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Any
 
 from tvmlite.error import InvalidIRError
 from tvmlite.ir import dtypes, ops
 from tvmlite.ir.expr import Add, Broadcast, BufferLoad, Call, IntImm, Operand, PrimExpr, Ramp, Sub, Var, node
-from tvmlite.ir.node import Node, cached_on_node
+from tvmlite.ir.node import Node, cached_attribute, cached_on_node
 
 READ_MASK, WRITE_MASK = 1, 2
 
@@ -35,7 +34,7 @@ class Range(Node):
             return Range.between(wide, ops.as_index(stop))
         return Range(start, extent)
 
-    @cached_property
+    @cached_attribute
     def stop(self) -> PrimExpr:
         """The inverse of `between`, so that a range survives printing and parsing."""
         return self.min + self.extent

@@ -13,13 +13,12 @@ import operator
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast, dataclass_transform
 from weakref import WeakValueDictionary
 
 from tvmlite.error import InvalidIRError
 from tvmlite.ir import dtypes
-from tvmlite.ir.node import Node
+from tvmlite.ir.node import Node, cached_attribute
 
 if TYPE_CHECKING:
     from tvmlite.ir.buffer import Buffer
@@ -82,17 +81,17 @@ class PrimExpr(Node):
     def with_operands(self, operands: Sequence[PrimExpr]) -> PrimExpr:
         return type(self)(*operands)
 
-    @cached_property
+    @cached_attribute
     def vars(self) -> frozenset[Var]:
         """The variables in this expression."""
         return frozenset().union(*[operand.vars for operand in self.operands])
 
-    @cached_property
+    @cached_attribute
     def is_pure(self) -> bool:
         """Whether the value depends on variables alone: no load and no opaque call."""
         return all([operand.is_pure for operand in self.operands])
 
-    @cached_property
+    @cached_attribute
     def depth(self) -> int:
         return 1 + max([operand.depth for operand in self.operands], default=0)
 
@@ -122,11 +121,11 @@ class PrimExpr(Node):
 
     # fmt: off
     __hash__: ClassVar[Any] = object.__hash__
-    def __add__(self, other: Operand) -> PrimExpr: return ops.add(self, other)
+    def __add__(self, other: Operand) -> PrimExpr: return ops.binary(Add, self, other)
     def __radd__(self, other: Operand) -> PrimExpr: return ops.add(other, self)
     def __sub__(self, other: Operand) -> PrimExpr: return ops.subtract(self, other)
     def __rsub__(self, other: Operand) -> PrimExpr: return ops.subtract(other, self)
-    def __mul__(self, other: Operand) -> PrimExpr: return ops.multiply(self, other)
+    def __mul__(self, other: Operand) -> PrimExpr: return ops.binary(Mul, self, other)
     def __rmul__(self, other: Operand) -> PrimExpr: return ops.multiply(other, self)
     def __truediv__(self, other: Operand) -> PrimExpr: return ops.true_divide(self, other)
     def __rtruediv__(self, other: Operand) -> PrimExpr: return ops.true_divide(other, self)
@@ -181,7 +180,7 @@ class Var(PrimExpr):
     def name_hint(self) -> str:
         return self.name
 
-    @cached_property
+    @cached_attribute
     def vars(self) -> frozenset[Var]:
         return frozenset([self])
 

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
-from functools import wraps
-from typing import Any, TypeVar
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, TypeVar
 
 N = TypeVar("N", bound="Node")
 R = TypeVar("R")
@@ -37,6 +37,17 @@ class Node:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    cached_attribute = cached_property
+else:
+
+    class cached_attribute(cached_property):  # noqa: N801
+        """Without the lock that Python 3.11 takes, which costs more than most of our facts do."""
+
+        def __get__(self, instance, owner=None):
+            return self if instance is None else instance.__dict__.setdefault(self.attrname, self.func(instance))
 
 
 def cached_on_node(compute: Callable[[N], R]) -> Callable[[N], R]:

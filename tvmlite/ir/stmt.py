@@ -9,13 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
 from enum import IntEnum
-from functools import cached_property
 from typing import Any, Self
 
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Buffer, BufferRegion, Range
 from tvmlite.ir.expr import BufferLoad, Operand, PrimExpr, Var, node
-from tvmlite.ir.node import Node
+from tvmlite.ir.node import Node, cached_attribute
 
 
 @node
@@ -33,7 +32,7 @@ class Stmt(Node):
     def with_children(self, children: Sequence[Stmt]) -> Stmt:
         return self._around(body=children[0]) if children else self
 
-    def _around(self, **children: Stmt | None) -> Self:
+    def _around(self, **children: object) -> Self:
         """`dataclasses.replace` for children alone, which need none of the constructor's checks."""
         twin = object.__new__(type(self))
         own = vars(self)
@@ -55,7 +54,7 @@ class BufferStore(Stmt):
         indices = self.buffer.checked_indices(self.indices)
         self.__dict__.update(indices=indices, value=ops.cast(self.value, self.buffer.access_dtype(indices)))
 
-    @cached_property
+    @cached_attribute
     def target(self) -> BufferLoad:
         """The load of the element that this statement writes."""
         return BufferLoad(self.buffer, self.indices)
@@ -146,9 +145,12 @@ class For(Stmt):
         dtype = self.loop_var.dtype
         self.__dict__.update(min=ops.cast(self.min, dtype), extent=ops.cast(self.extent, dtype))
 
-    @cached_property
+    @cached_attribute
     def range(self) -> Range:
         return Range(self.min, self.extent)
+
+    def with_children(self, children: Sequence[Stmt]) -> Stmt:
+        return self._around(body=children[0], range=self.range)
 
     @property
     def is_unordered(self) -> bool:
@@ -301,7 +303,7 @@ class Block(Stmt):
     def with_children(self, children: Sequence[Stmt]) -> Stmt:
         return self._around(init=children[0] if len(children) > 1 else None, body=children[-1])
 
-    @cached_property
+    @cached_attribute
     def init_condition(self) -> PrimExpr:
         return ops.all_of(axis.var.equal(axis.dom.min) for axis in self.iter_vars if axis.is_reduce)
 
@@ -327,7 +329,7 @@ class BlockRealize(Stmt):
         block = children[0]
         return self._around(block=block) if isinstance(block, Block) else block
 
-    @cached_property
+    @cached_attribute
     def bindings(self) -> Mapping[Var, PrimExpr]:
         return {axis.var: value for axis, value in zip(self.block.iter_vars, self.iter_values, strict=True)}
 

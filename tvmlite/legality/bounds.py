@@ -13,8 +13,7 @@ from tvmlite.arith.analyzer import INDEX_TYPES
 from tvmlite.ir import ops
 from tvmlite.ir.buffer import Range, decl_buffer
 from tvmlite.ir.expr import Call, PrimExpr, Var
-from tvmlite.ir.traversal import Replacer, loads_in, subexpressions
-from tvmlite.legality.argmax import PAIR
+from tvmlite.ir.traversal import Replacer, subexpressions
 from tvmlite.legality.assignments import ASSERTED, Assignment
 from tvmlite.legality.dataflow import Domain
 from tvmlite.legality.pairing import Comparison
@@ -70,45 +69,6 @@ def require_inside(prover: Prover, doubts: Sequence[Doubt]) -> None:
                     f"{new.name} may touch an element outside {access.buffer.name}",
                     culprits=(new.context.block or new.stmt,),
                 )
-
-
-def require_written_addresses(prover: Prover) -> None:
-    """Even in work whose result is dropped, no index or guard may come from memory that is still unwritten."""
-    for new, memory in _behind_indices_and_guards(prover.comparison):
-        for read in new.reads_from(memory) if _starts_unwritten(prover.comparison, new, memory) else ():
-            relation = AccessRelation(prover.query, "R", new, read)
-            for points, source in prover.new.sources(relation, "R").starts if not relation.unstated else ():
-                if source.domain is None and not points.intersect_params(prover.facts).is_empty():
-                    raise UnprovedError(
-                        f"{new.name} may read {read.buffer.name} before it is written, for an index or guard",
-                        culprits=(new.context.block or new.stmt,),
-                    )
-
-
-def _behind_indices_and_guards(comparison: Comparison) -> list[tuple[Assignment, Var]]:
-    """Who reads which memory for an index or a guard, its own or a later one's, if the step moved any of the chain."""
-    program, pending = comparison.programs[1], []
-    for own in program.assignments:
-        indices = [index for access in (*own.reads, own.target) for index in access.indices]
-        compared = [part for part in subexpressions(own.value) if isinstance(part, Call) and part.op == PAIR]
-        pending += [(own, load.buffer.data, False) for load in loads_in(*indices, *own.context.guards, *compared)]
-    seen: dict[tuple[Assignment, Var, bool], None] = {}
-    while pending:
-        reader, memory, is_moved = pending.pop()
-        is_moved = is_moved or reader not in comparison.paired or memory in comparison.rewritten
-        if (reader, memory, is_moved) not in seen:
-            seen[reader, memory, is_moved] = None
-            pending += [(own, a.buffer.data, is_moved) for own in program.writers.get(memory, []) for a in own.reads]
-    return [(reader, memory) for reader, memory, is_moved in seen if is_moved]
-
-
-def _starts_unwritten(comparison: Comparison, reader: Assignment, memory: Var) -> bool:
-    """Whether `memory` is a temporary that only the fragment fills."""
-    is_fresh = not (comparison.change.is_visible(memory) or comparison.change.repeats) and reader.context.owner(memory)
-    is_listed = comparison.wanted is None or memory in comparison.wanted
-    return (
-        is_listed and memory in comparison.programs[1].writers and bool(is_fresh or comparison.starts_undefined(memory))
-    )
 
 
 def _follows_assert(writers: dict[Var, list[Assignment]], assignment: Assignment) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain, takewhile
 from typing import NamedTuple, cast
 
@@ -12,6 +11,7 @@ from tvmlite.analysis.context import Context, function_context, shape_vars
 from tvmlite.analysis.memory import hands_out_pointers, touched, with_sources
 from tvmlite.ir.expr import LE, LT, PrimExpr, Var
 from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.node import cached_attribute
 from tvmlite.ir.stmt import (
     Block,
     BlockRealize,
@@ -63,7 +63,7 @@ class Change:
         ends = [(LE(loop.min, loop.loop_var), LT(loop.loop_var, loop.range.stop)) for loop in self.loops]
         return [*chain.from_iterable(ends), *self.guards]
 
-    @cached_property
+    @cached_attribute
     def parameters(self) -> set[Var]:
         return {buffer.data for buffer in self.function.buffers}
 
@@ -71,7 +71,7 @@ class Change:
     def sizes(self) -> Sequence[Var]:
         return shape_vars(self.function)
 
-    @cached_property
+    @cached_attribute
     def _used_outside(self) -> set[Var]:
         used = frozenset().union(*[touched(stmt).all for stmt in self.outside])
         return with_sources(used, self.function.body)
@@ -217,8 +217,9 @@ def _flattened(context: Context, twin: Context) -> Context:
 
 def swapped_memory(old: PrimExpr, new: PrimExpr) -> set[Var]:
     """If all that sets two values apart is some of their loads, what those read. If not, nothing."""
-    swaps = {a: b for a, b in zip(loads_in(old), loads_in(new), strict=False) if a is not b}
-    if any(a.dtype != b.dtype for a, b in swaps.items()) or Replacer({**swaps}).expr(old) is not new:
+    pairs = zip(loads_in(old), loads_in(new), strict=False)
+    swaps: dict[PrimExpr, PrimExpr] = {a: b for a, b in pairs if a is not b}
+    if any(a.dtype != b.dtype for a, b in swaps.items()) or Replacer(swaps).expr(old) is not new:
         return set()
     return {load.buffer.data for load in loads_in(*swaps, *swaps.values())}
 

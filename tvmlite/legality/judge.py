@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
-from contextlib import contextmanager, suppress
+from collections.abc import Set
+from contextlib import suppress
 from functools import partial
 
 from tvmlite.analysis.annotations import check_annotations
@@ -11,9 +11,14 @@ from tvmlite.arith.integer_sets import BudgetError, UndecidedError, query
 from tvmlite.error import InvalidIRError
 from tvmlite.ir.function import PrimFunc
 from tvmlite.ir.verify import verify
+from tvmlite.legality.addresses import (
+    UnwrittenAddressError,
+    require_written_addresses,
+    require_written_where_newly_an_address,
+)
 from tvmlite.legality.argmax import with_pairs
 from tvmlite.legality.assignments import PASSES
-from tvmlite.legality.bounds import OutOfBoundsError, doubtful_accesses, require_inside, require_written_addresses
+from tvmlite.legality.bounds import OutOfBoundsError, doubtful_accesses, require_inside
 from tvmlite.legality.fragments import Change, narrowed, whole
 from tvmlite.legality.intrinsics import as_described
 from tvmlite.legality.lemmas import is_repetition, remember
@@ -116,43 +121,63 @@ def _compare(functions: Change, relayout: Relayout | None, proofs: Set[Proof]) -
         return Proof.SAME_ORDER, Kept({})
     if relayout and (change.is_visible(relayout.old.data) or relayout.old.data not in change.reallocated):
         relayout = None
-    if Proof.SAME_ORDER in proofs and is_harmless_interchange(change):
+    may_renumber = Proof.SAME_ORDER in proofs
+    if may_renumber and is_harmless_interchange(change):
         return Proof.SAME_ORDER, Kept()
-    spent: list[BudgetError] = []
-
-    @contextmanager
-    def attempt() -> Iterator[Set[Proof]]:
-        """Once isl has spent its budget, a wider comparison is not put to it."""
-        try:
-            yield proofs - {Proof.SAME_VALUES} if spent else proofs
-        except UndecidedError as error:
-            spent.extend([error] if isinstance(error, BudgetError) else [])
-
-    with attempt():
-        if Proof.SAME_ORDER in proofs and (same_loops := renumbering_around_block(change)) is not None:
+    failures = _Failures()
+    with failures:
+        if may_renumber and (same_loops := renumbering_around_block(change)) is not None:
             return Proof.SAME_ORDER, Kept(same_loops)
         local = Comparison.of(change)
-        if Proof.SAME_ORDER in proofs and (same_loops := renumbering(local, relayout)) is not None:
-            return Proof.SAME_ORDER, Kept(same_loops)
-        with attempt():
+        if may_renumber and (same_loops := renumbering(local, relayout)) is not None:
+            return Proof.SAME_ORDER, Kept() if local.hides_stores else Kept(same_loops)
+        with failures:
             if folded := with_pairs(change):
                 return _proof(Comparison.of(folded), proofs), Kept()
-        with attempt():
-            return _proof(local, proofs), Kept(None, local.changed_memory | change.reallocated)
-        if local.lacks_writers and not spent:
+        with failures:
+            proof = _proof(local, proofs)
+            return proof, Kept() if local.hides_stores else Kept(None, local.changed_memory | change.reallocated)
+        if local.lacks_writers and not failures.spent:
             return _proof(Comparison(change, None), proofs), Kept()
     if change.loops or change.guards or change.outside:
-        with attempt() as left:
-            return _proof(Comparison.of(functions), left), Kept()
-    if spent:
-        raise spent[0]
+        with failures:  # once isl has spent its budget, a wider comparison is not put to it
+            return _proof(Comparison.of(functions), proofs - {Proof.SAME_VALUES} if failures.spent else proofs), Kept()
     comparison = Comparison(functions, None).without_pairs()
-    try:
-        return _proof(comparison, proofs), Kept()
-    except OutOfBoundsError as error:
-        return Objection(error.reason, error.culprits), Kept()
-    except UnprovedError as error:
-        return Objection(error.reason, error.culprits, False, partial(find_witness, comparison, error)), Kept()
+    if not failures.spent:
+        with failures:
+            return _proof(comparison, proofs), Kept()
+    return failures.objection(comparison), Kept()
+
+
+class _Failures:
+    """Notes why each attempt failed, and lets the next one run."""
+
+    def __init__(self) -> None:
+        self.errors: list[UndecidedError] = []
+        self.spent = False
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
+        if isinstance(error, UndecidedError):
+            self.errors.append(error.with_traceback(None))
+            self.spent |= isinstance(error, BudgetError)
+        return isinstance(error, UndecidedError)
+
+    def objection(self, whole: Comparison) -> Objection:
+        """That of the last attempt. If the budget ran out, an earlier one may still know where to seek a witness."""
+        last, parameters = self.errors[-1], whole.change.function.buffers
+        for error in self.errors:
+            if isinstance(error, UnwrittenAddressError):
+                return Objection(error.reason, error.culprits, False)
+        if isinstance(last, OutOfBoundsError) and not self.spent:
+            return Objection(last.reason, last.culprits)
+        if isinstance(last, UnprovedError) and not self.spent:
+            return Objection(last.reason, last.culprits, False, partial(find_witness, whole, last))
+        leads = [e for e in self.errors if isinstance(e, UnprovedError) and e.buffer in parameters and not e.sizes]
+        search = partial(find_witness, whole, leads[-1]) if leads and self.spent else None
+        return Objection(str(BudgetError() if self.spent else last), (), False, search)
 
 
 def _renumbering(change: Change, relayout: Relayout | None = None) -> SameLoops | None:
@@ -172,4 +197,5 @@ def _proof(comparison: Comparison, proofs: Set[Proof]) -> Proof:
             if not is_defined:
                 prover.prove()
                 require_written_addresses(prover)
+    require_written_where_newly_an_address(comparison)
     return Proof.SAME_DEFINITIONS if is_defined else Proof.SAME_VALUES

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterator, Sequence, Set
-from functools import cached_property
 
 from tvmlite.analysis.dependences import separating_loops
 from tvmlite.analysis.memory import touched
 from tvmlite.analysis.operations import Operation, by_memory, shared_depth
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import PrimExpr, Var
+from tvmlite.ir.node import cached_attribute
+from tvmlite.ir.stmt import BufferStore
 from tvmlite.legality.alignment import with_loops_unfused, with_sums_closed
 from tvmlite.legality.assignments import ASSERTED, EFFECTS, Assignment
 from tvmlite.legality.fragments import Change, Fragment, changed_memory, swapped_memory
@@ -60,13 +61,13 @@ class Comparison:
             return Comparison(change, None)
         return Comparison(change, changed_memory(old, new) | change.reallocated)
 
-    @cached_property
+    @cached_attribute
     def programs(self) -> tuple[Program, Program]:
         old, new = with_sums_closed(*self.lists) if self.closes_sums else self.lists
         both = with_loops_unfused([*old, *new], self.change.before.context.outermost)
         return Program(self.change.before, both[: len(old)]), Program(self.change.after, both[len(old) :])
 
-    @cached_property
+    @cached_attribute
     def pairs(self) -> dict[Assignment, Assignment]:
         numbers: dict[object, int] = {}
         old, new = (program.assignments for program in self.programs)
@@ -81,17 +82,17 @@ class Comparison:
         twin.pairs, twin.closes_sums = {}, False
         return twin
 
-    @cached_property
+    @cached_attribute
     def paired(self) -> set[Assignment]:
         return {*self.pairs, *self.pairs.values()}
 
-    @cached_property
+    @cached_attribute
     def rewritten(self) -> dict[Var, Buffer]:
         """The memory that unpaired assignments write. Any other gets the same values at the same times."""
         require(self.wanted is None or self.changed_memory <= self.wanted)
         return {a.memory: a.target.buffer for a in self._unpaired}
 
-    @cached_property
+    @cached_attribute
     def changed_memory(self) -> Set[Var]:
         """What unpaired assignments and the edits in paired ones touch. All else is read and written as it was."""
         found = set(by_memory(self._unpaired))
@@ -100,14 +101,20 @@ class Comparison:
                 found.update(swapped_memory(old.value, new.value) or by_memory([old, new]))
         return found
 
-    @cached_property
+    @cached_attribute
     def _unpaired(self) -> list[Assignment]:
         return [a for program in self.programs for a in program.assignments if a not in self.paired]
 
-    @cached_property
+    @cached_attribute
     def moves_terms(self) -> bool:
         """If not, it is quicker to follow each sum as a recurrence than to take it apart."""
         return any(a.combiner and a not in self.paired for program in self.programs for a in program.assignments)
+
+    @property
+    def hides_stores(self) -> bool:
+        """Whether a new store may put back the old value. The lists show a guard for that, but it can still race."""
+        old, new = ({a.stmt for a in side} for side in self.lists)
+        return any(isinstance(stmt, BufferStore) and stmt.value.is_choice for stmt in new - old)
 
     def require_writers(self, memory: Var) -> None:
         """Raises UndecidedError if assignments that write `memory` may be missing from the lists."""
@@ -130,7 +137,7 @@ class Comparison:
             return self.is_result(memory)
         return all(program.context.owner(memory) for program in self.programs) or memory in self._unowned
 
-    @cached_property
+    @cached_attribute
     def _unowned(self) -> set[Var]:
         users = [a for program in self.programs for a in program.assignments]
         return {read.buffer.data for a in users for read in a.reads if not a.context.owner(read.buffer.data)}

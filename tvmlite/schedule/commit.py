@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 from tvmlite.analysis.memory import hands_out_pointers, pointers
-from tvmlite.arith.integer_sets import UndecidedError
+from tvmlite.arith.integer_sets import Budget, UndecidedError
 from tvmlite.error import InvalidIRError
 from tvmlite.ir.expr import Call, StringImm, Var
 from tvmlite.ir.function import PrimFunc
@@ -27,20 +27,22 @@ def decide(propose: Callable[[State], R], state: State, is_unsafe: bool = False)
     What an unsafe primitive proposes need only be well formed.
     """
     refusals: list[ScheduleError] = []
-    while True:
-        try:
-            result = propose(state)
-        except NoProposalError:
-            pass
-        except (ScheduleError, UndecidedError, InvalidIRError) as error:
-            refusals.append(_worded(error))
-        else:
-            if (objection := _objection(state, is_unsafe)) is None:
-                state.instead = tuple  # it refers back to the state, and the cycle would keep every function alive
-                return result
-            refusals.append(_explained(objection, state))
-        if not state.start_again():
-            raise refusals[0 if state.blames_first else -1]
+    with Budget() as budget:
+        while True:
+            try:
+                result = propose(state)
+            except NoProposalError:
+                pass
+            except (ScheduleError, UndecidedError, InvalidIRError) as error:
+                refusals.append(_worded(error))
+            else:
+                if (objection := _objection(state, is_unsafe)) is None:
+                    state.instead = tuple  # it refers to the state, and that cycle would keep all functions alive
+                    return result
+                refusals.append(_explained(objection, state))
+            if not state.start_again():
+                raise refusals[0 if state.blames_first else -1]
+            budget.extend()
 
 
 def _objection(state: State, is_unsafe: bool) -> Objection | None:

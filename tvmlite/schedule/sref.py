@@ -8,14 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Generic, TypeVar, cast
 
 from tvmlite.analysis.context import Context, function_context
 from tvmlite.arith.analyzer import Analyzer
 from tvmlite.ir.expr import Var
 from tvmlite.ir.function import PrimFunc
-from tvmlite.ir.node import cached_on_node
+from tvmlite.ir.node import cached_attribute, cached_on_node
 from tvmlite.ir.stmt import (
     Allocate,
     Block,
@@ -82,12 +81,12 @@ class StmtSRef(Generic[S]):
     def is_within(self, outer: Stmt) -> bool:
         return any(sref.stmt.uid is outer.uid for sref in self.outward())
 
-    @cached_property
+    @cached_attribute
     def scope(self) -> StmtSRef[Block] | None:
         """The innermost block around this sref."""
         return next((cast("StmtSRef[Block]", sref) for sref in self.outward() if isinstance(sref.stmt, Block)), None)
 
-    @cached_property
+    @cached_attribute
     def loops(self) -> list[For]:
         """The loops around this sref within its scope, outermost first."""
         found: list[For] = []
@@ -103,12 +102,13 @@ class StmtSRef(Generic[S]):
         assert self.above is not None and isinstance(self.above.stmt, BlockRealize)
         return self.above.stmt
 
-    @cached_property
+    @cached_attribute
     def context(self) -> Context:
         sref: StmtSRef[Stmt] = self
         loops: list[For] = []
         while sref.above is not None and isinstance(sref.above.stmt, For):
-            sref, loops = sref.above, [sref.above.stmt, *loops]
+            loops.insert(0, sref.above.stmt)
+            sref = sref.above
         if loops:
             return sref.context.inside(loops)
         return self.start if self.above is None else self.above.context.within(self.above.stmt, self.position)

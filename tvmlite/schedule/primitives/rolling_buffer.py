@@ -49,8 +49,8 @@ def rolling_buffer(state: State, block: BlockLike, write_buffer_index: int | str
     slides = _slides(own[-1], old, min(shared_depth(users), len(sref.alone().loops)))
     if not slides:
         raise ScheduleError(
-            f"the tiles of {old.name} that block {producer.name_hint} writes do not overlap, or do not move forward "
-            "at a fixed size as they cannot at clamped edges; tile its consumer, then compute_at a serial tile loop",
+            f"the tiles of {old.name} that block {producer.name_hint} writes do not overlap, or they change size, as "
+            "clamped tiles do at an edge; tile its consumer, then compute_at a serial tile loop",
             at=[producer],
         )
     inner = {part.loop_var for part in walk(producer) if isinstance(part, For)}
