@@ -66,7 +66,7 @@ def rolling_buffer(state: State, block: BlockLike, write_buffer_index: int | str
     ]
     assert sref.above is not None
     state.replace(sref.above, replace(sref.realize, predicate=ops.all_of([sref.realize.predicate, *is_new])))
-    if state.choice([True, False]):  # either the two halves or the whole may be the easier to prove
+    if state.choice([False, True]):  # if the whole is too hard to prove, the two halves may not be
         state.pass_through(state.func)
 
     def wrapped(values: tuple[PrimExpr, ...]) -> list[PrimExpr]:
