@@ -125,6 +125,31 @@ def test_a_large_operand_with_few_uses_is_read_in_place(rows):
     np.testing.assert_array_equal(got, np.maximum(x @ w, 0))
 
 
+def product_down_columns(m, n, k, dtype="float32"):
+    A, B, r = te.placeholder((k, m), dtype, name="A"), te.placeholder((k, n), dtype, name="B"), te.reduce_axis((0, k))
+    C = te.compute((m, n), lambda i, j: te.sum(A[r, i].astype("float32") * B[r, j].astype("float32"), r), name="C")
+    return te.create_prim_func([A, B, C])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("is_symbolic", [False, True])
+def test_operands_whose_terms_lie_far_apart_are_both_packed(is_symbolic, dtype):
+    sizes = (m, n, k) = 301, 290, 150
+    func = product_down_columns(*map(te.var, "mnk") if is_symbolic else sizes, dtype)
+    cpu = replace(Target("llvm -mcpu=haswell -mtriple=x86_64-linux-gnu").cpu, l2_bytes=1 << 16)
+    sch, rng = generate(func, cpu, lambda _, options: options[0]), np.random.default_rng(0)
+    assert kinds(sch).count("CacheRead") == 2 and "Prefetch" in kinds(sch)
+    a, b = (rng.integers(-4, 5, (k, size)).astype(dtype) for size in (m, n))
+    tvmlite.build(sch.mod)(a, b, got := np.empty((m, n), "f"))
+    np.testing.assert_array_equal(got, a.T.astype("f") @ b.astype("f"))
+
+
+def test_one_row_of_a_symbolic_product_is_shared_among_the_threads(monkeypatch):
+    monkeypatch.setenv("TVMLITE_NUM_THREADS", "4")
+    sch = tvmlite.autoschedule(operator(topi.nn.dense, (te.var("m"), k := te.var("k")), (te.var("n"), k)))
+    assert "T.parallel(n)" in sch.mod.script() and "T.parallel(m)" not in sch.mod.script()
+
+
 def narrow_dense(left, right, wide, rows, columns=21, depth=12):
     X, W = te.placeholder((rows, depth), left, name="X"), te.placeholder((columns, depth), right, name="W")
     k = te.reduce_axis((0, depth), "k")

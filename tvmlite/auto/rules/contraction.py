@@ -1,6 +1,6 @@
 """Reductions computed a register tile at a time: products, convolutions, pooling and sums down columns.
 
-pack the constant operands
+pack the constant operands, and rows whose terms lie far apart
 for batch, block of rows, group in parallel:
     for slab of the terms:
         pack the group's other panels # which stay in L2
@@ -102,7 +102,7 @@ def schedule_tiles(
     moving = list({read.buffer: read for read in tile_model.lane_operands(stage, tile.lane_axis)}.values())
     packed = {r: operands.pack_once(plan, r, loops) for r in moving if tile.packs and is_packed_once(plan, stage, r)}
     for read in [read for read in stage.inputs if not stage.stride(read, tile.lane_axis)]:
-        operands.widen_rows(plan, block, stage, read, tile)
+        operands.pack_rows(plan, block, stage, read, tile)
 
     group = _group_size(plan, stage, tile, slab)
     tasks, inner = _outer_loops(plan, stage, tile, loops, group)

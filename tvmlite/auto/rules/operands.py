@@ -9,7 +9,7 @@ from tvmlite.analysis.products import is_widening
 from tvmlite.auto.rules.planner import Planner
 from tvmlite.auto.rules.register_tiles import TileLoops
 from tvmlite.auto.rules.stage import Axis, Stage
-from tvmlite.auto.rules.tile_model import Tile, is_packed_once
+from tvmlite.auto.rules.tile_model import PAGE_BYTES, Tile, is_packed_once, is_worth_transposing
 from tvmlite.auto.rules.vectors import vectorize_stage
 from tvmlite.ir import dtypes
 from tvmlite.ir.buffer import Buffer
@@ -19,6 +19,7 @@ from tvmlite.schedule.handles import BlockRV, LoopRV
 from tvmlite.schedule.index_map import IndexMap
 
 _WORTH_WIDENING = 8  # uses of each element
+_ROWS_AHEAD = (6, 16, 0)
 
 
 def pack_once(plan: Planner, read: Access, loops: TileLoops) -> Buffer:
@@ -46,7 +47,22 @@ def pack_panel(plan: Planner, block: BlockRV, stage: Stage, read: Access, tile: 
     panel = _copy_of(plan, block, stage, read, tile)
     plan.sch.compute_at(panel, task, preserve_unit_loops=True)
     move_last(plan, panel, read, tile.lane_axis)
+    if plan.may_fill_l2(stage, read):
+        _fetch_rows_ahead(plan, panel)
     return panel
+
+
+def _fetch_rows_ahead(plan: Planner, panel: BlockRV) -> None:
+    """The processor follows no stream across a page, so each short row of the source would wait for memory."""
+    copy = plan.stage(panel)
+    source, moving = copy.inputs[0], [axis for axis in copy.spatial if axis.size > 1]
+    if len(moving) < 2 or not (copy.stride(source, moving[-1]) == copy.stride(copy.output, moving[-1]) == 1):
+        return
+    *_, rows, columns = moving
+    per_page = PAGE_BYTES // dtypes.size_in_bytes(source.buffer.dtype)
+    is_scattered = 2 * columns.size <= min(per_page, copy.stride(source, rows)) and rows.size > 2 * _ROWS_AHEAD[0]
+    if is_scattered and (ahead := plan.choose(copy, "ahead", _ROWS_AHEAD)):
+        plan.sch.prefetch(panel, 0, plan.loops(panel, copy)[rows], distance=ahead)
 
 
 def shape_panels(plan: Planner, panel: BlockRV, tile: Tile, width: int | None) -> None:
@@ -64,10 +80,14 @@ def _with_lanes(terms: Sequence[PrimExpr], lane: PrimExpr, count: int) -> list[P
     return [*terms[:-1], terms[-1] // count, lane, terms[-1] % count] if count > 1 else [*terms, lane]
 
 
-def widen_rows(plan: Planner, block: BlockRV, stage: Stage, read: Access, tile: Tile) -> None:
-    """An operand that is broadcast is converted beforehand, a vector at a time, if it serves many results."""
-    if _wider_type(plan, stage, read, tile):
+def pack_rows(plan: Planner, block: BlockRV, stage: Stage, read: Access, tile: Tile) -> None:
+    """An operand that is broadcast is widened or transposed beforehand, if it serves many results."""
+    is_transposed = is_worth_transposing(plan, stage, read)
+    if is_transposed or _wider_type(plan, stage, read, tile):
         copy = _copy_of(plan, block, stage, read, tile)
+        if is_transposed:
+            terms = [axis for axis in stage.reduced if axis.size > 1 and stage.stride(read, axis)]
+            move_last(plan, copy, read, terms[-1])
         own = plan.stage(copy)
         plan.parallelize(own, vectorize_stage(plan, copy), own.instances * own.cost / plan.lanes(own))
 

@@ -162,6 +162,11 @@ class Planner:
         """Whether a stage's size depends on a symbol for which there is no hint."""
         return any(var.name not in self._sizes for axis in stage.axes for var in axis.extent.vars)
 
+    def may_fill_l2(self, stage: Stage, read: Access) -> bool:
+        """Whether an operand fills L2, or is a matrix of unknown size."""
+        symbolic = [axis for axis in stage.axes if axis.is_symbolic and stage.stride(read, axis)]
+        return stage.bytes_of(read) >= self.cpu.l2_bytes or (len(symbolic) > 1 and self.may_be_large(stage))
+
     def fewest_uses(self, stage: Stage, read: Access) -> int:
         """Of each element that a stage reads, at the smallest sizes that are likely."""
         return math.prod(self.sizes_of(axis)[0] for axis in stage.axes if not stage.stride(read, axis))
@@ -203,7 +208,7 @@ class Planner:
             return
         count = self.task_depth(loops)
         for taken in range(count, 0, -1) if self.extent(*loops[:count]) > 1 or cycles == math.inf else ():
-            order = sorted(loops[:taken], key=lambda loop: not self._is_symbolic(loop))  # so as to divide by constants
+            order = sorted(loops[:taken], key=lambda loop: not self.is_symbolic(loop))  # so as to divide by constants
             with self.attempt():
                 if order != list(loops[:taken]):
                     self.sch.reorder(*order)
@@ -215,10 +220,10 @@ class Planner:
         count = 1
         while count < len(loops) and self._is_too_few(loops[:count]) and self._is_only_child(*loops[count - 1 :][:2]):
             count += 1
-        symbolic = [n for n, loop in enumerate(loops[:count]) if self._is_symbolic(loop)]
+        symbolic = [n for n, loop in enumerate(loops[:count]) if self.is_symbolic(loop)]
         return symbolic[1] if len(symbolic) > 1 else count
 
-    def _is_symbolic(self, loop: LoopRV) -> bool:
+    def is_symbolic(self, loop: LoopRV) -> bool:
         return bool(self.sch.get(loop).extent.vars)
 
     def _is_too_few(self, loops: Sequence[LoopRV]) -> bool:

@@ -42,7 +42,16 @@ def schedule_stream(plan: Planner, block: BlockRV, pending: list[BlockRV]) -> No
         vectorize(plan, elements, plan.lanes(stage) * vectors_at_once(plan, stage, _TASK_ELEMENTS))
         plan.parallelize(stage, [tasks], work)
     else:
-        plan.parallelize(stage, vectorize_stage(plan, block), work / plan.lanes(stage))
+        plan.parallelize(stage, _longer_first(plan, vectorize_stage(plan, block)), work / plan.lanes(stage))
+
+
+def _longer_first(plan: Planner, loops: list[LoopRV]) -> list[LoopRV]:
+    """The threads share only one loop of unknown extent, so that must not be one that is likely to run once."""
+    if len(loops) > 1 and plan.extent(loops[0]) == 1 and all(map(plan.is_symbolic, loops[:2])):
+        with plan.attempt():
+            plan.sch.reorder(loops[1], loops[0])
+            return [loops[1], loops[0], *loops[2:]]
+    return loops
 
 
 def _strips(

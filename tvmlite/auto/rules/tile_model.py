@@ -14,7 +14,7 @@ from tvmlite.analysis.reductions import accumulation
 from tvmlite.auto.rules.planner import Planner
 from tvmlite.auto.rules.stage import Axis, Stage, size_of
 from tvmlite.ir import dtypes
-from tvmlite.ir.expr import Add, BufferLoad, Cast, Mul, Var
+from tvmlite.ir.expr import Add, BufferLoad, Cast, IntImm, Mul, Var
 from tvmlite.ir.stmt import BufferStore
 from tvmlite.ir.traversal import unchanged
 from tvmlite.lowering.dot_products import FACTOR_TYPES, products_per_lane
@@ -24,9 +24,12 @@ _ISSUE = 2  # vector multiply-adds, and vector loads, that a core starts in a cy
 _LATENCY = 4
 _L2_BYTES_PER_CYCLE, _L3_BYTES_PER_CYCLE = 32, 14
 _COPY, _TRANSPOSE = 3.0, 8.0  # cycles to move one vector through memory
+_FAR_LINE = 10.0  # cycles to fetch a cache line that the processor did not foresee, with a few under way
 _HORIZONTAL_SUM = 20
 _TILE_OVERHEAD = 12
-_PAGE, _WAYS = 4096, 7  # one way is left for the panel
+PAGE_BYTES = 4096
+_FAR_BYTES = 256  # between terms, from which a column uses only a small part of each cache
+_WAYS = 7  # of L1; one more is left for the panel
 _FEW_ROWS = 12
 _UNSHARED_SUMS = 8  # are enough where rows share no loads
 _ROWS, _VECTORS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 14), (1, 2, 3, 4, 6, 8)
@@ -77,8 +80,8 @@ def is_read_once_by_rows(stage: Stage, cpu: Cpu) -> bool:
     along = stage.contiguous_axis(largest)
     if along is None or along.is_reduce:
         return False
-    is_long = along.is_symbolic or along.size * stage.element_bytes >= _PAGE // 2
-    is_large = size_of(*stage.reduced) * _PAGE > cpu.l2_bytes // 8
+    is_long = along.is_symbolic or along.size * stage.element_bytes >= PAGE_BYTES // 2
+    is_large = size_of(*stage.reduced) * PAGE_BYTES > cpu.l2_bytes // 8
     return is_long and is_large and stage.footprint(largest) == stage.instances
 
 
@@ -94,9 +97,24 @@ def streamed_axis(plan: Planner, stage: Stage) -> Axis | None:
     ):
         return None
     is_dense = stage.stride(largest, along) == stage.stride(stage.output, along) == 1
-    is_large = along.size * stage.element_bytes >= _PAGE // 2 and stage.bytes_of(largest) > 2 * plan.cpu.l2_bytes
+    is_large = along.size * stage.element_bytes >= PAGE_BYTES // 2 and stage.bytes_of(largest) > 2 * plan.cpu.l2_bytes
     is_thin = len(stage.reduced) == 1 and has_reuse(stage) and stage.instances <= _FEW_ROWS * stage.footprint(largest)
     return along if is_dense and is_large and is_thin else None
+
+
+def _is_read_down_columns(plan: Planner, stage: Stage, read: Access) -> bool:
+    """Whether each term of a large operand lies far from the last, so that it takes a cache line of its own."""
+    steps = [stage.stride(read, axis) for axis in stage.reduced if axis.size > 1]
+    distance = min(filter(None, steps), default=0) * dtypes.size_in_bytes(read.buffer.dtype)
+    return distance >= _FAR_BYTES and plan.may_fill_l2(stage, read)
+
+
+def is_worth_transposing(plan: Planner, stage: Stage, read: Access) -> bool:
+    """Whether an operand that is broadcast should first be copied, so that its terms lie side by side."""
+    is_whole = not read.guards and all(isinstance(index, Var | IntImm) for index in read.indices)
+    is_alone = sum(other.buffer is read.buffer for other in stage.inputs) == 1
+    is_reused = stage.instances >= _FEW_ROWS * stage.footprint(read)
+    return is_whole and is_alone and is_reused and _is_read_down_columns(plan, stage, read)
 
 
 def is_packed_once(plan: Planner, stage: Stage, read: Access) -> bool:
@@ -214,6 +232,10 @@ class _Orientation:
         self.terms = terms_per_lane(stage, self.cpu) if is_in_order else 1
         self.row_bytes = sum(map(stage.bytes_of, fixed)) // size_of(*self.choosing)
         self.varied = _varied_axis(plan, stage)
+        turned = [] if in_cache else [read for read in fixed if is_worth_transposing(plan, stage, read)]
+        self.transposing = sum(stage.footprint(r) for r in turned if r.buffer.data not in plan.constants) / self.lanes
+        is_streamed = in_cache or streamed_axis(plan, stage)
+        self.far = 0 if is_streamed else sum(_is_read_down_columns(plan, stage, read) for read in self.moving)
 
     def tiles(self) -> Iterator[Tile]:
         threads = self.plan.threads
@@ -248,12 +270,13 @@ class _Orientation:
             for read in self.stage.inputs
             if self.row_axis
         ]
-        return min(self.height, _WAYS) if any(step and step % _PAGE == 0 for step in steps) else self.height
+        return min(self.height, _WAYS) if any(step and step % PAGE_BYTES == 0 for step in steps) else self.height
 
     def _compute(self, rows: int, vectors: int, packs: bool, row_tasks: int) -> float:
         sizes = self.plan.sizes_of(self.varied) if self.varied else [1]
         times = [self._at_size(rows, vectors, packs, size) + packs * row_tasks * self._packing(size) for size in sizes]
-        return statistics.geometric_mean([time * sizes[-1] / size for time, size in zip(times, sizes, strict=True)])
+        scaled = [time * sizes[-1] / size for time, size in zip(times, sizes, strict=True)]
+        return statistics.geometric_mean(scaled) + self.transposing * (_TRANSPOSE + _COPY)
 
     def _at_size(self, rows: int, vectors: int, packs: bool, varied: int) -> float:
         sizes = {axis: varied if axis is self.varied else axis.size for axis in self.stage.spatial}
@@ -268,7 +291,8 @@ class _Orientation:
 
     def _step(self, rows: int, vectors: int, packs: bool) -> float:
         """One term for every accumulator: the tightest of four limits, and a little of the next."""
-        loads = traffic = shuffles = 0.0
+        loads = shuffles = 0.0
+        traffic = 0.0 if packs else self.far * _FAR_LINE
         is_long = self.depth * vectors * self.cpu.vector_bytes > self.cpu.l1_bytes // 2
         is_beyond_l1 = (is_long or self.stage.reduced[0].is_symbolic) and not self.in_cache
         for stride, moves_down, is_dense in self.operands:
