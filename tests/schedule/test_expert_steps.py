@@ -8,6 +8,7 @@ from programs import blur, check, matmul, outline, refusal, schedule, script, tw
 import tvmlite
 from tvmlite import te, tir
 from tvmlite.ir import assert_structural_equal
+from tvmlite.script import from_source
 
 
 def replayed(func, sch):
@@ -40,6 +41,20 @@ def test_fission_undoes_compute_at():
     assert outline(sch) == "12p 10 B, 12u 10 C"
     assert "nothing comes before" in refusal(sch, sch.fission, "C", second).cause
     replayed(func, sch)
+
+
+def test_fission_gives_each_part_a_let_of_its_own():
+    body = """
+    for i in range(8):
+        shift = A[0] % 2
+        with T.block("B"):
+            B[i] = A[i] + shift
+        with T.block("C"):
+            C[i] = A[i] - shift"""
+    sch = schedule(func := script(", ".join(f'{name}: T.Buffer((8,), "int32")' for name in "ABC"), body))
+    sch.fission("C", sch.get_loops("C")[0])
+    assert_structural_equal(from_source(sch.mod.script()), sch.mod)
+    check(func, sch)
 
 
 def test_reorder_gives_what_stands_between_loops_of_its_own():

@@ -28,6 +28,7 @@ from tvmlite.legality.rescaling import as_plain_sums
 from tvmlite.legality.same_definitions import same_definitions
 from tvmlite.legality.same_order import is_harmless_interchange, renumbering, renumbering_around_block
 from tvmlite.legality.same_values import Prover
+from tvmlite.legality.scopes import require_own_variables
 from tvmlite.legality.signatures import in_old_layout, signature_objection, with_parameters_of
 from tvmlite.legality.verdict import (
     Hint,
@@ -37,7 +38,6 @@ from tvmlite.legality.verdict import (
     Relayout,
     Repeated,
     Rescaled,
-    SameLoops,
     Tensorized,
     UnprovedError,
     Verdict,
@@ -58,6 +58,8 @@ def judge(
     if objection := ill_formed(after):
         return objection
     try:
+        require_own_variables(before)
+        require_own_variables(after)
         verdict = _verdict_for_aliases(before, after) if may_alias else _verdict(before, after, hint, proofs)
     except UndecidedError as error:
         return Objection(str(error), getattr(error, "culprits", ()), is_certain=False)
@@ -83,8 +85,8 @@ def _verdict(before: PrimFunc, after: PrimFunc, hint: Hint, proofs: Set[Proof]) 
     if relayout and relayout.old in before.buffers:
         parameters = [relayout.new if own is relayout.old else own for own in before.buffers]
         may_renumber = Proof.SAME_ORDER in proofs and parameters == after.buffers
-        if may_renumber and (same_loops := _renumbering(whole(before, after), relayout)) is not None:
-            return race_objection(before, after, Kept(same_loops)) or Proof.SAME_ORDER
+        if may_renumber and (kept := _renumbering(whole(before, after), relayout)):
+            return race_objection(before, after, kept) or Proof.SAME_ORDER
         compared, relayout = in_old_layout(before, after, relayout), None
     if objection := signature_objection(before, compared):
         return objection
@@ -107,12 +109,10 @@ def _verdict_for_aliases(before: PrimFunc, after: PrimFunc) -> Verdict:
     if objection := signature_objection(before, after):
         return objection
     change = narrowed(whole(before, after := with_parameters_of(before, after)))
-    same_loops = _renumbering(change) if change else {}
-    require(
-        same_loops is not None and len(unordered_loops(after.body)) <= len(unordered_loops(before.body)),
-        "a caller passes one array for two of its parameters",
-    )
-    return race_objection(before, after, Kept(same_loops)) or Proof.SAME_ORDER
+    kept = _renumbering(change) if change else Kept({})
+    if kept is None or len(unordered_loops(after.body)) > len(unordered_loops(before.body)):
+        raise UnprovedError("a caller passes one array for two of its parameters")
+    return race_objection(before, after, kept) or Proof.SAME_ORDER
 
 
 def _compare(functions: Change, relayout: Relayout | None, proofs: Set[Proof]) -> tuple[Verdict, Kept]:
@@ -126,17 +126,17 @@ def _compare(functions: Change, relayout: Relayout | None, proofs: Set[Proof]) -
         return Proof.SAME_ORDER, Kept()
     failures = _Failures()
     with failures:
-        if may_renumber and (same_loops := renumbering_around_block(change)) is not None:
-            return Proof.SAME_ORDER, Kept(same_loops)
+        if may_renumber and (kept := renumbering_around_block(change)):
+            return Proof.SAME_ORDER, kept
         local = Comparison.of(change)
-        if may_renumber and (same_loops := renumbering(local, relayout)) is not None:
-            return Proof.SAME_ORDER, Kept() if local.hides_stores else Kept(same_loops)
+        if may_renumber and (kept := renumbering(local, relayout)):
+            return Proof.SAME_ORDER, kept
         with failures:
             if folded := with_pairs(change):
                 return _proof(Comparison.of(folded), proofs), Kept()
         with failures:
             proof = _proof(local, proofs)
-            return proof, Kept() if local.hides_stores else Kept(None, local.changed_memory | change.reallocated)
+            return proof, Kept() if local.hides_races else Kept(None, local.changed_memory | change.reallocated)
         if local.lacks_writers and not failures.spent:
             return _proof(Comparison(change, None), proofs), Kept()
     if change.loops or change.guards or change.outside:
@@ -180,7 +180,7 @@ class _Failures:
         return Objection(str(BudgetError() if self.spent else last), (), False, search)
 
 
-def _renumbering(change: Change, relayout: Relayout | None = None) -> SameLoops | None:
+def _renumbering(change: Change, relayout: Relayout | None = None) -> Kept | None:
     with suppress(UndecidedError):
         return renumbering(Comparison(change, None), relayout)
     return None

@@ -135,7 +135,6 @@ class _Collector:
         loops, stmt = s.plain_nest(stmt)
         if loops:
             context = context.inside(loops, self.order + 1)
-            require_own_variables(context.loops)
         self.order += len(loops) + 1
         match stmt:
             case s.SeqStmt():
@@ -154,8 +153,6 @@ class _Collector:
                 self.enter(stmt, context)
 
     def enter(self, stmt: s.Stmt, context: Context) -> None:
-        if isinstance(stmt, s.For):
-            require_own_variables([*context.loops, stmt])
         for memory in allocated_by(stmt) if self.wanted is None else ():
             require(memory not in self.declared, f"{memory} is allocated twice")
             self.declared.add(memory)
@@ -272,10 +269,6 @@ class _Collector:
         self.visit(loop.body, tested)
         self.order += 1
         self.assign(loop, context, EFFECTS, Call("int32", "effect", (going[()],)), Add)
-
-
-def require_own_variables(loops: Sequence[s.For]) -> None:
-    require(len({loop.loop_var for loop in loops}) == len(loops), "a loop hides another's variable")
 
 
 def _is_one_store(test: PrimExpr, a: s.BufferStore, b: s.BufferStore) -> bool:

@@ -15,7 +15,8 @@ from tvmlite.analysis.operations import Operation, by_memory, shared_depth
 from tvmlite.ir.buffer import Buffer
 from tvmlite.ir.expr import PrimExpr, Var
 from tvmlite.ir.node import cached_attribute
-from tvmlite.ir.stmt import BufferStore
+from tvmlite.ir.stmt import BufferStore, Stmt
+from tvmlite.ir.traversal import loads_in
 from tvmlite.legality.alignment import with_loops_unfused, with_sums_closed
 from tvmlite.legality.assignments import ASSERTED, EFFECTS, Assignment
 from tvmlite.legality.fragments import Change, Fragment, changed_memory, swapped_memory
@@ -111,10 +112,13 @@ class Comparison:
         return any(a.combiner and a not in self.paired for program in self.programs for a in program.assignments)
 
     @property
-    def hides_stores(self) -> bool:
-        """Whether a new store may put back the old value. The lists show a guard for that, but it can still race."""
-        old, new = ({a.stmt for a in side} for side in self.lists)
-        return any(isinstance(stmt, BufferStore) and stmt.value.is_choice for stmt in new - old)
+    def hides_races(self) -> bool:
+        """Whether the new fragment may race although its list is the old one's.
+
+        The lists show a guard both for an init, which lanes can share, and for a store that puts back the old value.
+        """
+        had_init, has_init = ({a.memory for a in side if a.context.in_init} for side in self.lists)
+        return not had_init <= has_init or any(_may_put_back(a.stmt) for a in self.lists[1])
 
     def require_writers(self, memory: Var) -> None:
         """Raises UndecidedError if assignments that write `memory` may be missing from the lists."""
@@ -158,6 +162,10 @@ class Comparison:
             ):
                 yield old, old.value, new, new.value
                 yield from ((old, e, new, e) for e in (*old.target.indices, *old.context.guards) if not e.is_pure)
+
+
+def _may_put_back(stmt: Stmt) -> bool:
+    return isinstance(stmt, BufferStore) and stmt.value.is_choice and stmt.target in loads_in(stmt.value)
 
 
 def _schedule_of(assignment: Assignment) -> object:

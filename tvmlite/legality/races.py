@@ -43,14 +43,14 @@ def race_objection(before: PrimFunc, after: PrimFunc, kept: Kept) -> Objection |
     earlier = {loop.uid: loop for loop in unordered_loops(before.body)}
     same_loops, changed = kept
     for loop in loops:
-        old = earlier.get((same_loops or {}).get(loop.uid, loop.uid))
+        old = earlier.get((same_loops or {}).get(loop.uid) or loop.uid)
         if old is None or (old.kind, old.thread_binding) != (loop.kind, loop.thread_binding):
             if race := find_race(after, loop):
                 return _worded(race, loop, is_new=True)
         elif (
             same_loops is None
             or _may_lose_its_sum(old, loop)
-            or (loop.uid not in same_loops and old.loop_var is not loop.loop_var)
+            or not same_loops.get(loop.uid, old.loop_var is loop.loop_var)
         ):
             if changed is None:
                 changed = with_sources(changed_memory(before.body, after.body), after.body)

@@ -24,9 +24,9 @@ from tvmlite.ir.traversal import layout_expressions, loads_in, own_expressions, 
 from tvmlite.ir.verify import free_names
 from tvmlite.legality.assignments import Assignment, ranges_in
 from tvmlite.legality.fragments import Change
-from tvmlite.legality.normal_form import is_regular, require_own_variables
+from tvmlite.legality.normal_form import is_regular
 from tvmlite.legality.pairing import Comparison
-from tvmlite.legality.verdict import Relayout, SameLoops
+from tvmlite.legality.verdict import Kept, Relayout, SameLoops
 
 
 def is_harmless_interchange(change: Change) -> bool:
@@ -53,7 +53,7 @@ def is_harmless_interchange(change: Change) -> bool:
     return True
 
 
-def renumbering_around_block(change: Change) -> SameLoops | None:
+def renumbering_around_block(change: Change) -> Kept | None:
     """None unless the fragments run the same instances of one block in the same order. What it does is no matter."""
     (old, a), (new, b) = plain_nest(change.before.stmt), plain_nest(change.after.stmt)
     if not (isinstance(a, BlockRealize) and isinstance(b, BlockRealize) and a.block is b.block) or (
@@ -63,17 +63,15 @@ def renumbering_around_block(change: Change) -> SameLoops | None:
     ):
         return None
     x, y = change.before.context.inside(old).within(a), change.after.context.inside(new).within(b)
-    require_own_variables(x.loops)
-    require_own_variables(y.loops)
     for scope, same_loops in _matches(_Scope.outside(change), (x.loops, y.loops), (0, 0)):
         axes = [scope.in_common(x.axes[var], y.axes[var]) for var in x.axes]
         guards = _common_guards(x, y, scope)
         if guards is not None and all(_are_same_number(*pair, scope.known, guards) for pair in axes):
-            return same_loops
+            return Kept(same_loops)
     return None
 
 
-def renumbering(comparison: Comparison, relayout: Relayout | None = None) -> SameLoops | None:
+def renumbering(comparison: Comparison, relayout: Relayout | None = None) -> Kept | None:
     """None unless the fragments differ only in how their loops count."""
     old, new = comparison.lists
     if len(old) != len(new) or not (comparison.wanted is None or _sees_all(comparison)):
@@ -81,7 +79,9 @@ def renumbering(comparison: Comparison, relayout: Relayout | None = None) -> Sam
     if relayout and not _is_one_to_one(relayout, comparison.change.before.context.outermost):
         return None
     matcher = _Matcher(comparison, relayout)
-    return matcher.same_loops if matcher.lists(old, new, 0, 0, _Scope.outside(comparison.change)) else None
+    if not matcher.lists(old, new, 0, 0, _Scope.outside(comparison.change)):
+        return None
+    return Kept() if comparison.hides_races else Kept(matcher.same_loops)
 
 
 def _sees_all(comparison: Comparison) -> bool:
@@ -212,10 +212,13 @@ _Group = tuple[Sequence[For], Sequence[For]]
 
 
 def _matches(scope: _Scope, chains: _Group, depths: tuple[int, int]) -> Iterator[tuple[_Scope, SameLoops]]:
-    """Each way in which two perfect nests count the same things: the scope inside them, and the loops that stay."""
+    """Each way in which two perfect nests count the same things: the scope inside them, and what each loop was."""
     for groups in _groupings(*[[loop for loop in chain if ops.as_int(loop.extent) != 1] for chain in chains]):
         if inner := _entered(scope, chains, groups, depths):
-            yield inner, {new[0].uid: old[0].uid for old, new in groups if len(old) == len(new) == 1}
+            yield (
+                inner,
+                {own.uid: old[0].uid if len(old) == len(new) == 1 else None for old, new in groups for own in new},
+            )
 
 
 def _groupings(old: Sequence[For], new: Sequence[For]) -> Iterator[list[_Group]]:

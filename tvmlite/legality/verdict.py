@@ -35,7 +35,7 @@ class Objection:
 
 
 Verdict: TypeAlias = Proof | Objection
-SameLoops: TypeAlias = Mapping[object, object]  # by uid, each loop's old self
+SameLoops: TypeAlias = Mapping[object, object]  # by uid, each loop's old self; None if it now counts other things
 
 
 class Kept(NamedTuple):

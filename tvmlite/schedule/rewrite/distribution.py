@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tvmlite.ir.stmt import Block, For, IfThenElse, SeqStmt, Stmt, is_no_op, sequence
+from tvmlite.ir.stmt import Block, For, IfThenElse, LetStmt, SeqStmt, Stmt, is_no_op, sequence
 from tvmlite.ir.traversal import Rewriter
 from tvmlite.schedule.errors import ScheduleError
 from tvmlite.schedule.sref import StmtSRef
@@ -34,8 +34,7 @@ def _wrapped(holder: Stmt, body: Stmt, is_copy: bool) -> Stmt:
     if is_no_op(body):
         return body
     stmt = holder.with_children([body])
-    return (
-        Rewriter({stmt.loop_var: stmt.loop_var.fresh()}).stmt(stmt.fresh())
-        if is_copy and isinstance(stmt, For)
-        else stmt
-    )
+    if not (is_copy and isinstance(stmt, For | LetStmt)):
+        return stmt
+    var = stmt.loop_var if isinstance(stmt, For) else stmt.var
+    return Rewriter({var: var.fresh()}).stmt(stmt.fresh())
