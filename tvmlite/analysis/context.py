@@ -284,6 +284,7 @@ def _overlaps_itself(buffer: Buffer, is_argument: bool) -> bool:
     return False
 
 
+@cached_on_node
 def function_context(func: PrimFunc) -> Context:
     return Context(
         Analyzer().with_plain(plain_parameters(func)).assuming(*[size >= 0 for size in shape_vars(func)]),

@@ -10,7 +10,7 @@ from tvmlite.ir.buffer import READ_MASK, WRITE_MASK, Buffer
 from tvmlite.ir.expr import BufferLoad, Call, Var
 from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import Allocate, Block, BufferStore, LetStmt, Stmt, plain_nest
-from tvmlite.ir.traversal import own_expressions, subexpressions
+from tvmlite.ir.traversal import loads_in, own_expressions, subexpressions
 
 
 class Touched(NamedTuple):
@@ -52,7 +52,7 @@ def touched(stmt: Stmt) -> Touched:
     own = own_expressions(stmt)
     if len(inner) == 1 and not isinstance(stmt, Block) and all(e.is_pure and e.dtype != "handle" for e in own):
         return inner[0]
-    reads = {part.buffer.data for part in subexpressions(*own) if isinstance(part, BufferLoad)}
+    reads = {load.buffer.data for load in loads_in(*own)}
     writes = {stmt.buffer.data} if isinstance(stmt, BufferStore) else set()
     reads.update([data for data, mask in pointers(stmt).items() if mask & READ_MASK], *[t.reads for t in inner])
     writes.update([data for data, mask in pointers(stmt).items() if mask & WRITE_MASK], *[t.writes for t in inner])

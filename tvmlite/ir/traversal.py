@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -48,21 +47,21 @@ def loops_and_blocks(stmt: Stmt) -> tuple[For | Block, ...]:
 
 @cached_on_node
 def _named_below(stmt: Stmt) -> tuple[For | Block, ...]:
-    return tuple(itertools.chain.from_iterable(map(loops_and_blocks, stmt.children)))
+    return tuple([part for child in stmt.children for part in loops_and_blocks(child)])
 
 
-def subexpressions(*exprs: PrimExpr) -> Iterator[PrimExpr]:
+def subexpressions(*exprs: PrimExpr, skips_pure: bool = False) -> Iterator[PrimExpr]:
     """Each distinct subexpression once, parents first and left to right."""
     pending, seen = list(reversed(exprs)), set()
     while pending:
-        if (current := pending.pop()) not in seen:
+        if (current := pending.pop()) not in seen and not (skips_pure and current.is_pure):
             seen.add(current)
             yield current
             pending += reversed(current.operands)
 
 
 def loads_in(*exprs: PrimExpr) -> list[BufferLoad]:
-    return [part for part in subexpressions(*[e for e in exprs if not e.is_pure]) if isinstance(part, BufferLoad)]
+    return [part for part in subexpressions(*exprs, skips_pure=True) if isinstance(part, BufferLoad)]
 
 
 def ordered_vars(*exprs: PrimExpr) -> list[Var]:
@@ -71,20 +70,18 @@ def ordered_vars(*exprs: PrimExpr) -> list[Var]:
 
 def own_expressions(stmt: Stmt) -> tuple[PrimExpr, ...]:
     """The expressions that `stmt` itself evaluates, leaving out those of its children."""
-    if type(stmt) is For:  # the commonest
-        return stmt.min, stmt.extent
-    match stmt:
-        case BufferStore():
-            return stmt.value, *stmt.indices
-        case Evaluate() | LetStmt():
-            return (stmt.value,)
-        case IfThenElse() | While() | AssertStmt():
-            return (stmt.condition,)
-        case BlockRealize():
-            return *stmt.iter_values, stmt.predicate
-        case Block():
-            return tuple(part.min for match in stmt.match_buffers for part in match.source.region)
-    return ()
+    find = _OWN_EXPRESSIONS.get(type(stmt))
+    return find(stmt) if find else ()
+
+
+_OWN_EXPRESSIONS: dict[type[Stmt], Callable[[Any], tuple[PrimExpr, ...]]] = {
+    For: operator.attrgetter("min", "extent"),
+    BufferStore: lambda store: (store.value, *store.indices),
+    BlockRealize: lambda realize: (*realize.iter_values, realize.predicate),
+    Block: lambda block: tuple([part.min for window in block.match_buffers for part in window.source.region]),
+    **dict.fromkeys([Evaluate, LetStmt], lambda stmt: (stmt.value,)),
+    **dict.fromkeys([IfThenElse, While, AssertStmt], lambda stmt: (stmt.condition,)),
+}
 
 
 def with_own_expressions(stmt: Stmt, change: Callable[[PrimExpr], PrimExpr]) -> Stmt:

@@ -17,6 +17,7 @@ _NO_NAMES: Names = frozenset()
 _DECLARING = For | LetStmt | Block | Allocate | DeclBuffer
 
 
+@cached_on_node
 def size_vars(func: PrimFunc) -> list[Var]:
     """The variables that stand alone in a parameter's shape, strides or offset, and so come from the arguments."""
     symbolic = [buffer for buffer in func.buffers if _names_in_layout(buffer)]

@@ -19,6 +19,7 @@ from tvmlite.analysis.relations import AccessRelation, element_text
 from tvmlite.arith.integer_sets import UndecidedError, query
 from tvmlite.ir.expr import Var
 from tvmlite.ir.function import PrimFunc
+from tvmlite.ir.node import cached_on_node
 from tvmlite.ir.stmt import AssertStmt, For, ForKind, Stmt
 from tvmlite.ir.traversal import loads_in, loops_and_blocks, walk
 from tvmlite.legality.fragments import changed_memory
@@ -85,10 +86,18 @@ def find_race(func: PrimFunc, loop: For, memories: Set[Var] | None = None) -> Ra
         _require_asserts_local(func, loop)
     written = with_sources(touched(loop).writes, func.body)
     written = written if memories is None else written & memories
-    for memory, users in by_memory(operations(func, written)).items() if written else ():
+    if (key := frozenset(written)) not in (collected := _collected(func)):
+        collected[key] = by_memory(operations(func, written)) if written else {}
+    for memory, users in collected[key].items():
         if memory in written and (race := race_on(func, loop, memory, users)):
             return race
     return None
+
+
+@cached_on_node
+def _collected(func: PrimFunc) -> dict[frozenset[Var], dict[Var, list[Operation]]]:
+    """The users of each set of buffers that was asked about, since the loops of one nest mostly write the same."""
+    return {}
 
 
 def _require_asserts_local(func: PrimFunc, loop: For) -> None:
