@@ -228,3 +228,13 @@ def test_a_window_can_be_cached_unless_that_hides_a_write_from_its_source(step):
     else:
         step(sch, *sch.get_loops("W"))
         check(func, sch)
+
+
+def test_the_map_chooses_among_several_reads_of_a_buffer():
+    X, k = te.placeholder((6, 5), name="X"), te.reduce_axis((0, 5), "k")
+    sch = schedule(func := te.create_prim_func([X, te.compute((6, 6), lambda i, j: te.sum(X[i, k] * X[j, k], k), "G")]))
+    error = refusal(sch, sch.reindex_cache_read, "G", 0, "global", lambda i, j, k: (i, j, k))
+    assert "must use one element" in error.cause
+    sch.reindex_cache_read("G", 0, "global", lambda i, j, k: (k, j))
+    assert "X[v_i, v_k] * X_global[v_k, v_j]" in sch.mod.script()
+    check(func, sch)

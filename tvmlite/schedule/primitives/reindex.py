@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,7 +49,10 @@ def reindex_cache_read(
     storage_scope: str,
     index_map: IndexMap | Callable[..., Any],
 ) -> BlockRV:
-    """Like cache_read for one block, but `index_map` says where in the cache each point finds its element."""
+    """Like cache_read for one block, but `index_map` says where in the cache each point finds its element.
+
+    Of several reads of the buffer, the one that depends on the same axes as the map is cached.
+    """
     return _cache_by_map(state, block, "read", read_buffer_index, storage_scope, index_map)
 
 
@@ -75,7 +78,7 @@ def _cache_by_map(
 ) -> BlockRV:
     sref, scope = state.inner_block(block)
     old, axes = blocks.nth_buffer(sref.stmt, side, which), sref.stmt.iter_vars
-    element, variables = _sole_element(sref, scope, old, side == "read"), [axis.var for axis in axes]
+    variables = [axis.var for axis in axes]
     if not isinstance(index_map, IndexMap):
         results: Sequence[Any] = blocks.called_on_axes(sref.stmt, index_map)
         index_map = IndexMap(variables, [state.integer(index, "an index") for index in results])
@@ -83,19 +86,31 @@ def _cache_by_map(
     own = IndexMap(variables, index_map.applied_to(variables))
     if any(not index.is_pure or not index.vars <= set(variables) for index in own.final_indices):
         raise ScheduleError("the index map may use only the block's axes and constants", at=[sref.stmt])
+    left = _other_reads(sref.stmt, old, own) if side == "read" else frozenset()
+    element = _sole_element(sref, scope, old, side == "read", left)
     shape = own.tight_shape([axis.dom.stop for axis in axes], sref.alone().known)
     cache = old.like(copies.cache_for(old, storage_scope).name, shape=shape, scope=storage_scope)
-    staging = _Staging(sref, element, BufferLoad(cache, tuple(own.final_indices)), side == "read", cache.name)
+    staging = _Staging(sref, element, BufferLoad(cache, tuple(own.final_indices)), side == "read", cache.name, left)
     return staging.apply(state, [staging.along_loops], as_far_as_possible=True)
 
 
-def _sole_element(sref: StmtSRef[Block], scope: StmtSRef[Block], buffer: Buffer, is_read: bool) -> BufferLoad:
-    """The one element of `buffer` that an instance of a block uses."""
+def _other_reads(block: Block, buffer: Buffer, index_map: IndexMap) -> Set[BufferLoad]:
+    """If just one read of a buffer depends on the axes that the map does, all the others."""
+    reads = {part for part in all_expressions(block) if isinstance(part, BufferLoad) and part.buffer is buffer}
+    axes, mapped = blocks.axis_ranges(block).keys(), frozenset().union(*[i.vars for i in index_map.final_indices])
+    others = {read for read in reads if axes & read.vars != mapped}
+    return others if len(others) == len(reads) - 1 else frozenset()
+
+
+def _sole_element(
+    sref: StmtSRef[Block], scope: StmtSRef[Block], buffer: Buffer, is_read: bool, left: Set[BufferLoad] = frozenset()
+) -> BufferLoad:
+    """The one element of `buffer` that an instance of a block uses, apart from the reads that are `left` alone."""
     block = sref.stmt
     blocks.require_plain_accesses(block, buffer, "be given another layout")
     used = [part for part in all_expressions(block) if isinstance(part, BufferLoad)]
     used += [] if is_read else [stmt.target for stmt in walk(block) if isinstance(stmt, BufferStore)]
-    elements = list(dict.fromkeys(load for load in used if load.buffer is buffer))
+    elements = list(dict.fromkeys(load for load in used if load.buffer is buffer and load not in left))
     if len(elements) != 1:
         listed = " and ".join(map(str, elements[:2])) or "none"
         raise ScheduleError(
@@ -128,6 +143,7 @@ class _Staging:
     slot: BufferLoad
     is_read: bool
     name: str
+    left: Set[BufferLoad] = frozenset()  # the other reads of the buffer
 
     @property
     def axes(self) -> list[IterVar]:
@@ -243,9 +259,11 @@ class _Redirect(Rewriter):
     def __init__(self, staging: _Staging) -> None:
         super().__init__()
         self.old, self.slot, self.is_read = staging.element.buffer, staging.slot, staging.is_read
+        self.left = staging.left
 
     def compound(self, expr: PrimExpr) -> PrimExpr:
-        return self.slot if isinstance(expr, BufferLoad) and expr.buffer is self.old else super().compound(expr)
+        is_cached = isinstance(expr, BufferLoad) and expr.buffer is self.old and expr not in self.left
+        return self.slot if is_cached else super().compound(expr)
 
     def header(self, stmt: Stmt) -> Stmt:
         stmt = super().header(stmt)
@@ -257,4 +275,5 @@ class _Redirect(Rewriter):
         return stmt
 
     def _regions(self, regions: Sequence[BufferRegion]) -> tuple[BufferRegion, ...]:
-        return tuple(BufferRegion.of(self.slot) if region.buffer is self.old else region for region in regions)
+        kept = [region for region in regions if region.buffer is self.old and self.left]
+        return (*[BufferRegion.of(self.slot) if region.buffer is self.old else region for region in regions], *kept)
