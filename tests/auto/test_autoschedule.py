@@ -144,6 +144,25 @@ def test_operands_whose_terms_lie_far_apart_are_both_packed(is_symbolic, dtype):
     np.testing.assert_array_equal(got, a.T.astype("f") @ b.astype("f"))
 
 
+@pytest.mark.parametrize("rows", [70, te.var("n")])
+def test_a_matrix_times_its_own_transpose_is_tiled(rows):
+    sch = tvmlite.autoschedule(operator(lambda x: topi.nn.dense(x, x), (rows, 40)))
+    assert {"ReindexCacheRead", "DecomposeReduction"} <= set(kinds(sch))
+    x = np.random.default_rng(0).integers(-4, 5, (70, 40)).astype("f")
+    tvmlite.build(sch.mod)(x, got := np.empty((70, 70), "f"))
+    np.testing.assert_array_equal(got, x @ x.T)
+
+
+@pytest.mark.parametrize(("size", "filters", "stride"), [(7, 520, 1), (40, 20, 1), (9, 30, 2)])
+def test_a_pointwise_convolution_has_no_padded_copy(size, filters, stride):
+    shapes = (1, 200, size, size), (filters, 200, 1, 1)
+    sch = tvmlite.autoschedule(func := operator(lambda x, w: topi.nn.conv2d(x, w, stride, 0, 1), *shapes))
+    assert "pad_temp" not in sch.mod.script()
+    x, w, got = (np.random.default_rng(0).integers(-4, 5, list(map(int, b.shape))).astype("f") for b in func.buffers)
+    tvmlite.build(sch.mod)(x, w, got)
+    np.testing.assert_array_equal(got, np.einsum("nchw,fc->nfhw", x[..., ::stride, ::stride], w[..., 0, 0]))
+
+
 def test_one_row_of_a_symbolic_product_is_shared_among_the_threads(monkeypatch):
     monkeypatch.setenv("TVMLITE_NUM_THREADS", "4")
     sch = tvmlite.autoschedule(operator(topi.nn.dense, (te.var("m"), k := te.var("k")), (te.var("n"), k)))

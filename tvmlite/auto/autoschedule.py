@@ -9,6 +9,7 @@ from tvmlite.analysis.annotations import function_key
 from tvmlite.auto.hints import Hints, Sizes
 from tvmlite.auto.rules.contraction import FEW_ROWS, candidate_tiles, rows_that_may_be_few, schedule_tiles, with_terms
 from tvmlite.auto.rules.inlining import inline_cheap_stages
+from tvmlite.auto.rules.operands import with_operands_apart
 from tvmlite.auto.rules.parts import parts_of
 from tvmlite.auto.rules.planner import Chooser, Planner
 from tvmlite.auto.rules.recurrences import schedule_recurrence
@@ -108,7 +109,7 @@ def _schedule_part(plan: Planner, first: BlockRV, last: BlockRV, done: dict[obje
 
 
 def _schedule_blocks(plan: Planner, fresh: list[BlockRV]) -> None:
-    pending = inline_cheap_stages(plan, fresh)
+    pending = with_operands_apart(plan, inline_cheap_stages(plan, fresh))
     schedule_rolling_sums(plan, pending)
     _schedule_from_last(plan, pending)
 

@@ -7,6 +7,9 @@ import math
 from tvmlite.auto.rules.planner import Planner
 from tvmlite.auto.rules.stage import Stage
 from tvmlite.auto.rules.tile_model import has_reuse, is_epilogue_of
+from tvmlite.ir.expr import BufferLoad
+from tvmlite.ir.stmt import BufferStore
+from tvmlite.ir.traversal import unchanged
 from tvmlite.schedule.handles import BlockRV
 
 _ROUND_TRIP = 8  # instructions that storing an element and loading it again are worth
@@ -31,8 +34,20 @@ def inline_cheap_stages(plan: Planner, blocks: list[BlockRV]) -> list[BlockRV]:
     return left
 
 
+def _is_plain_copy(stage: Stage) -> bool:
+    store = stage.block.body
+    return (
+        isinstance(store, BufferStore)
+        and isinstance(store.value, BufferLoad)
+        and unchanged(store.value.indices, store.indices)
+        and unchanged(store.value.buffer.shape, store.buffer.shape)
+    )
+
+
 def _is_worth_inlining(plan: Planner, stage: Stage, readers: list[Stage], earlier: list[BlockRV]) -> bool:
     reads = [reader for reader in readers for read in reader.inputs if read.buffer is stage.output.buffer]
+    if _is_plain_copy(stage):  # as is a padding of no width
+        return True
     if plan.is_constant(stage):  # it is computed once, so only what it would take to read matters
         fewest = sum(math.prod(plan.sizes_of(axis)[0] for axis in reader.axes) for reader in reads)
         grows = stage.bytes_of(stage.output) > 1.5 * sum(map(stage.bytes_of, stage.inputs))

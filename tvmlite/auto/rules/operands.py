@@ -9,7 +9,7 @@ from tvmlite.analysis.products import is_widening
 from tvmlite.auto.rules.planner import Planner
 from tvmlite.auto.rules.register_tiles import TileLoops
 from tvmlite.auto.rules.stage import Axis, Stage
-from tvmlite.auto.rules.tile_model import PAGE_BYTES, Tile, is_packed_once, is_worth_transposing
+from tvmlite.auto.rules.tile_model import PAGE_BYTES, Tile, has_reuse, is_packed_once, is_worth_transposing
 from tvmlite.auto.rules.vectors import vectorize_stage
 from tvmlite.ir import dtypes
 from tvmlite.ir.buffer import Buffer
@@ -18,8 +18,32 @@ from tvmlite.ir.traversal import all_expressions
 from tvmlite.schedule.handles import BlockRV, LoopRV
 from tvmlite.schedule.index_map import IndexMap
 
-_WORTH_WIDENING = 8  # uses of each element
+_WORTH_COPYING = 8  # uses of each element
 _ROWS_AHEAD = (6, 16, 0)
+
+
+def with_operands_apart(plan: Planner, blocks: Sequence[BlockRV]) -> list[BlockRV]:
+    """Both factors of a product such as `X @ X.T` are packed in their own ways, so one of them becomes a copy."""
+    found: list[BlockRV] = []
+    for block in blocks:
+        stage = plan.stage(block)
+        if (second := _second_factor(stage)) is not None:
+            same_place = IndexMap([axis.var for axis in stage.block.iter_vars], second.indices)
+            with plan.attempt():
+                position = _position(plan, block, second.buffer)
+                found.append(plan.sch.reindex_cache_read(block, position, "global", same_place))
+        found.append(block)
+    return found
+
+
+def _second_factor(stage: Stage) -> BufferLoad | None:
+    """Of a contraction that reads one buffer in two ways, and each element many times."""
+    parts = all_expressions(stage.block.body) if has_reuse(stage) else ()
+    loads = [part for part in parts if isinstance(part, BufferLoad) and part.buffer is not stage.output.buffer]
+    if len(loads) != 2 or loads[0].buffer is not loads[1].buffer:
+        return None
+    is_plain = all(isinstance(index, Var) for index in loads[1].indices)
+    return loads[1] if is_plain and stage.instances >= _WORTH_COPYING * stage.footprint(stage.inputs[-1]) else None
 
 
 def pack_once(plan: Planner, read: Access, loops: TileLoops) -> Buffer:
@@ -47,7 +71,7 @@ def pack_panel(plan: Planner, block: BlockRV, stage: Stage, read: Access, tile: 
     panel = _copy_of(plan, block, stage, read, tile)
     plan.sch.compute_at(panel, task, preserve_unit_loops=True)
     move_last(plan, panel, read, tile.lane_axis)
-    if plan.may_fill_l2(stage, read):
+    if plan.may_crowd_l2(stage, read):
         _fetch_rows_ahead(plan, panel)
     return panel
 
@@ -93,11 +117,14 @@ def pack_rows(plan: Planner, block: BlockRV, stage: Stage, read: Access, tile: T
 
 
 def _copy_of(plan: Planner, block: BlockRV, stage: Stage, read: Access, tile: Tile) -> BlockRV:
-    position = [region.buffer.data for region in plan.sch.get(block).reads].index(read.buffer.data)
-    copy = plan.sch.cache_read(block, position, "global", consumer_blocks=[block])
+    copy = plan.sch.cache_read(block, _position(plan, block, read.buffer), "global", consumer_blocks=[block])
     if dtype := _wider_type(plan, stage, read, tile):
         plan.sch.widen(copy, 0, dtype)
     return copy
+
+
+def _position(plan: Planner, block: BlockRV, buffer: Buffer) -> int:
+    return [region.buffer.data for region in plan.sch.get(block).reads].index(buffer.data)
 
 
 def _wider_type(plan: Planner, stage: Stage, read: Access, tile: Tile) -> str | None:
@@ -108,7 +135,7 @@ def _wider_type(plan: Planner, stage: Stage, read: Access, tile: Tile) -> str | 
     uses = (
         plan.fewest_uses(stage, read) if is_packed_once(plan, stage, read) else stage.instances // stage.footprint(read)
     )
-    if len(casts) != 1 or len(loads) != 1 or uses < _WORTH_WIDENING:
+    if len(casts) != 1 or len(loads) != 1 or uses < _WORTH_COPYING:
         return None
     dtype = f"int{32 // tile.terms}" if tile.terms > 1 else casts[0].dtype
     return dtype if dtypes.bits(dtype) > dtypes.bits(read.buffer.dtype) else None

@@ -162,10 +162,10 @@ class Planner:
         """Whether a stage's size depends on a symbol for which there is no hint."""
         return any(var.name not in self._sizes for axis in stage.axes for var in axis.extent.vars)
 
-    def may_fill_l2(self, stage: Stage, read: Access) -> bool:
-        """Whether an operand fills L2, or is a matrix of unknown size."""
+    def may_crowd_l2(self, stage: Stage, read: Access) -> bool:
+        """Whether an operand takes over half of L2, or is a matrix of unknown size."""
         symbolic = [axis for axis in stage.axes if axis.is_symbolic and stage.stride(read, axis)]
-        return stage.bytes_of(read) >= self.cpu.l2_bytes or (len(symbolic) > 1 and self.may_be_large(stage))
+        return stage.bytes_of(read) > self.cpu.l2_bytes // 2 or (len(symbolic) > 1 and self.may_be_large(stage))
 
     def fewest_uses(self, stage: Stage, read: Access) -> int:
         """Of each element that a stage reads, at the smallest sizes that are likely."""

@@ -132,7 +132,14 @@ class Stage:
         return {write.buffer for op in own_operations(self.block) for write in op.writes}
 
     def _by_loops(self, access: Access) -> Access:
-        return replace(access, indices=tuple(substitute(index, self.sref.realize.bindings) for index in access.indices))
+        return replace(access, indices=tuple(substitute(index, self._axis_values) for index in access.indices))
+
+    @cached_property
+    def _axis_values(self) -> dict[Var, PrimExpr]:
+        """A window of one element is no window, so that a pointwise convolution reads like a matrix product."""
+        summing = loop_roles(self.sref.realize)[1]
+        once = {o.loop_var: o.min for o in self.own_loops if o.loop_var in summing and ops.as_int(o.extent) == 1}
+        return {var: substitute(value, once) for var, value in self.sref.realize.bindings.items()}
 
     @property
     def carrying(self) -> list[Axis]:

@@ -27,10 +27,11 @@ _COPY, _TRANSPOSE = 3.0, 8.0  # cycles to move one vector through memory
 _FAR_LINE = 10.0  # cycles to fetch a cache line that the processor did not foresee, with a few under way
 _HORIZONTAL_SUM = 20
 _TILE_OVERHEAD = 12
-PAGE_BYTES = 4096
-_FAR_BYTES = 256  # between terms, from which a column uses only a small part of each cache
+PAGE_BYTES, _LINE_BYTES = 4096, 64
+_FAR_BYTES = 128  # between terms, from which a column uses only a small part of each cache
 _WAYS = 7  # of L1; one more is left for the panel
 _FEW_ROWS = 12
+_MANY_USES = 512  # of each element, beside which a copy costs a percent or two
 _UNSHARED_SUMS = 8  # are enough where rows share no loads
 _ROWS, _VECTORS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 14), (1, 2, 3, 4, 6, 8)
 
@@ -102,19 +103,20 @@ def streamed_axis(plan: Planner, stage: Stage) -> Axis | None:
     return along if is_dense and is_large and is_thin else None
 
 
-def _is_read_down_columns(plan: Planner, stage: Stage, read: Access) -> bool:
-    """Whether each term of a large operand lies far from the last, so that it takes a cache line of its own."""
+def _is_read_down_columns(stage: Stage, read: Access) -> bool:
+    """Whether each term of an operand lies far from the last, so that it takes a cache line of its own."""
     steps = [stage.stride(read, axis) for axis in stage.reduced if axis.size > 1]
     distance = min(filter(None, steps), default=0) * dtypes.size_in_bytes(read.buffer.dtype)
-    return distance >= _FAR_BYTES and plan.may_fill_l2(stage, read)
+    return distance >= _FAR_BYTES
 
 
 def is_worth_transposing(plan: Planner, stage: Stage, read: Access) -> bool:
     """Whether an operand that is broadcast should first be copied, so that its terms lie side by side."""
     is_whole = not read.guards and all(isinstance(index, Var | IntImm) for index in read.indices)
     is_alone = sum(other.buffer is read.buffer for other in stage.inputs) == 1
-    is_reused = stage.instances >= _FEW_ROWS * stage.footprint(read)
-    return is_whole and is_alone and is_reused and _is_read_down_columns(plan, stage, read)
+    least_uses = _FEW_ROWS if plan.may_crowd_l2(stage, read) else _MANY_USES
+    pays = stage.bytes_of(read) > plan.cpu.l1_bytes and stage.instances >= least_uses * stage.footprint(read)
+    return is_whole and is_alone and pays and _is_read_down_columns(stage, read)
 
 
 def is_packed_once(plan: Planner, stage: Stage, read: Access) -> bool:
@@ -234,8 +236,9 @@ class _Orientation:
         self.varied = _varied_axis(plan, stage)
         turned = [] if in_cache else [read for read in fixed if is_worth_transposing(plan, stage, read)]
         self.transposing = sum(stage.footprint(r) for r in turned if r.buffer.data not in plan.constants) / self.lanes
-        is_streamed = in_cache or streamed_axis(plan, stage)
-        self.far = 0 if is_streamed else sum(_is_read_down_columns(plan, stage, read) for read in self.moving)
+        large = [read for read in self.moving if plan.may_crowd_l2(stage, read) and not in_cache]
+        far = [] if streamed_axis(plan, stage) else [read for read in large if _is_read_down_columns(stage, read)]
+        self.far = [bool(row_axis and stage.stride(read, row_axis)) for read in far]  # whether each row has its own
 
     def tiles(self) -> Iterator[Tile]:
         threads = self.plan.threads
@@ -292,7 +295,8 @@ class _Orientation:
     def _step(self, rows: int, vectors: int, packs: bool) -> float:
         """One term for every accumulator: the tightest of four limits, and a little of the next."""
         loads = shuffles = 0.0
-        traffic = 0.0 if packs else self.far * _FAR_LINE
+        runs = 0 if packs else sum(rows if moves_down else 1 for moves_down in self.far)
+        traffic = runs * math.ceil(vectors * self.cpu.vector_bytes / _LINE_BYTES) * _FAR_LINE
         is_long = self.depth * vectors * self.cpu.vector_bytes > self.cpu.l1_bytes // 2
         is_beyond_l1 = (is_long or self.stage.reduced[0].is_symbolic) and not self.in_cache
         for stride, moves_down, is_dense in self.operands:
