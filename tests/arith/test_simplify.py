@@ -91,6 +91,13 @@ def test_a_product_that_may_wrap_is_not_taken_apart():
     assert 'T.Cast("int8", a) * T.Cast("int8", b)' in str(known.simplify(narrow * i))
 
 
+def test_a_remainder_of_any_integer_does_not_become_a_product():
+    """`x // n * n` wraps near the least int32, which a widened sum of offsets would not undo."""
+    known, x = knowing({i: n * 4, j: n}), (j.astype("int64") + 6442450940).astype("int32")
+    wide = n.astype("int64")
+    assert "% n" in str(known.simplify((i // n).astype("int64") * (wide + (0 - wide) % 8) + (x % n).astype("int64")))
+
+
 def test_a_hash_of_a_symbolic_range_wraps():
     known = knowing({j: n})
     assert known.constant(j * 1664525 % 5) is None and not known.can_prove(j * 1664525 >= 0)

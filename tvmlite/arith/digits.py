@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from itertools import combinations
 
 from tvmlite.arith.knowledge import INDEX_TYPES, factors, fits
 from tvmlite.arith.linear import Linear
 from tvmlite.arith.sums import Sums
+from tvmlite.ir import dtypes
 from tvmlite.ir.expr import (
     FloorDiv,
     FloorMod,
@@ -82,9 +84,11 @@ class Digits(Sums):
         if isinstance(digit, FloorDiv | FloorMod) and dtype in INDEX_TYPES and digit.depth <= _MAX_DEPTH:
             x, y = self._expanded(self.wrapped(digit.a), dtype), self.wrapped(digit.b)
             quotient = self._flat_quotient(x, y, dtype) if self.is_nonnegative(y - 1) else None
+            least = dtypes.integer_range(dtype)[0]  # near that, `x // y * y` would wrap where `x % y` does not
+            may_round_out = bool(y.terms) and -math.inf < self.bounds(x)[0] < least // 2
             if quotient is not None and isinstance(digit, FloorDiv):
                 self._expansions[digit] = quotient
-            elif quotient is not None and self._is_exact_product(quotient, y, dtype):
+            elif quotient is not None and self._is_exact_product(quotient, y, dtype) and not may_round_out:
                 self._expansions[digit] = x - self._product(quotient, y, dtype)
         return self._expansions[digit]
 
