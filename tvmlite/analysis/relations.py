@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tvmlite.analysis.context import Access
@@ -91,11 +91,11 @@ def last_writes(
     reads: Sequence[AccessRelation],
     writes: Sequence[AccessRelation],
     accumulations: Sequence[AccessRelation] = (),
-) -> tuple[isl.UnionMap, isl.UnionMap]:
+) -> tuple[isl.UnionMap, Callable[[], isl.UnionMap]]:
     """Where each point of the reads gets its value.
 
-    Returns read -> the last write before it and every accumulation since, and read -> element where no
-    write precedes it.
+    Returns read -> the last write before it and every accumulation since, and a function that works out
+    read -> element where no write precedes it.
     """
     length = 2 + 2 * max([len(relation.op.loops) for relation in (*reads, *writes, *accumulations)], default=0)
     times = [t.to_time(length, False) for t in reads] + [t.to_time(length, True) for t in (*writes, *accumulations)]
@@ -104,5 +104,8 @@ def last_writes(
     problem = query.isl.UnionAccessInfo.from_sink(sinks).set_must_source(certain).set_may_source(possible)
     flow = problem.set_schedule_map(query.union(times)).compute_flow()
     dependences = flow.get_may_dependence()
-    supplied = dependences.intersect_domain(certain.domain()).range()  # isl's own "no source" misses reads in a stride
-    return dependences.reverse(), sinks.subtract_domain(supplied)
+
+    def unwritten() -> isl.UnionMap:  # isl's own "no source" misses reads between strided writes
+        return query.outside(sinks, dependences.intersect_domain(certain.domain()).range())
+
+    return dependences.reverse(), unwritten

@@ -154,6 +154,10 @@ class Query:
     def without(self, part: _Part, other: _Part) -> _Part:
         return self.small(part).subtract(self.small(other))
 
+    def outside(self, relation: isl.UnionMap, points: isl.UnionSet) -> isl.UnionMap:
+        """The part of a relation that starts at none of the points."""
+        return relation.subtract_domain(self.small_if_unbounded(points))
+
     def is_within(self, part: _Part, other: _Part) -> bool:
         return bool(part.is_subset(self.small(other, _MAX_SIZE // 2)))
 
@@ -172,6 +176,10 @@ class Query:
         if len(divisions) + sum(divisions) > most or max(divisions, default=0) > _MAX_DIVISIONS:
             raise BudgetError
         return part
+
+    def small_if_unbounded(self, part: _Part) -> _Part:
+        """Symbolic sizes make a difference slower again, by a factor of a hundred for the same size of set."""
+        return part if self.sizes.isdisjoint(self.parameters) else self.small(part, _MAX_SIZE // 2)
 
     def _divisions(self, part: Any) -> list[int]:
         """How many each piece of a set or relation has."""

@@ -61,5 +61,5 @@ def _reads_earlier_contents(func: PrimFunc, memory: Var, users: Sequence[Operati
         relations = [AccessRelation(q, f"T{n}", *pair) for n, pair in enumerate(pairs)]
         reads = [relation for relation in relations if relation.access in relation.op.reads]
         writes = [relation for relation in relations if relation.access in relation.op.writes and relation.is_exact]
-        return not last_writes(q, reads, writes)[1].is_empty()
+        return not last_writes(q, reads, writes)[1]().is_empty()
     return True

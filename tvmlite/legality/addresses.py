@@ -34,7 +34,7 @@ def require_written_where_newly_an_address(comparison: Comparison) -> None:
                 writes = [(op, write) for op in users for write in op.writes_to(memory)]
                 sources = [AccessRelation(q, f"W{n}", *pair) for n, pair in enumerate(writes)]
                 for op, read in [(o, a) for o in users if o.stmt.uid is old.stmt.uid for a in o.reads_from(memory)]:
-                    if not last_writes(q, [AccessRelation(q, "R", op, read)], sources)[1].is_empty():
+                    if not last_writes(q, [AccessRelation(q, "R", op, read)], sources)[1]().is_empty():
                         raise _unwritten(op, read)
 
 

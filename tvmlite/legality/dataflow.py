@@ -188,7 +188,8 @@ class Dataflow:
             plain, adding = (
                 [self.domain(w).relation for w in writers.values() if self.adds(w) == k] for k in (False, True)
             )
-            last, unwritten = last_writes(self.query, [read], plain, adding)
+            last, find_unwritten = last_writes(self.query, [read], plain, adding)
+            unwritten = find_unwritten()
             for source, relation in self.query.by_target(last, name).items():
                 found[self.adds(writers[source])].append((relation, self.stored(writers[source])))
         else:

@@ -206,10 +206,10 @@ class Prover:
         key, self._visits_left = (a, b), self._visits_left - 1
         if self._visits_left < 0:
             raise BudgetError
-        if key in self._proved and pairs.is_subset(self._proved[key]):
+        if key in self._proved and self.query.small_if_unbounded(pairs).is_subset(self._proved[key]):
             return self.none
         if key in self._assumed:
-            if not pairs.is_subset(self._assumed[key]):
+            if not self.query.small_if_unbounded(pairs).is_subset(self._assumed[key]):
                 raise _WidenError(key, pairs)
             self._relied_on.add(key)
             return self.none
