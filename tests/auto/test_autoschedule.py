@@ -163,6 +163,21 @@ def test_a_pointwise_convolution_has_no_padded_copy(size, filters, stride):
     np.testing.assert_array_equal(got, np.einsum("nchw,fc->nfhw", x[..., ::stride, ::stride], w[..., 0, 0]))
 
 
+def test_long_rows_of_a_fused_producer_are_stored_as_whole_vectors():
+    def define(x):
+        down = te.compute(
+            (64, 250), lambda i, j: reduce(te.max, [te.min(x[i + n, j], x[i + n + 1, j]) for n in range(6)]), "down"
+        )
+        return te.compute((64, 248), lambda i, j: te.min(te.min(down[i, j], down[i, j + 1]), down[i, j + 2]))
+
+    sch = tvmlite.autoschedule(func := operator(define, (70, 250)))
+    assert "ComputeAt" in kinds(sch) and "// 250" not in tvmlite.lower(sch.mod).script()
+    x = np.random.default_rng(0).random((70, 250), "f")
+    for mod, result in zip((func, sch.mod), results := np.empty((2, 64, 248), "f"), strict=True):
+        tvmlite.build(mod)(x, result)
+    np.testing.assert_array_equal(*results)
+
+
 def test_one_row_of_a_symbolic_product_is_shared_among_the_threads(monkeypatch):
     monkeypatch.setenv("TVMLITE_NUM_THREADS", "4")
     sch = tvmlite.autoschedule(operator(topi.nn.dense, (te.var("m"), k := te.var("k")), (te.var("n"), k)))

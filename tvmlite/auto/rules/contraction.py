@@ -47,6 +47,8 @@ def candidate_tiles(plan: Planner, block: BlockRV, epilogue: BlockRV | None = No
     if tile_model.is_read_once_by_rows(stage, plan.cpu) and not is_packed_once(plan, stage, largest):
         return []
     tiles, axis = tile_model.tiles(plan, stage, _final_place(plan, stage, epilogue)), summed_axis(stage)
+    if epilogue is not None and plan.stage(epilogue).calls_maths:  # only a power of two is evaluated side by side
+        tiles = [tile for tile in tiles if tile.vectors.bit_count() == 1]
     if streamed := tile_model.streamed_axis(plan, stage):
         tiles = [t for t in tiles if t.lane_axis is streamed and not t.packs and t.row_tasks == 1 and not epilogue]
     if not tiles or (axis and tile_model.dot_cycles(plan, stage, axis) < tiles[0].cycles):

@@ -12,6 +12,7 @@ from tvmlite.ir import dtypes
 from tvmlite.lowering.streams import LEAST_RUN_BYTES, is_worth_streaming
 from tvmlite.schedule.handles import BlockRV, LoopRV
 
+_LONG_ROW = 4  # vectors; lowering starts longer rows of a tile at whole cache lines, so they are not one run
 _NEAR = 4  # a stride that shuffles still serve well
 _TRANSPOSED_RUNS = (64, 16, 32, 128, 256)  # elements read from each row before moving on
 _UNROLLED_TERMS = 16
@@ -44,7 +45,8 @@ def _formula(plan: Planner, block: BlockRV, stage: Stage, loops: dict[Axis, Loop
     crossing = [stage.contiguous_axis(read) for read in stage.inputs if stage.stride(read, order[-1]) > _NEAR]
     across = next((run for run in runs[:-1] if run[-1] in crossing and math.prod(a.size for a in run) > _NEAR), None)
     outer = [loops[axis] for run in runs[:-1] if run is not across for axis in run]
-    *more, columns = _merged(plan, loops, runs[-1], lanes)
+    is_padded = stage.outer_loops and plan.is_temporary(stage.output.buffer) and order[-1].size > _LONG_ROW * lanes
+    *more, columns = [loops[axis] for axis in runs[-1]] if is_padded else _merged(plan, loops, runs[-1], lanes)
     if across is not None:
         *above, rows = _merged(plan, loops, across, lanes)
         return _transposition(plan, block, stage, [*outer, *above, *more], rows, columns)
