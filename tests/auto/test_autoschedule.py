@@ -178,6 +178,15 @@ def test_long_rows_of_a_fused_producer_are_stored_as_whole_vectors():
     np.testing.assert_array_equal(*results)
 
 
+def test_a_depthwise_convolution_keeps_its_tiles_before_a_pointwise_one():
+    def define(x, d, w):
+        return topi.nn.conv2d(topi.nn.relu(topi.nn.depthwise_conv2d_nchw(x, d, 1, 1, 1)), w, 1, 0, 1)
+
+    func = operator(define, (1, 192, 28, 28), (192, 1, 3, 3), (32, 192, 1, 1))
+    sch = tvmlite.autoschedule(func, "llvm -mcpu=haswell -mtriple=x86_64-linux-gnu", constants=["X1", "X2"])
+    assert kinds(sch).count("DecomposeReduction") == 2
+
+
 def test_one_row_of_a_symbolic_product_is_shared_among_the_threads(monkeypatch):
     monkeypatch.setenv("TVMLITE_NUM_THREADS", "4")
     sch = tvmlite.autoschedule(operator(topi.nn.dense, (te.var("m"), k := te.var("k")), (te.var("n"), k)))

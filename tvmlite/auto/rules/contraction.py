@@ -128,8 +128,14 @@ def schedule_tiles(
     for panel in panels:
         operands.shape_panels(plan, panel, tile, loops.width if group > 1 else None)
     is_streamed = tile.row_axis in tile_model.panel_axes(stage, tile.lane_axis) and len(tasks) > 1
-    attach_producers(plan, tasks[: len(tasks) - is_streamed], pending, stage.instances * _FUSED_SHARE)
+    attach_producers(plan, tasks[: len(tasks) - is_streamed], pending, stage.instances * _FUSED_SHARE, _fills_tiles)
     plan.parallelize(stage, tasks, tile.cycles * plan.threads)
+
+
+def _fills_tiles(stage: Stage) -> bool:
+    """A sliding window does too. One panel's worth of it would be too narrow to share its loads."""
+    slides = any(stage.reach(read.buffer, axis) for read in stage.inputs for axis in stage.spatial)
+    return tile_model.has_reuse(stage) or (bool(stage.reduced) and slides)
 
 
 def _outer_loops(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tvmlite.analysis.memory import touched
 from tvmlite.auto.rules.planner import Planner
@@ -14,10 +14,16 @@ from tvmlite.schedule.handles import BlockRV, LoopRV
 _SPARE_PERCENT = (30, -1, 0, 100)  # of the consumer's work that recomputation may add; below zero, no fusion
 
 
-def attach_producers(plan: Planner, loops: Sequence[LoopRV], pending: list[BlockRV], consumer_work: float) -> float:
+def attach_producers(
+    plan: Planner,
+    loops: Sequence[LoopRV],
+    pending: list[BlockRV],
+    consumer_work: float,
+    is_tiled: Callable[[Stage], bool] = has_reuse,
+) -> float:
     """Move pending blocks to the deepest of `loops` at which little is recomputed, and take them off the list.
 
-    Returns the work that they bring, in scalar instructions.
+    Returns the work that they bring, in scalar instructions. `is_tiled` says which are better off in register tiles.
     """
     brought, moved, tried = 0.0, list[BlockRV](), set[object]()
     places = loops[plan.task_depth(loops) - 1 :]
@@ -32,7 +38,7 @@ def attach_producers(plan: Planner, loops: Sequence[LoopRV], pending: list[Block
         is_private = all(reader.sref.is_within(nest) for reader in plan.readers(stage.output.buffer))
         if (
             is_private
-            and may_move(plan, stage, pending)
+            and may_move(plan, stage, pending, is_tiled)
             and (work := _attach(plan, block, places, consumer_work + brought / 8))
         ):
             pending.remove(block)
@@ -43,11 +49,13 @@ def attach_producers(plan: Planner, loops: Sequence[LoopRV], pending: list[Block
     return brought
 
 
-def may_move(plan: Planner, stage: Stage, pending: Sequence[BlockRV]) -> bool:
+def may_move(
+    plan: Planner, stage: Stage, pending: Sequence[BlockRV], is_tiled: Callable[[Stage], bool] = has_reuse
+) -> bool:
     """Constants are computed once. A product gets loops of its own, in which its epilogue comes nearly free."""
     sources = [plan.stage(block) for block in plan.producers(stage, pending)]
-    is_epilogue = any(has_reuse(source) and is_epilogue_of(stage, source) for source in sources)
-    return not (has_reuse(stage) or plan.is_constant(stage) or is_epilogue or stage.carrying)
+    is_epilogue = any(is_tiled(source) and is_epilogue_of(stage, source) for source in sources)
+    return not (is_tiled(stage) or plan.is_constant(stage) or is_epilogue or stage.carrying)
 
 
 def _attach(plan: Planner, block: BlockRV, loops: Sequence[LoopRV], consumer_work: float) -> float:
